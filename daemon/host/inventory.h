@@ -1,0 +1,11 @@
+/* What the kernel says about the machine. `root` is what /sys, /proc and /dev stand under. */
+#pragma once
+
+#include "daemon/core/memory.h"
+#include "daemon/core/observations.h"
+
+/* Reads nothing that wakes a sleeping GPU. Device files are given with `root` before them. */
+struct host host_read(const char *root, struct arena *arena);
+
+/* MemAvailable, or less if the machine's commit limit is strict. */
+maybe_u64 host_memory_available(const char *root);

@@ -1,0 +1,47 @@
+/*
+ * A job's allowance file: what the job may use. Only the daemon writes it; the job's processes map
+ * it read-only, so a resize reaches them with no call. It outlives a restart of the daemon.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "proto/basics.h"
+
+#define ALLOWANCE_VERSION 1
+#define ALLOWANCE_SLOTS 128
+#define DEVICE_ID_SIZE 80
+
+/* What sets a slot's heap_size, so that a refusal can name it. */
+enum allowance_bound {
+    ALLOWANCE_POLICY,
+    ALLOWANCE_RESERVATION,
+    ALLOWANCE_UNRESERVED, /* what others have not reserved */
+    ALLOWANCE_USER_CAP,
+    ALLOWANCE_ADMINS_ONLY, /* the site gives GPU memory only through reservations */
+};
+
+struct allowance_slot {
+    _Atomic uint64_t heap_size;
+    _Atomic uint32_t alloc_share; /* the largest buffer's share of heap_size */
+    _Atomic uint32_t bound;
+    char device[DEVICE_ID_SIZE]; /* never changes once set; empty if the slot is unused */
+};
+
+struct allowance {
+    uint32_t version;
+    /* The reservation is over, and every heap_size is 0. */
+    _Atomic uint32_t ended;
+    /* Differs from Attach's once that reply is out of date: the process attaches again. */
+    _Atomic uint64_t epoch;
+    struct allowance_slot slots[ALLOWANCE_SLOTS];
+};
+
+/* The largest buffer that works in a heap of which the driver takes `overhead`. */
+static inline uint64_t largest_buffer(uint64_t heap_size, uint64_t alloc_share, uint64_t overhead,
+                                      uint64_t driver_most)
+{
+    uint64_t by_policy = share_of(heap_size, alloc_share);
+
+    return min_u64(min_u64(by_policy, driver_most), sub_capped(heap_size, overhead));
+}

@@ -1,0 +1,11 @@
+/* Finds the other parts of an installation from where this part is. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+/*
+ * The absolute path of `name` in `directory`, which is relative to the folder that holds the file
+ * `anchor`. Returns false, with errno set, if there is no such file.
+ */
+bool layout_find(const char *anchor, const char *directory, const char *name, char path[PATH_MAX]);
