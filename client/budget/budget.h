@@ -1,0 +1,171 @@
+/*
+ * A job's budget, as enforcement inside a program sees it. It is one module, loaded once in a
+ * process, so the OpenCL layer and the CUDA shim draw on the same counters.
+ *
+ * Every function is safe in any thread and across fork: a child starts with nothing charged and
+ * nothing remembered. None changes errno. Those marked "slow" may call the daemon. The others make
+ * no system call while there is room and the allowance stands. The first refusal in a process
+ * prints one line.
+ *
+ *     struct budget_charge charge = {.accounts = budget_only(account), .size = size};
+ *
+ *     if (budget->charge(&charge) != BUDGET_GRANTED)
+ *         return out_of_memory;
+ *     if (allocate(&handle, size))
+ *         budget->remember(BUDGET_CUDA_POINTER, handle, &charge);
+ *     else
+ *         budget->refund(&charge);
+ *
+ * To free: forget() first, since the driver may at once reuse the handle; then free; then refund(),
+ * or remember() again if the driver would not free it.
+ */
+#pragma once
+
+#include "proto/basics.h"
+
+struct devices_reply;
+
+enum budget_api {
+    BUDGET_OPENCL,
+    BUDGET_CUDA,
+};
+
+/* An account is one device under one driver. Its number lasts as long as the process. */
+#define BUDGET_ACCOUNTS 256
+
+/* Stands for any device that the daemon does not know, or cannot be asked about. Gets no memory. */
+#define BUDGET_STRANGER 0U
+
+struct budget_accounts {
+    uint64_t bits[BUDGET_ACCOUNTS / 64];
+};
+
+static inline void budget_include(struct budget_accounts *accounts, unsigned account)
+{
+    accounts->bits[account / 64] |= UINT64_C(1) << account % 64;
+}
+
+static inline struct budget_accounts budget_only(unsigned account)
+{
+    struct budget_accounts accounts = {0};
+
+    budget_include(&accounts, account);
+    return accounts;
+}
+
+/* Which limit on a single allocation applies. */
+enum budget_shape {
+    BUDGET_BUFFER, /* too large if above max_alloc_size in every account */
+    BUDGET_SVM,    /* too large if above max_svm_alloc_size in any account */
+    BUDGET_BULK,   /* none: an image, or the growth of a pool */
+};
+
+/* Plain data, which the caller may copy and keep. Each of its accounts pays in full. */
+struct budget_charge {
+    struct budget_accounts accounts;
+    uint64_t size;
+    uint64_t padding; /* what the driver is known to add; charged, but no part of the size */
+    uintptr_t owner;  /* for refund_owned(): the context that takes it along, say */
+    enum budget_shape shape;
+    bool lazy; /* the driver may put off taking the memory, so a measurement may not show it */
+};
+
+enum budget_verdict {
+    BUDGET_GRANTED,
+    BUDGET_TOO_LARGE,
+    BUDGET_NO_ROOM,
+};
+
+/* Handles of different kinds may be equal. */
+enum budget_kind {
+    BUDGET_OPENCL_OBJECT,
+    BUDGET_OPENCL_POINTER,
+    BUDGET_CUDA_POINTER,
+    BUDGET_CUDA_OTHER, /* and upward, for the shim to number as it needs */
+};
+
+struct budget_limits {
+    uint64_t heap_size;
+    uint64_t max_alloc_size;
+    uint64_t max_svm_alloc_size;
+    bool charge_use_host_ptr;
+    bool charge_alloc_host_ptr;
+};
+
+struct budget {
+    /*
+     * Slow. Joins the job; each API calls it once, before anything else. False means that there is
+     * no reservation and no daemon: that has been said, and the caller steps aside. A process that
+     * cannot join its reservation gets true, and is refused memory with the reason.
+     */
+    bool (*attach)(enum budget_api api);
+
+    /* The daemon's devices, which stay valid for good. NULL while the job cannot be joined. */
+    const struct devices_reply *(*devices)(void);
+
+    /*
+     * `device` is an id, UUID or PCI address as the daemon writes them, and `platform` is a
+     * Driver.platform. Keep the answer, unless it is BUDGET_STRANGER, which may not last.
+     */
+    unsigned (*account)(const char *device, const char *platform);
+
+    /* What the job may use there now. False, with all sizes 0, for a device outside the job. */
+    bool (*limits)(unsigned account, struct budget_limits *limits);
+
+    /* Slow. What is left of heap_size. */
+    uint64_t (*room)(unsigned account);
+
+    /* All or nothing. Slow only before it refuses, and a few times as use nears the limit. */
+    enum budget_verdict (*charge)(const struct budget_charge *charge);
+
+    /* Charges, beyond the limit if need be, for memory that the driver has already taken. */
+    void (*force)(const struct budget_charge *charge);
+
+    /* Any part of what was charged, with the same accounts and laziness. */
+    void (*refund)(const struct budget_charge *charge);
+
+    /*
+     * A map from handles to charges, with flat cost. It moves no money, except that a charge which
+     * a handle still had is refunded when remember() replaces it. If memory runs out, the charge
+     * stays until the process ends. recall() and forget() return false for an unknown handle.
+     */
+    void (*remember)(unsigned kind, uint64_t handle, const struct budget_charge *charge);
+    bool (*recall)(unsigned kind, uint64_t handle, struct budget_charge *charge);
+    bool (*forget)(unsigned kind, uint64_t handle, struct budget_charge *charge);
+
+    /*
+     * Counts the program's references to a handle, which starts with one. release() returns true
+     * for the last. From then on a refund is due, and charge() waits a while for it before
+     * refusing.
+     */
+    void (*retain)(unsigned kind, uint64_t handle);
+    bool (*release)(unsigned kind, uint64_t handle);
+
+    /* forget() and refund() in one step. An unknown handle is passed over. */
+    void (*settle)(unsigned kind, uint64_t handle);
+
+    /* Settles every handle with this owner. It walks the whole map. */
+    void (*refund_owned)(uintptr_t owner);
+
+    /*
+     * Slow. A pair, around a call that may create a context. The first holds room for the driver's
+     * overhead, or refuses; the second follows only if it did not, and charges what was measured.
+     */
+    bool (*begin_context)(const struct budget_accounts *accounts);
+    void (*end_context)(const struct budget_accounts *accounts);
+
+    /*
+     * Slow. Charges what the process is measured to use beyond its charges: call it after code is
+     * loaded, a context destroyed and the like. False if the job is now over a limit.
+     */
+    bool (*measure)(void);
+};
+
+/*
+ * Loads the module that lies beside the caller's own file; link libbudgetloader.la, which needs
+ * only libc. If that fails it says why, and returns NULL.
+ */
+const struct budget *budget_load(void);
+
+#define BUDGET_MODULE "gpumem-budget.so"
+#define BUDGET_SYMBOL "gpumem_budget"
