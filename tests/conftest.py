@@ -1,0 +1,62 @@
+"""The fixtures that every test may use. harness/__init__.py shows how."""
+
+import contextlib
+
+import pytest
+
+from harness import paths, sanitizers
+from harness.daemon import Daemon
+from harness.machine import Machine
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_report():
+    """Fails the test if any process that it started, however deep, made a sanitizer report."""
+    yield
+    reports = sanitizers.take_reports()
+    assert not reports, reports
+
+
+@pytest.fixture
+def workdir():
+    """Like tmp_path, but short enough for sockets, and other users can read it."""
+    with paths.temporary_directory() as directory:
+        yield directory
+
+
+@pytest.fixture
+def machine():
+    """Makes a Machine: drivers and a host root, with no daemon."""
+    with contextlib.ExitStack() as stack:
+        def make(*args, **kwargs):
+            directory = stack.enter_context(paths.temporary_directory())
+            return stack.enter_context(Machine(directory, *args, **kwargs))
+
+        yield make
+
+
+@pytest.fixture
+def gpumemd():
+    """Starts a private Daemon and waits for its first probe, unless start or wait is False."""
+    with contextlib.ExitStack() as stack:
+        def make(*args, start=True, wait=True, **kwargs):
+            directory = stack.enter_context(paths.temporary_directory())
+            daemon = stack.enter_context(Daemon(directory, *args, **kwargs))
+            if start:
+                daemon.start(wait=wait)
+            return daemon
+
+        yield make
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter is None:
+        return
+
+    def count(*outcomes):
+        return sum(len(reporter.stats.get(outcome, [])) for outcome in outcomes)
+
+    reporter.write_line(
+        f"{count('passed')} passed, {count('failed', 'error')} failed, {count('skipped')} skipped"
+    )

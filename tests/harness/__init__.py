@@ -1,0 +1,28 @@
+"""Runs the staged programs on a machine of the test's own making.
+
+    def test_half_the_heap(gpumemd):
+        daemon = gpumemd("[defaults]\\nheap_size = 50%\\n", drivers=[pocl(gib=4)])
+        assert daemon.call("GetLimits")["limits"][0]["heap_size"] == 2 * GIB
+        assert "2 GiB" in daemon.ctl("limits").stdout
+        daemon.connect(user=other_user()).error("Reload")
+
+`make check` stages the build and runs everything; PYTEST_ARGS selects. After that, pytest can be
+run by hand, with GPUMEM_BUILD_DIR set if the build is not in build/.
+"""
+
+from .daemon import Daemon
+from .drivers import Driver, clover, pocl, rusticl
+from .host import Host
+from .machine import Machine
+from .paths import BUILD_DIR, SOURCE_DIR, build_variable, built, helper, staged
+from .processes import User, base_environment, need_program, other_user, run, wait_until
+from .sanitizers import SANITIZED
+from .sizes import GIB, KIB, MIB
+from .varlink import Client, VarlinkError
+
+__all__ = [
+    "BUILD_DIR", "GIB", "KIB", "MIB", "SANITIZED", "SOURCE_DIR",
+    "Client", "Daemon", "Driver", "Host", "Machine", "User", "VarlinkError",
+    "base_environment", "build_variable", "built", "clover", "helper", "need_program",
+    "other_user", "pocl", "run", "rusticl", "staged", "wait_until",
+]

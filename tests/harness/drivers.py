@@ -1,0 +1,41 @@
+"""The real OpenCL drivers that need no GPU. Asking for one that is missing skips the test."""
+
+from pathlib import Path
+
+import pytest
+
+SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
+
+
+class Driver:
+    """What NAME.icd holds, and the variables that every process on the machine needs for it."""
+
+    def __init__(self, name, library, env=None):
+        self.name = name
+        self.library = library
+        self.env = env or {}
+
+    def install(self, machine):
+        (machine.vendors / f"{self.name}.icd").write_text(f"{self.library}\n")
+        machine.variables.update(self.env)
+
+
+def _installed(name, env):
+    icd = SYSTEM_VENDORS / f"{name}.icd"
+    if not icd.exists():
+        pytest.skip(f"{icd} is not installed")
+    return Driver(name, icd.read_text().strip(), env)
+
+
+def pocl(gib=1, devices=1):
+    """PoCL with that many identical CPU devices, each of that size."""
+    names = " ".join(["pthread"] * devices)
+    return _installed("pocl", {"POCL_MEMORY_LIMIT": gib, "POCL_DEVICES": names})
+
+
+def rusticl():
+    return _installed("rusticl", {"RUSTICL_ENABLE": "llvmpipe"})
+
+
+def clover():
+    return _installed("mesa", {"LP_CL": "1"})

@@ -1,0 +1,57 @@
+"""What a build with -fsanitize=address,undefined needs."""
+
+import functools
+import shutil
+import subprocess
+from pathlib import Path
+
+from .paths import build_variable, scratch
+
+SANITIZED = "-fsanitize=address" in build_variable("CFLAGS")
+
+
+@functools.cache
+def _reports():
+    directory = scratch() / "reports"
+    directory.mkdir()
+    directory.chmod(0o777)
+    return directory
+
+
+@functools.cache
+def _suppressions():
+    return shutil.copy(Path(__file__).with_name("leaks.supp"), scratch())
+
+
+@functools.cache
+def _runtime():
+    command = [*build_variable("CC").split(), "-print-file-name=libasan.so"]
+    return subprocess.check_output(command, text=True).strip()
+
+
+def environment(foreign):
+    """A foreign program is one built without sanitizers that loads our libraries.
+
+    It needs the runtime preloaded, and its leaks are its own.
+    """
+    if not SANITIZED:
+        return {}
+    log = f"log_path={_reports()}/report"
+    variables = {
+        # `gpumemctl run` may put its own library first in LD_PRELOAD.
+        "ASAN_OPTIONS": f"{log}:verify_asan_link_order=0:detect_leaks={int(not foreign)}",
+        "UBSAN_OPTIONS": f"{log}:halt_on_error=1:print_stacktrace=1",
+        "LSAN_OPTIONS": f"suppressions={_suppressions()}:print_suppressions=0",
+    }
+    if foreign:
+        variables["LD_PRELOAD"] = _runtime()
+    return variables
+
+
+def take_reports():
+    """The text of the reports made since the last call."""
+    text = ""
+    for report in _reports().iterdir():
+        text += report.read_text(errors="replace")
+        report.unlink()
+    return text

@@ -1,0 +1,3 @@
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
