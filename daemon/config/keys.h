@@ -1,0 +1,26 @@
+/* Every key: where it may stand, and what its value means. */
+#pragma once
+
+#include "daemon/config/place.h"
+#include "daemon/core/config.h"
+
+enum section {
+    SECTION_NONE = 0,
+    SECTION_DEFAULTS = 1 << 0,
+    SECTION_DEVICE = 1 << 1,
+    SECTION_DAEMON = 1 << 2,
+};
+
+/* Where the reading stands. */
+struct cursor {
+    struct config *config;
+    struct place place;
+    enum section section;
+    struct rule *rule; /* NULL outside [defaults] and [device] */
+};
+
+/* "file:line", in the config's arena. */
+origin cursor_origin(const struct cursor *cursor);
+
+/* Stores `value`, which it may cut up, in the cursor's section. */
+bool key_assign(struct cursor *cursor, const char *name, char *value);

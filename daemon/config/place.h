@@ -1,0 +1,16 @@
+/* A line of a config file, and how to find fault with it. */
+#pragma once
+
+#include "proto/fault.h"
+
+struct place {
+    const char *path;
+    size_t line; /* 0 for the file as a whole */
+    struct fault *fault;
+};
+
+/* Quotes the admin's text in a message, briefly enough that the advice after it still fits. */
+#define QUOTED "\"%.80s\""
+
+/* Sets FAULT_INVALID_CONFIG to "file:line: ...", and returns false. */
+bool refuse(const struct place *place, const char *format, ...) PRINTF_LIKE(2, 3);
