@@ -1,9 +1,13 @@
 /* Which of the daemon's devices this process sees, and which one a driver's handle stands for. */
 #pragma once
 
+#include "proto/fault.h"
 #include "proto/methods.h"
 
 struct _cl_device_id;
+
+/* By id, UUID or PCI address. NULL if there is none, or if slices of one card share the address. */
+const struct device *devices_find(const struct devices_reply *table, const char *name);
 
 /*
  * The ids of the devices that this process can use, by their device files and the *_VISIBLE_DEVICES
@@ -11,7 +15,15 @@ struct _cl_device_id;
  */
 bool devices_visible(const struct devices_reply *table, string_list *ids);
 
+/*
+ * The inverse: sets the variables that make these devices, in this order, the only ones that
+ * NVIDIA's, AMD's and Intel's drivers show. PoCL and Mesa have no such variable.
+ */
+bool devices_show_only(const struct devices_reply *table, string_list ids, struct fault *fault);
+
 /* The device behind an OpenCL handle, and the driver that made the handle. NULL if unknown. */
 const struct device *devices_find_opencl(const struct devices_reply *table,
                                          struct _cl_device_id *handle,
                                          const struct driver **driver);
+
+bool ids_contain(string_list ids, const char *id);

@@ -17,3 +17,12 @@ bool environment_apply(string_map wanted, struct fault *fault);
 
 /* Puts `entry` first in a variable that is a list with colons, unless it is there already. */
 bool environment_prepend(const char *name, const char *entry, struct fault *fault);
+
+/* The reservation that the environment names, or NULL. */
+const char *environment_reservation(void);
+
+/* Sets a variable; a NULL value unsets it. */
+bool environment_set(const char *name, const char *value, struct fault *fault);
+
+/* Whether a variable that is a list with colons holds `entry`. */
+bool environment_lists(const char *name, const char *entry);

@@ -4,25 +4,34 @@
  */
 #pragma once
 
-#include "proto/fault.h"
-#include "proto/methods.h"
+#include "client/lib/connection.h"
+
+#define SOCKET_VARIABLE "GPUMEM_SOCKET"
+
+/* The daemon may hold a query for 2 s while it probes the drivers. */
+#define LINK_TIMEOUT_MS 5000
 
 struct link;
 
-/* Keeps a decoded reply alive. A zeroed one is empty. */
-struct answer {
-    struct json_object *message;
-    int fds[2]; /* descriptors that came with it; to keep one, set its place to -1 */
-    size_t n_fds;
-};
-
-/* A NULL path means $GPUMEM_SOCKET, else the default. Connects at the first call. NULL: no memory.
- */
+/* A NULL path means $GPUMEM_SOCKET, else the default. It connects later. NULL: no memory. */
 struct link *link_new(const char *path);
 void link_free(struct link *link);
 
-/* `reply` is the struct that the method returns. On failure `answer` is left empty. */
+const char *link_path(const struct link *link);
+
+/* Reserve gets its wait_ms on top of this; Rescan and Verify get what they need. */
+void link_set_timeout(struct link *link, uint64_t milliseconds);
+
+/*
+ * `reply` is the struct that the method returns. On failure `answer` is left empty. A call that a
+ * restart cuts off is sent again where that is safe; for that, Reserve is given a token.
+ */
 bool link_call(struct link *link, const struct method *method, const void *request, void *reply,
                struct answer *answer, struct fault *fault);
 
-void answer_free(struct answer *answer);
+/* Makes a call with "more" on a connection of its own, which the caller reads and closes. */
+struct connection *link_stream(struct link *link, const struct method *method, const void *request,
+                               struct fault *fault);
+
+/* When the reply to a call that is made now will be overdue. */
+uint64_t link_deadline(const struct link *link, const struct method *method);

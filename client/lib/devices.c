@@ -1,0 +1,103 @@
+#include "client/lib/devices.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "client/lib/answer.h"
+#include "client/lib/environment.h"
+#include "client/lib/lineup.h"
+
+static bool same_name(const char *a, const char *b)
+{
+    return a && strcasecmp(a, b) == 0;
+}
+
+const struct device *devices_find(const struct devices_reply *table, const char *name)
+{
+    const struct device *found = NULL;
+    size_t matches = 0;
+
+    EACH (device, table->devices) {
+        if (same_text(device->id, name))
+            return device;
+        if (same_name(device->uuid, name) || same_name(device->pci, name)) {
+            found = device;
+            matches++;
+        }
+    }
+    return matches == 1 ? found : NULL;
+}
+
+bool ids_contain(string_list ids, const char *id)
+{
+    EACH (other, ids)
+        if (same_text(*other, id))
+            return true;
+    return false;
+}
+
+static bool lineup_init(lineup *seats, const struct devices_reply *table, size_t how_many)
+{
+    struct seat *room = calloc(how_many * table->devices.count + 1, sizeof(*room));
+
+    for (size_t i = 0; room && i < how_many; i++)
+        seats[i] = (lineup){room + i * table->devices.count, 0};
+    return room;
+}
+
+/* Whoever hides a card from one of its drivers means the card. */
+static bool is_visible(const struct device *device, const lineup shown[RULE_NONE])
+{
+    bool covered = false;
+
+    for (enum vendor_rule rule = 0; rule < RULE_NONE; rule++) {
+        if (!rule_covers(rule, device))
+            continue;
+        if (lineup_place(&shown[rule], device->id) == shown[rule].count)
+            return false;
+        covered = true;
+    }
+    return covered || device_is_accessible(device);
+}
+
+bool devices_visible(const struct devices_reply *table, string_list *ids)
+{
+    lineup shown[RULE_NONE];
+
+    *ids = (string_list){0};
+    if (!lineup_init(shown, table, RULE_NONE))
+        return false;
+    for (enum vendor_rule rule = 0; rule < RULE_NONE; rule++) {
+        lineup_gather(&shown[rule], table, rule);
+        lineup_narrow(&shown[rule], rule);
+    }
+    ids->items = calloc(table->devices.count + 1, sizeof(*ids->items));
+    EACH (device, table->devices)
+        if (ids->items && is_visible(device, shown))
+            ids->items[ids->count++] = device->id;
+    free(shown[0].items);
+    return ids->items;
+}
+
+/* HIP picks from what ROCr shows by these two, so their old indices would now be wrong. */
+static bool clear_hip_variables(struct fault *fault)
+{
+    return environment_set("HIP_VISIBLE_DEVICES", NULL, fault) &&
+           environment_set("CUDA_VISIBLE_DEVICES", NULL, fault);
+}
+
+bool devices_show_only(const struct devices_reply *table, string_list ids, struct fault *fault)
+{
+    lineup seats[RULE_NONE];
+
+    if (!lineup_init(seats, table, RULE_NONE))
+        return fail_no_memory(fault);
+    for (enum vendor_rule rule = 0; rule < RULE_NONE; rule++)
+        lineup_gather(&seats[rule], table, rule);
+
+    bool done = seats[RULE_ROCR].count == 0 || clear_hip_variables(fault);
+    for (enum vendor_rule rule = 0; done && rule < RULE_NONE; rule++)
+        done = seats[rule].count == 0 || lineup_select(&seats[rule], rule, ids, fault);
+    free(seats[0].items);
+    return done;
+}

@@ -1,0 +1,224 @@
+#include "client/lib/link.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* So many threads can ask at once without connecting anew each time. */
+#define IDLE_MOST 16
+
+/* How long a call that was cut off waits for the daemon to come back, and how often it looks. */
+#define RESTART_GRACE_MS 2000
+#define RESTART_PAUSE_MS 50
+
+/* These end by the daemon's own deadlines for its helpers. Ours only catch a daemon that hangs. */
+#define PROBE_TIMEOUT_MS (UINT64_C(5) * 60 * 1000)
+#define VERIFY_TIMEOUT_MS (UINT64_C(2) * 60 * 60 * 1000)
+
+struct link {
+    _Atomic(struct connection *) idle[IDLE_MOST];
+    _Atomic uint64_t timeout_ms;
+    char path[];
+};
+
+/* One call, through all of its tries. */
+struct call {
+    const struct method *method;
+    const void *request;
+    uint64_t deadline;
+    bool cut_off; /* the daemon went away after it may have got the request */
+
+    struct reserve_request reserve; /* what `request` points to for Reserve */
+    char token[33];
+    uint64_t wait_ends; /* 0 unless it is a Reserve that waits */
+};
+
+struct link *link_new(const char *path)
+{
+    if (!path)
+        path = secure_getenv(SOCKET_VARIABLE);
+    if (!path || !*path)
+        path = DEFAULT_RUNTIME_DIR "/" SOCKET_NAME;
+
+    size_t size = strlen(path) + 1;
+    struct link *link = calloc(1, sizeof(*link) + size);
+    if (!link)
+        return NULL;
+    link->timeout_ms = LINK_TIMEOUT_MS;
+    memcpy(link->path, path, size);
+    return link;
+}
+
+void link_free(struct link *link)
+{
+    for (size_t i = 0; link && i < IDLE_MOST; i++)
+        connection_close(link->idle[i]);
+    free(link);
+}
+
+const char *link_path(const struct link *link)
+{
+    return link->path;
+}
+
+void link_set_timeout(struct link *link, uint64_t milliseconds)
+{
+    link->timeout_ms = milliseconds;
+}
+
+uint64_t link_deadline(const struct link *link, const struct method *method)
+{
+    uint64_t work_ms = method == &method_verify   ? VERIFY_TIMEOUT_MS
+                       : method == &method_rescan ? PROBE_TIMEOUT_MS
+                                                  : 0;
+
+    return deadline_after(add_capped(link->timeout_ms, work_ms));
+}
+
+/* An inherited connection is dropped, since the daemon answers for the process that connected. */
+static struct connection *take_idle(struct link *link)
+{
+    for (size_t i = 0; i < IDLE_MOST; i++) {
+        struct connection *connection = atomic_exchange(&link->idle[i], NULL);
+
+        if (connection && connection_is_ours(connection))
+            return connection;
+        connection_close(connection);
+    }
+    return NULL;
+}
+
+static void put_idle(struct link *link, struct connection *connection)
+{
+    for (size_t i = 0; i < IDLE_MOST; i++) {
+        struct connection *none = NULL;
+
+        if (atomic_compare_exchange_strong(&link->idle[i], &none, connection))
+            return;
+    }
+    connection_close(connection);
+}
+
+/* A daemon that turns a connection away says why first, which beats "closed". */
+static void read_refusal(struct connection *connection, struct fault *fault)
+{
+    struct answer answer;
+    struct fault refusal;
+
+    if (connection_receive(connection, &method_release, NULL, &answer, 0, &refusal))
+        answer_free(&answer);
+    else if (fault_name(refusal.kind))
+        *fault = refusal;
+}
+
+static struct connection *send_on_new(const struct link *link, const struct call *call, bool more,
+                                      struct fault *fault)
+{
+    uint64_t deadline = min_u64(call->deadline, deadline_after(link->timeout_ms));
+    struct connection *connection = connection_open(link->path, deadline, fault);
+
+    if (!connection ||
+        connection_send(connection, call->method, call->request, more, deadline, fault))
+        return connection;
+    read_refusal(connection, fault);
+    connection_close(connection);
+    return NULL;
+}
+
+/* A send fails at once if the daemon has closed its end, and then nothing was delivered. */
+static struct connection *send_call(struct link *link, const struct call *call, struct fault *fault)
+{
+    for (struct connection *connection; (connection = take_idle(link));) {
+        if (connection_send(connection, call->method, call->request, false, call->deadline, fault))
+            return connection;
+        connection_close(connection);
+    }
+    return send_on_new(link, call, false, fault);
+}
+
+static bool try_call(struct link *link, struct call *call, void *reply, struct answer *answer,
+                     struct fault *fault)
+{
+    struct connection *connection = send_call(link, call, fault);
+
+    if (!connection)
+        return false;
+
+    bool answered =
+        connection_receive(connection, call->method, reply, answer, call->deadline, fault);
+    bool in_step = answered ? !answer->continues
+                            : fault_name(fault->kind) && fault->kind != FAULT_SYSTEM_FAILURE;
+    if (in_step)
+        put_idle(link, connection);
+    else
+        connection_close(connection);
+    call->cut_off |= !answered && fault->kind == FAULT_NO_DAEMON;
+    return answered;
+}
+
+static bool begin_reserve(struct call *call, struct fault *fault)
+{
+    uint64_t bits[2];
+
+    call->reserve = *(const struct reserve_request *)call->request;
+    call->request = &call->reserve;
+    if (value_or(call->reserve.wait_ms, 0) > 0) {
+        call->wait_ends = deadline_after(call->reserve.wait_ms.value);
+        call->deadline = add_capped(call->deadline, call->reserve.wait_ms.value);
+    }
+    if (call->reserve.token)
+        return true;
+    if (getentropy(bits, sizeof(bits)) < 0)
+        return fail(fault, FAULT_SYSTEM_FAILURE, "cannot get random bytes: %s", strerror(errno));
+    snprintf(call->token, sizeof(call->token), "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
+    call->reserve.token = call->token;
+    return true;
+}
+
+/* A second Release would report that the first one's reservation does not exist. */
+static bool may_repeat(const struct method *method)
+{
+    return method != &method_release && method != &method_verify;
+}
+
+static bool is_passing(const struct call *call, const struct fault *fault)
+{
+    if (fault->kind == FAULT_NOT_READY)
+        return call->wait_ends > 0;
+    return fault->kind == FAULT_NO_DAEMON && call->cut_off && may_repeat(call->method);
+}
+
+bool link_call(struct link *link, const struct method *method, const void *request, void *reply,
+               struct answer *answer, struct fault *fault)
+{
+    struct call call = {.method = method, .request = request};
+    uint64_t give_up = 0;
+
+    *answer = (struct answer){0};
+    call.deadline = link_deadline(link, method);
+    if (method == &method_reserve && !begin_reserve(&call, fault))
+        return false;
+
+    while (!try_call(link, &call, reply, answer, fault)) {
+        if (give_up == 0)
+            give_up = max_u64(deadline_after(RESTART_GRACE_MS), call.wait_ends);
+        if (!is_passing(&call, fault) ||
+            deadline_left(min_u64(give_up, call.deadline)) <= RESTART_PAUSE_MS)
+            return false;
+        poll(NULL, 0, RESTART_PAUSE_MS);
+        call.reserve.wait_ms.value = deadline_left(call.wait_ends);
+    }
+    return true;
+}
+
+struct connection *link_stream(struct link *link, const struct method *method, const void *request,
+                               struct fault *fault)
+{
+    struct call call = {.method = method, .request = request, .deadline = DEADLINE_NEVER};
+
+    return send_on_new(link, &call, true, fault);
+}
