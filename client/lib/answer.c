@@ -43,6 +43,15 @@ void decoded_unref(struct decoded *decoded)
     free(decoded);
 }
 
+/* Varlink lets a reply leave out empty parameters. */
+static bool ensure_parameters(struct json_object *message, struct fault *fault)
+{
+    if (json_object_object_get(message, "parameters"))
+        return true;
+    json_object_object_del(message, "parameters");
+    return codec_add(message, "parameters", json_object_new_object()) || fail_no_memory(fault);
+}
+
 static struct decoded *decode(const char *text, size_t length, const struct codec_type *type,
                               struct fault *fault)
 {
@@ -59,7 +68,8 @@ static struct decoded *decode(const char *text, size_t length, const struct code
     if (!decoded->message)
         fail(fault, FAULT_BAD_REPLY, "cannot read the daemon's reply: %s", why);
     else if (message_open_reply(decoded->message, type, decoded->record, &decoded->continues,
-                                fault))
+                                fault) &&
+             ensure_parameters(decoded->message, fault))
         return decoded;
     decoded_unref(decoded);
     return NULL;

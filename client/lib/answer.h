@@ -23,7 +23,7 @@ bool answer_decode(struct answer *answer, const char *text, size_t length,
                    const struct codec_type *type, void *reply, struct decoded **memo,
                    struct fault *fault);
 
-/* The reply's parameters as they came, or NULL if it had none. Not for use across threads. */
+/* The reply's parameters as they came. Not for use across threads. */
 struct json_object *answer_parameters(const struct answer *answer);
 
 /* Leaves it empty. */

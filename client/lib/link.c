@@ -33,7 +33,7 @@ struct call {
     bool cut_off; /* the daemon went away after it may have got the request */
 
     struct reserve_request reserve; /* what `request` points to for Reserve */
-    char token[33];
+    char token[TOKEN_SIZE];
     uint64_t wait_ends; /* 0 unless it is a Reserve that waits */
 };
 
@@ -51,6 +51,15 @@ struct link *link_new(const char *path)
     link->timeout_ms = LINK_TIMEOUT_MS;
     memcpy(link->path, path, size);
     return link;
+}
+
+struct link *link_copy(const struct link *link)
+{
+    struct link *copy = link_new(link->path);
+
+    if (copy)
+        link_set_timeout(copy, link->timeout_ms);
+    return copy;
 }
 
 void link_free(struct link *link)
@@ -160,10 +169,18 @@ static bool try_call(struct link *link, struct call *call, void *reply, struct a
     return answered;
 }
 
-static bool begin_reserve(struct call *call, struct fault *fault)
+bool make_token(char token[TOKEN_SIZE], struct fault *fault)
 {
     uint64_t bits[2];
 
+    if (getentropy(bits, sizeof(bits)) < 0)
+        return fail(fault, FAULT_SYSTEM_FAILURE, "cannot get random bytes: %s", strerror(errno));
+    snprintf(token, TOKEN_SIZE, "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
+    return true;
+}
+
+static bool begin_reserve(struct call *call, struct fault *fault)
+{
     call->reserve = *(const struct reserve_request *)call->request;
     call->request = &call->reserve;
     if (value_or(call->reserve.wait_ms, 0) > 0) {
@@ -172,11 +189,8 @@ static bool begin_reserve(struct call *call, struct fault *fault)
     }
     if (call->reserve.token)
         return true;
-    if (getentropy(bits, sizeof(bits)) < 0)
-        return fail(fault, FAULT_SYSTEM_FAILURE, "cannot get random bytes: %s", strerror(errno));
-    snprintf(call->token, sizeof(call->token), "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
     call->reserve.token = call->token;
-    return true;
+    return make_token(call->token, fault);
 }
 
 /* A second Release would report that the first one's reservation does not exist. */

@@ -17,6 +17,9 @@ struct link;
 struct link *link_new(const char *path);
 void link_free(struct link *link);
 
+/* Another link to the same daemon, with the same timeout. NULL: no memory. */
+struct link *link_copy(const struct link *link);
+
 const char *link_path(const struct link *link);
 
 /* Reserve gets its wait_ms on top of this; Rescan and Verify get what they need. */
@@ -35,3 +38,7 @@ struct connection *link_stream(struct link *link, const struct method *method, c
 
 /* When the reply to a call that is made now will be overdue. */
 uint64_t link_deadline(const struct link *link, const struct method *method);
+
+/* Random hexadecimal digits. */
+#define TOKEN_SIZE 33
+bool make_token(char token[TOKEN_SIZE], struct fault *fault);

@@ -1,0 +1,73 @@
+#include "client/lib/caller.h"
+
+#include <stdlib.h>
+
+#include "client/lib/devices.h"
+#include "client/lib/environment.h"
+
+bool survey_take(struct survey *survey, struct link *link, struct fault *fault)
+{
+    *survey = (struct survey){0};
+    if (!link_call(link, &method_list_devices, NULL, &survey->table, &survey->answer, fault))
+        return false;
+    if (devices_visible(&survey->table, &survey->visible))
+        return true;
+    survey_free(survey);
+    return fail_no_memory(fault);
+}
+
+void survey_free(struct survey *survey)
+{
+    free(survey->visible.items);
+    answer_free(&survey->answer);
+    *survey = (struct survey){0};
+}
+
+bool caller_blame_environment(struct fault *fault)
+{
+    const char *id = environment_reservation();
+
+    if (id && fault->kind == FAULT_NO_SUCH_RESERVATION)
+        fail(fault, fault->kind, "$%s names reservation %s, which has ended or never was",
+             RESERVATION_VARIABLE, id);
+    return false;
+}
+
+bool caller_join(struct link *link, struct fault *fault)
+{
+    struct join_request request = {environment_reservation()};
+    struct reservation_reply reply;
+    struct answer answer;
+
+    if (!request.id)
+        return true;
+    if (!link_call(link, &method_join, &request, &reply, &answer, fault))
+        return caller_blame_environment(fault);
+    answer_free(&answer);
+    return true;
+}
+
+#define WHY_HIDDEN "a *_VISIBLE_DEVICES variable, a device cgroup or a device file's mode"
+
+bool caller_confine(struct reserve_request *request, const struct survey *survey,
+                    struct fault *fault)
+{
+    /* What is made for another user cannot come out of this user's own. */
+    if (!request->parent && !request->uid.known)
+        request->parent = environment_reservation();
+
+    /* A name that matches no device is left for the daemon to judge: it may still be probing. */
+    EACH (name, request->devices) {
+        const struct device *device = devices_find(&survey->table, *name);
+
+        if (device && !ids_contain(survey->visible, device->id))
+            return fail(fault, FAULT_NO_SUCH_DEVICE,
+                        "device %s is hidden from this process by " WHY_HIDDEN, *name);
+    }
+    if (request->devices.count > 0 || survey->visible.count == survey->table.devices.count)
+        return true;
+    request->among = survey->visible;
+    return survey->visible.count > 0 ||
+           fail(fault, FAULT_NO_SUCH_DEVICE,
+                "every device is hidden from this process by " WHY_HIDDEN);
+}

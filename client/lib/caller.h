@@ -1,0 +1,28 @@
+/* What the daemon cannot see of this process: the devices it can use, and its reservation. */
+#pragma once
+
+#include "client/lib/link.h"
+
+/* The daemon's devices at one moment, and those of them that this process sees. */
+struct survey {
+    struct devices_reply table;
+    string_list visible;
+    struct answer answer;
+};
+
+/* On failure the survey is left empty, which survey_free accepts. */
+bool survey_take(struct survey *survey, struct link *link, struct fault *fault);
+void survey_free(struct survey *survey);
+
+/* Joins the reservation that the environment names, if it names one. */
+bool caller_join(struct link *link, struct fault *fault);
+
+/*
+ * Keeps a request to the devices that this process sees, and inside the reservation that its
+ * environment names. It then points into `survey`.
+ */
+bool caller_confine(struct reserve_request *request, const struct survey *survey,
+                    struct fault *fault);
+
+/* Says so if a NoSuchReservation came of the environment, and returns false. */
+bool caller_blame_environment(struct fault *fault);
