@@ -2,6 +2,8 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sysexits.h>
 #include <unistd.h>
 
@@ -11,6 +13,7 @@ static int channel = -1;
 
 void channel_open(void)
 {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     channel = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (channel < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         err(EX_OSERR, "cannot set standard output aside");

@@ -3,7 +3,10 @@
 
 #include "proto/codec.h"
 
-/* Call it first. Whatever is printed afterwards goes to standard error. */
+/*
+ * Call it first. Whatever is printed afterwards goes to standard error, and the process dies with
+ * its parent even if a driver hangs.
+ */
 void channel_open(void);
 
 /* Writes one line, or ends the process if nobody listens. */

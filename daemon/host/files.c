@@ -64,11 +64,6 @@ string_list file_names(const char *directory, const char *pattern, struct arena 
     return names;
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static uint64_t unit_at(const char *text)
 {
     if (starts_with(text, "kB") || starts_with(text, "KiB"))
