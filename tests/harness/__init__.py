@@ -6,13 +6,18 @@
         assert "2 GiB" in daemon.ctl("limits").stdout
         daemon.connect(user=other_user()).error("Reload")
 
+drivers.py has the real drivers; simulated.py, cards.py and libraries.py the simulated ones.
+
 `make check` stages the build and runs everything; PYTEST_ARGS selects. After that, pytest can be
 run by hand, with GPUMEM_BUILD_DIR set if the build is not in build/.
 """
 
+from .cards import Card, amd_card, h100, intel_card, nvidia_card
+from .clinfo import clinfo
 from .daemon import Daemon
 from .drivers import Driver, clover, pocl, rusticl
 from .host import Host
+from .libraries import Nvml
 from .machine import Machine
 from .paths import BUILD_DIR, SOURCE_DIR, build_variable, built, helper, staged
 from .processes import User, base_environment, need_program, other_user, run, wait_until
@@ -22,7 +27,8 @@ from .varlink import Client, VarlinkError
 
 __all__ = [
     "BUILD_DIR", "GIB", "KIB", "MIB", "SANITIZED", "SOURCE_DIR",
-    "Client", "Daemon", "Driver", "Host", "Machine", "User", "VarlinkError",
-    "base_environment", "build_variable", "built", "clover", "helper", "need_program",
-    "other_user", "pocl", "run", "rusticl", "staged", "wait_until",
+    "Card", "Client", "Daemon", "Driver", "Host", "Machine", "Nvml", "User", "VarlinkError",
+    "amd_card", "base_environment", "build_variable", "built", "clinfo", "clover", "h100",
+    "helper", "intel_card", "need_program", "nvidia_card", "other_user", "pocl", "run", "rusticl",
+    "staged", "wait_until",
 ]
