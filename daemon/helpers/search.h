@@ -10,7 +10,7 @@ struct search {
     maybe_u64 fails;   /* the least that has not */
 };
 
-/* 0 once the answer is known to within a 512th of the bound, or a MiB. */
+/* 0 once the answer is known to within a 2048th of the bound, or a MiB. */
 uint64_t search_next(const struct search *search);
 
 void search_record(struct search *search, uint64_t size, bool passed);

@@ -124,6 +124,10 @@ static bool find_largest_buffer(struct inquiry *inquiry)
         return false;
     inquiry->proof.max_alloc_size = search.works;
     inquiry->proof.max_alloc_is_ceiling = hit_ceiling(inquiry, &search);
+    /* The last of the memory may cost more: what is free, less the overhead, must be a size that
+     * works. */
+    if (inquiry->proof.overhead.known && search.fails.known && !inquiry->proof.max_alloc_is_ceiling)
+        inquiry->proof.overhead = known(inquiry->order.most_total - search.works);
     return true;
 }
 
