@@ -133,12 +133,7 @@ static int run_fit(struct invocation *invocation)
 {
     uint64_t size = operand_size(invocation, 0);
     struct limits_request program = describe_program(invocation, chosen_device(invocation, 1));
-    struct fit_request request = {size,
-                                  program.device,
-                                  program.platform,
-                                  program.visible,
-                                  program.untouched,
-                                  program.pointer_bits};
+    struct fit_request request = caller_fit_request(&program, size);
     struct fit_reply reply;
     struct json_object *parameters = ask(invocation, &method_fit, &request, &reply);
 

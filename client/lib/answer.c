@@ -101,6 +101,11 @@ bool answer_decode(struct answer *answer, const char *text, size_t length,
     return true;
 }
 
+const void *answer_record(const struct answer *answer)
+{
+    return answer->decoded->record;
+}
+
 struct json_object *answer_parameters(const struct answer *answer)
 {
     return json_object_object_get(answer->decoded->message, "parameters");

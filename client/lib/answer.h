@@ -23,6 +23,9 @@ bool answer_decode(struct answer *answer, const char *text, size_t length,
                    const struct codec_type *type, void *reply, struct decoded **memo,
                    struct fault *fault);
 
+/* The reply's struct, which lasts as long as the answer. */
+const void *answer_record(const struct answer *answer);
+
 /* The reply's parameters as they came. Not for use across threads. */
 struct json_object *answer_parameters(const struct answer *answer);
 

@@ -71,3 +71,13 @@ bool caller_confine(struct reserve_request *request, const struct survey *survey
            fail(fault, FAULT_NO_SUCH_DEVICE,
                 "every device is hidden from this process by " WHY_HIDDEN);
 }
+
+struct fit_request caller_fit_request(const struct limits_request *program, uint64_t size)
+{
+    return (struct fit_request){size,
+                                program->device,
+                                program->platform,
+                                program->visible,
+                                program->untouched,
+                                program->pointer_bits};
+}

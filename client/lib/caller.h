@@ -3,6 +3,9 @@
 
 #include "client/lib/link.h"
 
+/* For a request's pointer_bits. */
+#define CALLER_POINTER_BITS (sizeof(void *) == 4 ? known(32) : UNKNOWN)
+
 /* The daemon's devices at one moment, and those of them that this process sees. */
 struct survey {
     struct devices_reply table;
@@ -26,3 +29,6 @@ bool caller_confine(struct reserve_request *request, const struct survey *survey
 
 /* Says so if a NoSuchReservation came of the environment, and returns false. */
 bool caller_blame_environment(struct fault *fault);
+
+/* Asks how `size` fits the limits that `program` asks for. */
+struct fit_request caller_fit_request(const struct limits_request *program, uint64_t size);

@@ -1,5 +1,6 @@
 #include "client/lib/lineup.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -130,16 +131,14 @@ static size_t find_index(const lineup *seats, size_t index)
     return NO_SEAT;
 }
 
-/* The one card, or slice, whose UUID starts so. */
-static size_t find_uuid(const lineup *seats, const char *start, bool partition)
+/* The start of a UUID selects a device only if no other's starts so. */
+static size_t find_only(const lineup *seats, bool (*matches)(const struct device *, const char *),
+                        const char *start)
 {
     size_t found = NO_SEAT;
 
     for (size_t place = 0; place < seats->count; place++) {
-        const struct device *device = seats->items[place].device;
-
-        if (device->partition != partition || !device->uuid ||
-            strncasecmp(device->uuid, start, strlen(start)) != 0)
+        if (!matches(seats->items[place].device, start))
             continue;
         if (found != NO_SEAT)
             return NO_SEAT;
@@ -148,18 +147,47 @@ static size_t find_uuid(const lineup *seats, const char *start, bool partition)
     return found;
 }
 
+static bool uuid_starts(const struct device *device, const char *start)
+{
+    return device->uuid && strncasecmp(device->uuid, start, strlen(start)) == 0;
+}
+
+static bool slice_uuid_starts(const struct device *device, const char *start)
+{
+    return device->partition && uuid_starts(device, start);
+}
+
 static size_t find_nvidia(const lineup *seats, const char *item)
 {
     /* The old form names a slice by numbers that we lack; it is clear only beside no other. */
     if (strncmp(item, "MIG-GPU-", 8) == 0)
-        return find_uuid(seats, "", true);
+        return find_only(seats, slice_uuid_starts, "");
     if (strncmp(item, "GPU-", 4) == 0 || strncmp(item, "MIG-", 4) == 0)
-        return find_uuid(seats, item + 4, item[0] == 'M');
+        return find_only(seats, item[0] == 'M' ? slice_uuid_starts : uuid_starts, item + 4);
     return find_index(seats, leading_index(item, NULL));
+}
+
+/* ROCr's UUID is a number that only the kernel tells us, and only for cards that have one. */
+static bool unique_id_starts(const struct device *device, const char *start)
+{
+    char path[PATH_MAX];
+    char unique_id[20] = "";
+
+    snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/unique_id",
+             device->pci ? device->pci : "");
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+
+    bool read = fgets(unique_id, sizeof(unique_id), file);
+    fclose(file);
+    return read && *start && strncasecmp(unique_id, start, strlen(start)) == 0;
 }
 
 static size_t find_amd(const lineup *seats, const char *item)
 {
+    if (strncasecmp(item, "GPU-", 4) == 0)
+        return find_only(seats, unique_id_starts, item + 4);
     return find_index(seats, leading_index(item, ""));
 }
 

@@ -37,12 +37,17 @@ struct call {
     uint64_t wait_ends; /* 0 unless it is a Reserve that waits */
 };
 
+const char *link_default_path(void)
+{
+    const char *path = secure_getenv(SOCKET_VARIABLE);
+
+    return path && *path ? path : DEFAULT_RUNTIME_DIR "/" SOCKET_NAME;
+}
+
 struct link *link_new(const char *path)
 {
-    if (!path)
-        path = secure_getenv(SOCKET_VARIABLE);
     if (!path || !*path)
-        path = DEFAULT_RUNTIME_DIR "/" SOCKET_NAME;
+        path = link_default_path();
 
     size_t size = strlen(path) + 1;
     struct link *link = calloc(1, sizeof(*link) + size);

@@ -13,7 +13,10 @@
 
 struct link;
 
-/* A NULL path means $GPUMEM_SOCKET, else the default. It connects later. NULL: no memory. */
+/* $GPUMEM_SOCKET, else the system's socket. */
+const char *link_default_path(void);
+
+/* A NULL path means the default one. It connects later. NULL: no memory. */
 struct link *link_new(const char *path);
 void link_free(struct link *link);
 

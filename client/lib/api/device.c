@@ -1,0 +1,156 @@
+#include "client/lib/api/rows.h"
+#include "client/lib/devices.h"
+
+/* Lists `count` of the survey's devices, and frees the survey. */
+static gpumem_status hand_out(struct survey *survey, const struct device *devices, size_t count,
+                              const char *platform, gpumem_device **first)
+{
+    struct row *rows;
+    struct fault fault;
+    bool made = rows_new(&rows, devices, sizeof(*devices), count, &survey->answer, &fault);
+
+    for (size_t i = 0; made && i < count; i++) {
+        rows[i].visible = ids_contain(survey->visible, devices[i].id);
+        rows[i].platform = platform;
+    }
+    survey_free(survey);
+    *first = (gpumem_device *)rows;
+    return made ? GPUMEM_OK : report(&fault);
+}
+
+gpumem_status gpumem_list_devices(gpumem *service, gpumem_device **first)
+{
+    struct survey survey;
+    struct fault fault;
+
+    if (!BEGIN(service, first, &fault) || !survey_take(&survey, service->link, &fault))
+        return report(&fault);
+    return hand_out(&survey, survey.table.devices.items, survey.table.devices.count, NULL, first);
+}
+
+static const struct device *default_device(const struct survey *survey)
+{
+    const struct device *chosen = NULL;
+
+    EACH (device, survey->table.devices) {
+        if (!ids_contain(survey->visible, device->id))
+            continue;
+        if (same_text(device->type, "gpu"))
+            return device;
+        if (!chosen)
+            chosen = device;
+    }
+    return chosen;
+}
+
+/* The daemon knows whether a device is missing, or only not yet probed. */
+static gpumem_status report_missing(gpumem *service, struct survey *survey, const char *name,
+                                    const char *otherwise)
+{
+    struct limits_request request = {.device = name ? name : "?"};
+    struct limits_reply reply;
+    struct answer answer;
+    struct fault fault;
+
+    survey_free(survey);
+    if (link_call(service->link, &method_get_limits, &request, &reply, &answer, &fault))
+        answer_free(&answer);
+    else if (name || fault.kind != FAULT_NO_SUCH_DEVICE)
+        return report(&fault);
+    return report_as(GPUMEM_ERROR_NO_SUCH_DEVICE, "%s", otherwise);
+}
+
+gpumem_status gpumem_find_device(gpumem *service, const char *name, gpumem_device **device)
+{
+    struct survey survey;
+    struct fault fault;
+
+    if (!BEGIN(service, device, &fault) || !require_printable(name, "the device's name", &fault) ||
+        !survey_take(&survey, service->link, &fault))
+        return report(&fault);
+
+    const struct device *found = name ? devices_find(&survey.table, name) : default_device(&survey);
+    if (!found)
+        return report_missing(service, &survey, name,
+                              name ? "no one device has that name"
+                                   : "this process sees no device; see `gpumemctl status`");
+    return hand_out(&survey, found, 1, NULL, device);
+}
+
+gpumem_status gpumem_find_opencl_device(gpumem *service, struct _cl_device_id *handle,
+                                        gpumem_device **device)
+{
+    const struct driver *driver;
+    struct survey survey;
+    struct fault fault;
+
+    if (!BEGIN(service, device, &fault) || !require(handle, "the cl_device_id", &fault) ||
+        !survey_take(&survey, service->link, &fault))
+        return report(&fault);
+
+    const struct device *found = devices_find_opencl(&survey.table, handle, &driver);
+    if (!found)
+        return report_missing(service, &survey, NULL,
+                              "gpumemd does not serve this OpenCL device; see `gpumemctl explain`");
+    return hand_out(&survey, found, 1, driver->platform, device);
+}
+
+void gpumem_device_free(gpumem_device *device)
+{
+    rows_free(device);
+}
+
+const gpumem_device *gpumem_device_next(const gpumem_device *device)
+{
+    return row_next(device);
+}
+
+static const struct device *record(const gpumem_device *device)
+{
+    return row_record(device);
+}
+
+const char *gpumem_device_id(const gpumem_device *device)
+{
+    return record(device)->id;
+}
+
+const char *gpumem_device_name(const gpumem_device *device)
+{
+    return record(device)->name;
+}
+
+const char *gpumem_device_type(const gpumem_device *device)
+{
+    return record(device)->type;
+}
+
+const char *gpumem_device_uuid(const gpumem_device *device)
+{
+    return record(device)->uuid;
+}
+
+const char *gpumem_device_pci(const gpumem_device *device)
+{
+    return record(device)->pci;
+}
+
+const char *gpumem_device_platform(const gpumem_device *device)
+{
+    return ((const struct row *)device)->platform;
+}
+
+uint64_t gpumem_device_size(const gpumem_device *device)
+{
+    return record(device)->size;
+}
+
+bool gpumem_device_unified_memory(const gpumem_device *device)
+{
+    return record(device)->unified_memory;
+}
+
+bool gpumem_device_visible(const gpumem_device *device)
+{
+    return ((const struct row *)device)->visible;
+}

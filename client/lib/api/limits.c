@@ -1,0 +1,179 @@
+#include "client/lib/api/rows.h"
+#include "client/lib/api/view.h"
+
+/* `size` is unknown for the limits themselves, and known for how that size fits them. */
+struct question {
+    const char *device;
+    const char *platform;
+    maybe_u64 size;
+};
+
+/* A PCI address may stand for several slices of a card. */
+static bool check_one(size_t count, const char *device, struct answer *answer, struct fault *fault)
+{
+    if (count == 1)
+        return true;
+    answer_free(answer);
+    return fail(fault, FAULT_NO_SUCH_DEVICE, "%s names %zu devices, not one", device, count);
+}
+
+static bool ask_fit(gpumem *service, const struct limits_request *program, uint64_t size,
+                    struct row **row, struct fault *fault)
+{
+    struct fit_request request = caller_fit_request(program, size);
+    struct fit_reply reply;
+    struct answer answer;
+
+    return link_call(service->link, &method_fit, &request, &reply, &answer, fault) &&
+           check_one(reply.fits.count, request.device, &answer, fault) &&
+           ROWS_NEW(row, reply.fits, &answer, fault);
+}
+
+static bool ask_about_named(gpumem *service, struct question question, struct row **row,
+                            struct fault *fault)
+{
+    struct limits_request request = {.device = question.device, .platform = question.platform};
+    struct limits_reply reply;
+    struct answer answer;
+    struct view *view = view_get_limits(service, &request, &reply, &answer, fault);
+
+    if (!view)
+        return false;
+
+    bool answered = question.size.known
+                        ? ask_fit(service, &request, question.size.value, row, fault)
+                        : check_one(reply.limits.count, request.device, &answer, fault) &&
+                              ROWS_NEW(row, reply.limits, &answer, fault);
+    answer_free(&answer);
+    view_give_back(service, view);
+    return answered;
+}
+
+static gpumem_status ask_about(gpumem *service, struct question question, struct row **row)
+{
+    gpumem_device *device = NULL;
+    struct fault fault;
+
+    if (!question.device) {
+        gpumem_status status = gpumem_find_device(service, NULL, &device);
+
+        if (status < 0)
+            return status;
+        question.device = gpumem_device_id(device);
+    }
+
+    bool answered = require_printable(question.device, "the device's name", &fault) &&
+                    require_printable(question.platform, "the platform's name", &fault) &&
+                    ask_about_named(service, question, row, &fault);
+    gpumem_device_free(device);
+    return answered ? GPUMEM_OK : report(&fault);
+}
+
+gpumem_status gpumem_get_limits(gpumem *service, const char *device, const char *platform,
+                                gpumem_limits **limits)
+{
+    struct row *row = NULL;
+    struct fault fault;
+
+    if (!BEGIN(service, limits, &fault))
+        return report(&fault);
+
+    gpumem_status status = ask_about(service, (struct question){device, platform, UNKNOWN}, &row);
+    *limits = (gpumem_limits *)row;
+    return status;
+}
+
+void gpumem_limits_free(gpumem_limits *limits)
+{
+    rows_free(limits);
+}
+
+static const struct limits *limits_of(const gpumem_limits *limits)
+{
+    return row_record(limits);
+}
+
+const char *gpumem_limits_device(const gpumem_limits *limits)
+{
+    return limits_of(limits)->device;
+}
+
+uint64_t gpumem_limits_heap_size(const gpumem_limits *limits)
+{
+    return limits_of(limits)->heap_size;
+}
+
+uint64_t gpumem_limits_max_alloc_size(const gpumem_limits *limits)
+{
+    return limits_of(limits)->max_alloc_size;
+}
+
+bool gpumem_limits_max_svm_alloc_size(const gpumem_limits *limits, uint64_t *size)
+{
+    return tell(limits_of(limits)->max_svm_alloc_size, size);
+}
+
+bool gpumem_limits_host_memory_size(const gpumem_limits *limits, uint64_t *size)
+{
+    return tell(limits_of(limits)->host_memory_size, size);
+}
+
+unsigned gpumem_limits_address_bits(const gpumem_limits *limits)
+{
+    return (unsigned)limits_of(limits)->address_bits;
+}
+
+bool gpumem_limits_proved(const gpumem_limits *limits)
+{
+    return limits_of(limits)->proved;
+}
+
+gpumem_status gpumem_get_fit(gpumem *service, const char *device, const char *platform,
+                             uint64_t size, gpumem_fit **fit)
+{
+    struct row *row = NULL;
+    struct fault fault;
+
+    if (!BEGIN(service, fit, &fault) || !require_size(size, &fault))
+        return report(&fault);
+
+    gpumem_status status =
+        ask_about(service, (struct question){device, platform, known(size)}, &row);
+    *fit = (gpumem_fit *)row;
+    return status;
+}
+
+void gpumem_fit_free(gpumem_fit *fit)
+{
+    rows_free(fit);
+}
+
+static const struct fit *fit_of(const gpumem_fit *fit)
+{
+    return row_record(fit);
+}
+
+uint64_t gpumem_fit_passes(const gpumem_fit *fit)
+{
+    return same_text(fit_of(fit)->verdict, "never") ? 0 : fit_of(fit)->passes;
+}
+
+uint64_t gpumem_fit_pieces(const gpumem_fit *fit)
+{
+    return fit_of(fit)->pieces;
+}
+
+uint64_t gpumem_fit_piece_size(const gpumem_fit *fit)
+{
+    return fit_of(fit)->piece_size;
+}
+
+uint64_t gpumem_fit_alignment(const gpumem_fit *fit)
+{
+    return fit_of(fit)->alignment;
+}
+
+bool gpumem_fit_in_host_memory(const gpumem_fit *fit)
+{
+    return fit_of(fit)->fits_host_memory;
+}

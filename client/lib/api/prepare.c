@@ -1,0 +1,92 @@
+#include <dlfcn.h>
+
+#include "client/lib/api/view.h"
+#include "client/lib/environment.h"
+#include "client/lib/loader.h"
+#include "proto/layout.h"
+
+/* The folder of private modules, beside this library. */
+static const char modules_folder[] = PACKAGE;
+
+static bool find_layer(char path[PATH_MAX])
+{
+    Dl_info self;
+
+    return dladdr(modules_folder, &self) &&
+           layout_find(self.dli_fname, modules_folder, LAYER_MODULE, path);
+}
+
+static gpumem_status warn_of_shortfall(const char *layer, const struct limits_reply *wanted)
+{
+    char loader[PATH_MAX];
+
+    if (!layer)
+        return report_as(GPUMEM_WARNING_NO_LAYER,
+                         "limits are not enforced: %s/%s is not installed beside libgpumem",
+                         modules_folder, LAYER_MODULE);
+    if (!library_is_loaded(layer) && loader_ignores_layers(loader))
+        return report_as(GPUMEM_WARNING_NO_LAYER,
+                         "limits are not enforced: the OpenCL loader %s cannot load layers; start "
+                         "the program with `gpumemctl run`",
+                         loader);
+    if (wanted->conflicts.count > 0)
+        return report_as(GPUMEM_WARNING_CONFLICT, "%s", wanted->conflicts.items[0]);
+    return GPUMEM_OK;
+}
+
+/* It is not too late for what is already so: after a first call, or under `gpumemctl run`. */
+static bool is_in_force(const char *layer, string_map wanted)
+{
+    return environment_matches(wanted) &&
+           (!layer || library_is_loaded(layer) || environment_lists(LAYERS_VARIABLE, layer));
+}
+
+static gpumem_status take_environment(const struct survey *survey,
+                                      const struct limits_reply *wanted)
+{
+    char path[PATH_MAX];
+    const char *layer = find_layer(path) ? path : NULL;
+    const struct driver *loaded = loaded_driver(&survey->table);
+    struct fault fault;
+
+    /* Setting them now would make the environment claim what the driver never read. */
+    if (loaded && !is_in_force(layer, wanted->environment))
+        return report_as(GPUMEM_ERROR_TOO_LATE,
+                         "gpumem_prepare() came too late: the driver of %s is already loaded; call "
+                         "it before the first OpenCL call",
+                         loaded->platform);
+    if (!loaded && (!environment_apply(wanted->environment, &fault) ||
+                    (layer && !environment_prepend(LAYERS_VARIABLE, layer, &fault))))
+        return report(&fault);
+    return warn_of_shortfall(layer, wanted);
+}
+
+/* The layer has no handle, and must ask the same daemon. */
+static bool share_socket(const struct link *link, struct fault *fault)
+{
+    return same_text(link_path(link), link_default_path()) ||
+           environment_set(SOCKET_VARIABLE, link_path(link), fault);
+}
+
+gpumem_status gpumem_prepare(gpumem *service)
+{
+    struct survey survey;
+    struct limits_reply wanted;
+    struct answer answer;
+    struct fault fault;
+
+    if (!require(service, "the handle", &fault) || !view_join(service, &fault) ||
+        !survey_take(&survey, service->link, &fault))
+        return report(&fault);
+
+    struct limits_request request = {.visible = survey.visible,
+                                     .pointer_bits = CALLER_POINTER_BITS};
+    gpumem_status status =
+        link_call(service->link, &method_get_limits, &request, &wanted, &answer, &fault)
+            ? take_environment(&survey, &wanted)
+            : report(&fault);
+    answer_free(&answer);
+    survey_free(&survey);
+    view_forget(service);
+    return status < 0 || share_socket(service->link, &fault) ? status : report(&fault);
+}

@@ -1,0 +1,87 @@
+#include "client/lib/api/view.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/lib/environment.h"
+
+static void view_free(struct view *view)
+{
+    if (view)
+        survey_free(&view->survey);
+    free(view);
+}
+
+void view_give_back(gpumem *service, struct view *view)
+{
+    view_free(atomic_exchange(&service->view, view));
+}
+
+void view_forget(gpumem *service)
+{
+    view_give_back(service, NULL);
+}
+
+bool view_join(gpumem *service, struct fault *fault)
+{
+    if (!environment_reservation() || service->joined == getpid())
+        return true;
+    if (!caller_join(service->link, fault))
+        return false;
+    service->joined = getpid();
+    return true;
+}
+
+static bool ask(gpumem *service, const struct view *view, struct limits_request *request,
+                struct limits_reply *reply, struct answer *answer, struct fault *fault)
+{
+    answer_free(answer);
+    request->visible = view->survey.visible;
+    request->untouched = view->untouched;
+    request->pointer_bits = CALLER_POINTER_BITS;
+    return link_call(service->link, &method_get_limits, request, reply, answer, fault);
+}
+
+/* Whether the reply bears out what the request assumed. */
+static bool holds(const struct view *view, const struct limits_reply *reply)
+{
+    if (!view->survey.answer.decoded)
+        return reply->environment.count == 0 && reply->conflicts.count == 0;
+    return environment_matches(reply->environment) != view->untouched;
+}
+
+static bool ask_until_it_holds(gpumem *service, struct view *view, struct limits_request *request,
+                               struct limits_reply *reply, struct answer *answer,
+                               struct fault *fault)
+{
+    if (!ask(service, view, request, reply, answer, fault))
+        return false;
+    if (holds(view, reply))
+        return true;
+
+    survey_free(&view->survey);
+    view->untouched = false;
+    if (!survey_take(&view->survey, service->link, fault) ||
+        !ask(service, view, request, reply, answer, fault))
+        return false;
+    view->untouched = !environment_matches(reply->environment);
+    return !view->untouched || ask(service, view, request, reply, answer, fault);
+}
+
+struct view *view_get_limits(gpumem *service, struct limits_request *request,
+                             struct limits_reply *reply, struct answer *answer, struct fault *fault)
+{
+    struct view *view = atomic_exchange(&service->view, NULL);
+
+    *answer = (struct answer){0};
+    if (!view)
+        view = calloc(1, sizeof(*view));
+    if (!view)
+        fail_no_memory(fault);
+    else if (view_join(service, fault) &&
+             ask_until_it_holds(service, view, request, reply, answer, fault))
+        return view;
+    answer_free(answer);
+    view_free(view);
+    return NULL;
+}

@@ -1,0 +1,76 @@
+#include "client/lib/loader.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define LOADER_NAME "libOpenCL.so.1"
+
+/* Leaves no error behind for the program's own dlerror to find. */
+static void *open_quietly(const char *name, int flags)
+{
+    void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL | flags);
+
+    if (!library)
+        dlerror();
+    return library;
+}
+
+bool library_is_loaded(const char *name)
+{
+    void *library = *name ? open_quietly(name, RTLD_NOLOAD) : NULL;
+
+    if (library)
+        dlclose(library);
+    return library;
+}
+
+const struct driver *loaded_driver(const struct devices_reply *table)
+{
+    EACH (device, table->devices)
+        EACH (driver, device->drivers)
+            if (!same_text(driver->platform, PLATFORM_CUDA) && library_is_loaded(driver->library))
+                return driver;
+    return NULL;
+}
+
+/* False too if the file cannot be read. */
+static bool file_lacks(const char *path, const char *text)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+
+    size_t size = (size_t)lseek(fd, 0, SEEK_END);
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    close(fd);
+    if (bytes == MAP_FAILED)
+        return false;
+
+    bool lacks = !memmem(bytes, size, text, strlen(text) + 1);
+    munmap(bytes, size);
+    return lacks;
+}
+
+/*
+ * Any call to a loader makes it load every driver, after which the program could no longer choose
+ * devices or fork. But a loader that reads the variable must hold its name.
+ */
+bool loader_ignores_layers(char path[PATH_MAX])
+{
+    Dl_info loader;
+    void *library = open_quietly(LOADER_NAME, 0);
+
+    if (!library)
+        return false;
+
+    bool ignores = dladdr(dlsym(library, "clGetPlatformIDs"), &loader) &&
+                   file_lacks(loader.dli_fname, LAYERS_VARIABLE);
+    if (ignores)
+        snprintf(path, PATH_MAX, "%s", loader.dli_fname);
+    dlclose(library);
+    return ignores;
+}
