@@ -3,6 +3,7 @@
 import pytest
 
 from harness import GIB, MIB, amd_card, clinfo, h100, intel_card, need_program, simulated
+from harness import try_buffers, wait_until
 
 
 def figures(machine, **env):
@@ -57,3 +58,27 @@ def test_clinfo_lists_several_drivers_in_full(machine):
     output = machine(drivers).run([need_program("clinfo")], foreign=True).stdout
     assert all(driver.traits["platform"] in output for driver in drivers)
     assert all(driver.reached("context") for driver in drivers)
+
+
+def test_nvidia_accepts_any_buffer_and_fails_when_the_card_is_full(machine):
+    card = h100()
+    host = machine([simulated.nvidia(card)])
+    assert try_buffers(host, card.capacity * 9 // 10) == 0
+    assert try_buffers(host, card.capacity) == -4
+    card.hold(70 * GIB, pid=1234)
+    assert try_buffers(host, 15 * GIB) == -4
+
+
+def test_amd_exempts_host_pointers_from_the_largest_buffer(machine):
+    host = machine([simulated.catalyst(amd_card(GIB))])
+    assert try_buffers(host, 2 * GIB) == -61
+    assert try_buffers(host, 2 * GIB, host_pointer=True) == 0
+
+
+def test_rocr_spills_where_pal_fails_and_memory_comes_back(machine):
+    card = amd_card(4 * GIB)
+    assert try_buffers(machine([simulated.pal(card)]), 3 * GIB, 3 * GIB) == -4
+    host = machine([simulated.rocr(card)])
+    assert try_buffers(host, 3 * GIB, 3 * GIB) == 0
+    used = host.host.pci_devices / card.pci / "mem_info_vram_used"
+    wait_until(lambda: used.read_text() == "0\n")

@@ -13,11 +13,11 @@ run by hand, with GPUMEM_BUILD_DIR set if the build is not in build/.
 """
 
 from .cards import Card, amd_card, h100, intel_card, nvidia_card
-from .clinfo import clinfo
 from .daemon import Daemon
 from .drivers import Driver, clover, pocl, rusticl
 from .host import Host
 from .libraries import Nvml
+from .loader import assert_limits_hold, clinfo, try_buffers
 from .machine import Machine
 from .paths import BUILD_DIR, SOURCE_DIR, build_variable, built, helper, staged
 from .processes import User, base_environment, need_program, other_user, run, wait_until
@@ -28,7 +28,7 @@ from .varlink import Client, VarlinkError
 __all__ = [
     "BUILD_DIR", "GIB", "KIB", "MIB", "SANITIZED", "SOURCE_DIR",
     "Card", "Client", "Daemon", "Driver", "Host", "Machine", "Nvml", "User", "VarlinkError",
-    "amd_card", "base_environment", "build_variable", "built", "clinfo", "clover", "h100",
-    "helper", "intel_card", "need_program", "nvidia_card", "other_user", "pocl", "run", "rusticl",
-    "staged", "wait_until",
+    "amd_card", "assert_limits_hold", "base_environment", "build_variable", "built", "clinfo",
+    "clover", "h100", "helper", "intel_card", "need_program", "nvidia_card", "other_user", "pocl",
+    "run", "rusticl", "staged", "try_buffers", "wait_until",
 ]

@@ -140,6 +140,33 @@ class Daemon(Machine):
     def devices(self):
         return self.call("ListDevices")["devices"]
 
+    def problems(self):
+        """Each as "source: message"."""
+        problems = self.call("ListDevices")["problems"]
+        return [f"{problem['source']}: {problem['message']}" for problem in problems]
+
+    def limits(self, device=None, **parameters):
+        """Those of one device, which need not be named if it is the only one."""
+        [limits] = self.call("GetLimits", device=device, **parameters)["limits"]
+        return limits
+
+    def explain(self, device=None):
+        [explanation] = self.call("Explain", device=device)["explanations"]
+        return explanation
+
+    def fit(self, size, device=None, **parameters):
+        [fit] = self.call("Fit", size=size, device=device, **parameters)["fits"]
+        return fit
+
+    def verify(self, device=None, **parameters):
+        """The verdict on one device under one driver."""
+        [verdict] = self.call("Verify", device=device, **parameters)["verdicts"]
+        return verdict
+
+    def handed_out(self, **parameters):
+        """The environment that GetLimits gives."""
+        return self.call("GetLimits", **parameters)["environment"]
+
     def ctl(self, *arguments, **options):
         """Runs gpumemctl, which must succeed unless `status` says otherwise; see Machine.run."""
         return self.run([staged("bindir", "gpumemctl"), *arguments], **options)

@@ -56,8 +56,7 @@ static void drop(json_object **description)
     json_object_put(*description);
 }
 
-#define FRESH_DESCRIPTION(name) \
-    __attribute__((cleanup(drop))) json_object *name = description_read()
+#define SCOPED __attribute__((cleanup(drop)))
 
 /* NULL for a bad handle, and before nvmlInit. */
 static json_object *device_at(json_object *description, handle device)
@@ -79,7 +78,7 @@ static int copy_text(const char *text, char *to, unsigned room)
 
 static int device_text(handle device, const char *key, char *to, unsigned room)
 {
-    FRESH_DESCRIPTION(description);
+    SCOPED json_object *description = description_read();
     json_object *found = device_at(description, device);
 
     return found ? copy_text(text_of(found, key), to, room) : no_device();
@@ -87,7 +86,7 @@ static int device_text(handle device, const char *key, char *to, unsigned room)
 
 static int device_number(handle device, const char *key, unsigned *value)
 {
-    FRESH_DESCRIPTION(description);
+    SCOPED json_object *description = description_read();
     json_object *found = device_at(description, device);
 
     if (!found)
@@ -100,7 +99,7 @@ static int device_number(handle device, const char *key, unsigned *value)
 
 static int find_device(const char *key, const char *wanted, handle *device)
 {
-    FRESH_DESCRIPTION(description);
+    SCOPED json_object *description = description_read();
     json_object *found;
 
     for (*device = 1; (found = device_at(description, *device)); ++*device)
@@ -111,7 +110,7 @@ static int find_device(const char *key, const char *wanted, handle *device)
 
 static int read_memory(handle device, struct memory_v2 *memory)
 {
-    FRESH_DESCRIPTION(description);
+    SCOPED json_object *description = description_read();
     json_object *found = device_at(description, device);
     int error = found ? reach(description, "memory") : no_device();
 
@@ -130,7 +129,7 @@ static int read_memory(handle device, struct memory_v2 *memory)
 
 static int list_processes(handle device, bool graphics, unsigned *count, struct process *processes)
 {
-    FRESH_DESCRIPTION(description);
+    SCOPED json_object *description = description_read();
     json_object *found = device_at(description, device);
     int error = found ? reach(description, "processes") : no_device();
     unsigned room = *count;
@@ -156,7 +155,7 @@ static int list_processes(handle device, bool graphics, unsigned *count, struct 
 
 API(int nvmlInit_v2(void))
 {
-    FRESH_DESCRIPTION(description);
+    SCOPED json_object *description = description_read();
     int error = reach(description, "init");
 
     initialized = !error;
@@ -189,14 +188,14 @@ API(const char *nvmlErrorString(int result))
 
 API(int nvmlSystemGetDriverVersion(char *version, unsigned room))
 {
-    FRESH_DESCRIPTION(description);
+    SCOPED json_object *description = description_read();
 
     return copy_text(text_of(description, "version"), version, room);
 }
 
 API(int nvmlDeviceGetCount_v2(unsigned *count))
 {
-    FRESH_DESCRIPTION(description);
+    SCOPED json_object *description = description_read();
 
     *count = number_of(description, "cards");
     return initialized ? SUCCESS : UNINITIALIZED;
