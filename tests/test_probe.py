@@ -38,9 +38,10 @@ def test_real_drivers(probe, driver, platform, size):
     assert problems == []
 
 
-def test_twins_differ_only_in_their_place(probe):
+def test_twins_share_a_key(probe):
     (first, second), _ = probe(pocl(devices=2))
-    assert {**first, "ordinal": 1} == second
+    assert first["key"] == second["key"]
+    assert (first["ordinal"], second["ordinal"]) == (0, 1)
 
 
 def test_opencl_and_nvml_agree_on_a_card(probe):

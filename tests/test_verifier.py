@@ -104,7 +104,7 @@ def test_a_source_that_sees_nothing_is_not_taken_for_a_spill(machine):
 
 
 def test_the_right_twin_is_proved(machine):
-    cards = [amd_card(size, pci=None) for size in (GIB, 4 * GIB)]
+    cards = [intel_card(size, pci=None) for size in (GIB, 4 * GIB)]
     driver = simulated.unknown(*cards)
     proof, _ = verify(machine([driver]), driver, 3 * GIB, 128 * MIB, index=1)
     assert proof["total_size"] == 3 * GIB
