@@ -19,8 +19,8 @@ def _reports():
 
 
 @functools.cache
-def _suppressions():
-    return shutil.copy(Path(__file__).with_name("leaks.supp"), scratch())
+def _suppressions(name):
+    return "suppressions=" + shutil.copy(Path(__file__).with_name(name), scratch())
 
 
 @functools.cache
@@ -39,11 +39,12 @@ def environment(foreign):
     log = f"log_path={_reports()}/report"
     variables = {
         # `gpumemctl run` may put its own library first in LD_PRELOAD.
-        "ASAN_OPTIONS": f"{log}:verify_asan_link_order=0:detect_leaks={int(not foreign)}",
+        "ASAN_OPTIONS": f"{log}:verify_asan_link_order=0",
         "UBSAN_OPTIONS": f"{log}:halt_on_error=1:print_stacktrace=1",
-        "LSAN_OPTIONS": f"suppressions={_suppressions()}:print_suppressions=0",
+        "LSAN_OPTIONS": f"{_suppressions('leaks.supp')}:print_suppressions=0",
     }
     if foreign:
+        variables["ASAN_OPTIONS"] += f":detect_leaks=0:{_suppressions('foreign.supp')}"
         variables["LD_PRELOAD"] = _runtime()
     return variables
 
