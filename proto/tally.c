@@ -26,7 +26,7 @@ uint64_t tally_cell_charge(const struct tally_cell *cell)
     return cell->taken - returned;
 }
 
-static bool row_lives(int fd, size_t row)
+bool tally_row_lives(int fd, size_t row)
 {
     struct flock lock = {.l_type = F_WRLCK, .l_start = (off_t)row, .l_len = 1};
 
@@ -63,7 +63,7 @@ void tally_read(int fd, uint64_t charged[ALLOWANCE_SLOTS])
     size_t rows = tally_rows_used(&header);
 
     for (size_t row = 0; row < rows; row++)
-        lives[row] = row_lives(fd, row);
+        lives[row] = tally_row_lives(fd, row);
     for (size_t slot = 0; slot < ALLOWANCE_SLOTS; slot++)
         if (header.column_used[slot])
             charged[slot] = read_column(fd, slot, lives, rows);

@@ -45,6 +45,9 @@ size_t tally_rows_used(const struct tally_header *header);
 
 uint64_t tally_cell_charge(const struct tally_cell *cell);
 
+/* Whether a description other than `fd`'s holds the row. In doubt, it does. */
+bool tally_row_lives(int fd, size_t row);
+
 /*
  * Sums what living processes have charged in each slot. Any file, however damaged, is safe to read,
  * but the sums are the job's own word: believe none above what the job was allowed.

@@ -55,9 +55,10 @@ static inline struct budget_accounts budget_only(unsigned account)
 
 /* Which limit on a single allocation applies. */
 enum budget_shape {
-    BUDGET_BUFFER, /* too large if above max_alloc_size in every account */
-    BUDGET_SVM,    /* too large if above max_svm_alloc_size in any account */
-    BUDGET_BULK,   /* none: an image, or the growth of a pool */
+    BUDGET_BUFFER,   /* too large if above max_alloc_size in every account */
+    BUDGET_SVM,      /* too large if above max_svm_alloc_size in any account */
+    BUDGET_OVERSIZE, /* a buffer that the driver exempts from its own limit: only the policy's */
+    BUDGET_BULK,     /* none: an image, or the growth of a pool */
 };
 
 /* Plain data, which the caller may copy and keep. Each of its accounts pays in full. */
@@ -68,6 +69,8 @@ struct budget_charge {
     uintptr_t owner;  /* for refund_owned(): the context that takes it along, say */
     enum budget_shape shape;
     bool lazy; /* the driver may put off taking the memory, so a measurement may not show it */
+    bool unmeasured; /* no measurement ever shows it, so it counts on top: managed memory */
+    bool quiet;      /* a refusal prints nothing, since the caller will make room and try again */
 };
 
 enum budget_verdict {
@@ -112,16 +115,17 @@ struct budget {
     /* What the job may use there now. False, with all sizes 0, for a device outside the job. */
     bool (*limits)(unsigned account, struct budget_limits *limits);
 
-    /* Slow. What is left of heap_size. */
+    /* Slow. What charge() would still grant. */
     uint64_t (*room)(unsigned account);
 
-    /* All or nothing. Slow only before it refuses, and a few times as use nears the limit. */
+    /* All or nothing. Slow only before it refuses, and a few times as use nears the limit; in a
+     * restless account (see accounts.h) also when the last measurement has grown old. */
     enum budget_verdict (*charge)(const struct budget_charge *charge);
 
     /* Charges, beyond the limit if need be, for memory that the driver has already taken. */
     void (*force)(const struct budget_charge *charge);
 
-    /* Any part of what was charged, with the same accounts and laziness. */
+    /* Any part of what was charged, with the same accounts and flags. */
     void (*refund)(const struct budget_charge *charge);
 
     /*
@@ -166,6 +170,9 @@ struct budget {
  * only libc. If that fails it says why, and returns NULL.
  */
 const struct budget *budget_load(void);
+
+/* Ids with commas between them. If it is set, any other device lies outside the job. */
+#define DEVICES_VARIABLE "GPUMEM_DEVICES"
 
 #define BUDGET_MODULE "gpumem-budget.so"
 #define BUDGET_SYMBOL "gpumem_budget"
