@@ -1,0 +1,147 @@
+#include "client/ctl/run/job_environment.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/budget/budget.h"
+#include "client/ctl/naming.h"
+#include "client/ctl/output.h"
+#include "client/layer/activation.h"
+#include "client/lib/devices.h"
+#include "client/lib/environment.h"
+#include "proto/layout.h"
+
+#define CUDA_MODULE "gpumem-cuda.so"
+
+static bool find_module(const char *name, char path[PATH_MAX])
+{
+    return layout_find("/proc/self/exe", BIN_TO_MODULES, name, path);
+}
+
+static bool hold_opencl(struct fault *fault)
+{
+    const char *const needed[] = {BUDGET_MODULE, LAYER_MODULE};
+    char path[PATH_MAX];
+
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (!find_module(needed[i], path))
+            return fail(fault, FAULT_SYSTEM_FAILURE,
+                        "limits cannot be enforced: %s is missing from this installation",
+                        needed[i]);
+    return layer_activate(path, fault);
+}
+
+static bool has_cuda(const struct devices_reply *table, string_list ids)
+{
+    EACH (device, table->devices)
+        EACH (driver, device->drivers)
+            if (same_text(driver->platform, PLATFORM_CUDA) && ids_contain(ids, device->id))
+                return true;
+    return false;
+}
+
+/* Last, since a sanitizer's runtime insists on being first. */
+static bool hold_cuda(struct fault *fault)
+{
+    char path[PATH_MAX];
+
+    if (!find_module(CUDA_MODULE, path)) {
+        complain("CUDA programs are not held to the limit: %s is not installed", CUDA_MODULE);
+        return true;
+    }
+    if (strchr(path, ' '))
+        return fail(fault, FAULT_SYSTEM_FAILURE, "LD_PRELOAD cannot hold %s, since it has a space",
+                    path);
+    return environment_append("LD_PRELOAD", path, fault);
+}
+
+static bool unlock_drivers(struct invocation *invocation, string_list visible, struct fault *fault)
+{
+    struct limits_request request = {.visible = visible};
+    struct limits_reply reply;
+
+    ask(invocation, &method_get_limits, &request, &reply);
+    EACH (conflict, reply.conflicts)
+        complain("%s", *conflict);
+    return environment_apply(reply.environment, fault);
+}
+
+static bool show_only(struct invocation *invocation, const struct devices_reply *table,
+                      string_list shown, struct fault *fault)
+{
+    return shown.count == 0 ||
+           (devices_show_only(table, shown, fault) &&
+            environment_set(DEVICES_VARIABLE, join_texts(invocation, shown, ","), fault));
+}
+
+/* The drivers' variables are those for the devices that the job's processes will count as seen. */
+static bool serve_devices(struct invocation *invocation, const struct devices_reply *table,
+                          struct fault *fault)
+{
+    string_list visible;
+
+    if (!devices_visible(table, &visible))
+        return fail_no_memory(fault);
+
+    bool served = unlock_drivers(invocation, visible, fault) &&
+                  (!has_cuda(table, visible) || hold_cuda(fault));
+
+    free(visible.items);
+    return served;
+}
+
+static string_map read_environment(struct invocation *invocation)
+{
+    string_map variables = {0};
+    size_t count = 0;
+
+    while (environ && environ[count])
+        count++;
+    variables.items = allocate(invocation, count, sizeof(*variables.items));
+    for (size_t i = 0; i < count; i++) {
+        size_t length = strcspn(environ[i], "=");
+        const char *name = memcpy(allocate(invocation, length, 1), environ[i], length);
+        const char *value = getenv(name);
+
+        if (value)
+            variables.items[variables.count++] = (struct variable_value){name, value};
+    }
+    return variables;
+}
+
+static const char *value_in(string_map variables, const char *name)
+{
+    EACH (variable, variables)
+        if (same_text(variable->name, name))
+            return variable->value;
+    return NULL;
+}
+
+static string_map changes_since(struct invocation *invocation, string_map before)
+{
+    string_map after = read_environment(invocation);
+    string_map changes = {allocate(invocation, before.count + after.count, sizeof(*after.items)),
+                          0};
+
+    EACH (variable, before)
+        if (!getenv(variable->name))
+            changes.items[changes.count++] = (struct variable_value){variable->name, NULL};
+    EACH (variable, after)
+        if (!same_text(value_in(before, variable->name), variable->value))
+            changes.items[changes.count++] = *variable;
+    return changes;
+}
+
+string_map job_environment(struct invocation *invocation, const char *reservation,
+                           string_list shown)
+{
+    const struct devices_reply *table = &ask_survey(invocation)->table;
+    string_map before = read_environment(invocation);
+    struct fault fault;
+
+    if (!environment_set(RESERVATION_VARIABLE, reservation, &fault) ||
+        !caller_join(invocation->link, &fault) || !show_only(invocation, table, shown, &fault) ||
+        !hold_opencl(&fault) || !serve_devices(invocation, table, &fault))
+        die(invocation, &fault);
+    return changes_since(invocation, before);
+}
