@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/lib/answer.h"
@@ -59,10 +60,19 @@ bool rule_covers(enum vendor_rule rule, const struct device *device)
     return driver_under(rule, device);
 }
 
+/* access() heeds device cgroups too. A MIG slice's own nodes are for reading only. */
+static bool may_open(const char *node)
+{
+    struct stat file;
+
+    return access(node, R_OK | W_OK) == 0 ||
+           (stat(node, &file) == 0 && !(file.st_mode & S_IWUSR) && access(node, R_OK) == 0);
+}
+
 bool device_is_accessible(const struct device *device)
 {
     EACH (node, device->nodes)
-        if (access(*node, R_OK | W_OK) < 0)
+        if (!may_open(*node))
             return false;
     return true;
 }
