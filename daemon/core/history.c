@@ -1,0 +1,108 @@
+#include "daemon/core/history.h"
+
+#include "daemon/core/views.h"
+#include "proto/units.h"
+
+#define THIS struct edition
+static CODEC_TYPE(edition_type, FIELD(version), RECORD(untouched, figures_type), RECORD(unlocked, figures_type));
+#undef THIS
+
+#define THIS struct memo
+CODEC_TYPE(memo_type, FIELD(format), FIELD(device), FIELD(name), FIELD(platform), FIELD(family), RECORD(current, edition_type), OPTIONAL_RECORD(previous, edition_type), OPTIONAL_RECORD(proof, proof_type));
+#undef THIS
+
+static struct memo *find(const struct history *history, const char *device, const char *platform, const char *family)
+{
+    EACH (memo, history->memos)
+        if (same_text((*memo)->device, device) && same_text((*memo)->platform, platform) &&
+            same_text((*memo)->family, family))
+            return *memo;
+    return NULL;
+}
+
+const struct memo *history_find(const struct history *history, const struct card *card, const struct view *view)
+{
+    const struct memo *memo = find(history, card->id, view->seen->platform, view->family->name);
+
+    EACH (alias, card->aliases)
+        if (!memo)
+            memo = find(history, *alias, view->seen->platform, view->family->name);
+    return memo;
+}
+
+static void *duplicate(struct arena *arena, const void *record, size_t size)
+{
+    return record ? memcpy(arena_calloc(arena, 1, size), record, size) : NULL;
+}
+
+const struct memo *history_put(struct history *history, const struct memo *memo)
+{
+    struct arena *arena = &history->arena;
+    struct memo *place = find(history, memo->device, memo->platform, memo->family);
+    struct edition *previous = duplicate(arena, memo->previous, sizeof(*previous));
+    struct memo copy = {
+        .format = MEMO_FORMAT,
+        .device = arena_strdup(arena, memo->device),
+        .name = arena_strdup(arena, memo->name),
+        .platform = arena_strdup(arena, memo->platform),
+        .family = arena_strdup(arena, memo->family),
+        .current = memo->current,
+        .previous = previous,
+        .proof = duplicate(arena, memo->proof, sizeof(*memo->proof)),
+    };
+
+    copy.current.version = arena_strdup(arena, memo->current.version);
+    if (previous)
+        previous->version = arena_strdup(arena, previous->version);
+    if (!place) {
+        place = arena_calloc(arena, 1, sizeof(*place));
+        *ARENA_APPEND(arena, history->memos) = place;
+    }
+    *place = copy;
+    return place;
+}
+
+bool memo_is_current(const struct view *view)
+{
+    return view->memo && same_text(view->memo->current.version, view->seen->version) &&
+           same_text(view->memo->name, view->seen->name);
+}
+
+struct memo memo_renew(const struct card *card, const struct view *view)
+{
+    const struct memo *old = view->memo;
+    struct memo memo = {
+        .device = card->id,
+        .name = view->seen->name,
+        .platform = view->seen->platform,
+        .family = view->family->name,
+        .current = {view->seen->version, view->seen->figures, view->unlocked},
+    };
+
+    if (memo_is_current(view))
+        return *old;
+    if (old && !same_text(old->current.version, memo.current.version) &&
+        (figures_differ(&old->current.untouched, &memo.current.untouched) ||
+         figures_differ(&old->current.unlocked, &memo.current.unlocked)))
+        memo.previous = &old->current;
+    return memo;
+}
+
+const char *memo_describe_change(const struct memo *memo, struct arena *arena)
+{
+    if (!memo || !memo->previous)
+        return NULL;
+
+    bool untouched = figures_differ(&memo->previous->untouched, &memo->current.untouched);
+    const struct figures *was = untouched ? &memo->previous->untouched : &memo->previous->unlocked;
+    const struct figures *is = untouched ? &memo->current.untouched : &memo->current.unlocked;
+
+    return arena_printf(arena,
+                        "the driver update from %s to %s changed the %s figures: total %s to %s, "
+                        "largest buffer %s to %s, pointers %u to %u bits",
+                        memo->previous->version, memo->current.version,
+                        untouched ? "untouched" : "unlocked", format_size(was->global_mem_size).text,
+                        format_size(is->global_mem_size).text, format_size(was->max_alloc_size).text,
+                        format_size(is->max_alloc_size).text, (unsigned)was->address_bits,
+                        (unsigned)is->address_bits);
+}
