@@ -5,7 +5,7 @@ relative = $(shell realpath -ms --relative-to='$(1)' '$(2)')
 SBIN_TO_HELPERS := $(call relative,$(sbindir),$(pkglibexecdir))
 BIN_TO_MODULES := $(call relative,$(bindir),$(pkglibdir))
 
-AM_CPPFLAGS = -include config.h -I$(srcdir) -I$(srcdir)/client/lib \
+AM_CPPFLAGS = -include config.h -I$(srcdir) -idirafter $(srcdir)/client/lib \
 	-DSYSCONFDIR='"$(sysconfdir)"' \
 	-DSBIN_TO_HELPERS='"$(SBIN_TO_HELPERS)"' -DBIN_TO_MODULES='"$(BIN_TO_MODULES)"' \
 	$(JSON_C_CFLAGS) $(UV_CFLAGS) $(SYSTEMD_CFLAGS) $(INIH_CFLAGS) $(SMARTCOLS_CFLAGS) \

@@ -118,5 +118,6 @@ maybe_u64 account_other_use(const struct account *account)
 
     uint64_t other = sub_capped(sub_capped(account->card->size, last->free), account->attributed);
     bool strangers = last->listed > account->attributed;
-    return known(!strangers && other <= min_u64(HOUSEKEEPING_MOST, account->card->size / 100) ? 0 : other);
+    return known(
+        !strangers && other <= min_u64(HOUSEKEEPING_MOST, account->card->size / 100) ? 0 : other);
 }

@@ -16,7 +16,8 @@ struct room {
     uint64_t cap_left;
 };
 
-static void survey_device(struct room *room, const struct ledger *ledger, const struct person *owner)
+static void survey_device(struct room *room, const struct ledger *ledger,
+                          const struct person *owner)
 {
     struct account *account = room->account;
     uint64_t ending = account->pool.promised - account->pool.endless;
@@ -40,11 +41,13 @@ static void survey_parent(struct room *room, struct share *parent)
     room->ever = parent->size;
 }
 
-static struct room survey(const struct ledger *ledger, const struct demand *demand, struct account *account, uint64_t pass)
+static struct room survey(const struct ledger *ledger, const struct demand *demand,
+                          struct account *account, uint64_t pass)
 {
     struct share *parent = demand->parent ? lease_share(demand->parent, account) : NULL;
     const struct share *own = demand->growing ? lease_share(demand->growing, account) : NULL;
-    struct room room = {.account = account, .need = demand->size, .free = known(0), .cap_left = UINT64_MAX};
+    struct room room = {
+        .account = account, .need = demand->size, .free = known(0), .cap_left = UINT64_MAX};
 
     if (own)
         room.need = sub_capped(demand->size, parent ? own->size : max_u64(own->size, own->used));
@@ -67,7 +70,9 @@ static enum judgement judge_room(const struct room *room, uint64_t size)
 {
     if (size > min_u64(room->ever, value_or(room->cap, UINT64_MAX)))
         return JUDGED_NEVER;
-    return room->free.known && room->need <= min_u64(unearmarked(room), room->cap_left) ? JUDGED_FITS : JUDGED_NOT_NOW;
+    return room->free.known && room->need <= min_u64(unearmarked(room), room->cap_left)
+               ? JUDGED_FITS
+               : JUDGED_NOT_NOW;
 }
 
 static bool is_hopeful(const struct room *room)
@@ -75,7 +80,8 @@ static bool is_hopeful(const struct room *room)
     return room->pool && room->need <= min_u64(room->soon, room->cap_left);
 }
 
-static void explain_shortage(const struct room *room, const struct demand *demand, struct fault *fault)
+static void explain_shortage(const struct room *room, const struct demand *demand,
+                             struct fault *fault)
 {
     const char *device = room->account->device;
     struct short_text asked = format_size(demand->size);
@@ -86,32 +92,40 @@ static void explain_shortage(const struct room *room, const struct demand *deman
         fail(fault, FAULT_NOT_ENOUGH_MEMORY, "the enclosing reservation has nothing on %s", device);
     else if (demand->size > room->ever)
         fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s can never fit: the %s on %s is %s", asked.text,
-             demand->parent ? "enclosing reservation" : "heap", device, format_size(room->ever).text);
+             demand->parent ? "enclosing reservation" : "heap", device,
+             format_size(room->ever).text);
     else if (room->account->verifying)
         fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s is being verified", device);
     else if (!room->free.known)
-        fail(fault, FAULT_NOT_ENOUGH_MEMORY, "what is free on %s is unknown, since its source (%s) does not answer", device, source_name(room->account->card->source));
+        fail(fault, FAULT_NOT_ENOUGH_MEMORY,
+             "what is free on %s is unknown, since its source (%s) does not answer", device,
+             source_name(room->account->card->source));
     else
-        fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s does not fit: %s is available%s on %s%s", asked.text,
-             format_size(unearmarked(room)).text, demand->parent ? " in the enclosing reservation" : "", device,
+        fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s does not fit: %s is available%s on %s%s",
+             asked.text, format_size(unearmarked(room)).text,
+             demand->parent ? " in the enclosing reservation" : "", device,
              room->earmarked ? " after earlier waiters" : "");
     fault->requested = demand->size;
     fault->available = room->free.known ? known(unearmarked(room)) : UNKNOWN;
 }
 
-static void explain_refusal(const struct room *room, const struct demand *demand, struct fault *fault)
+static void explain_refusal(const struct room *room, const struct demand *demand,
+                            struct fault *fault)
 {
-    bool capped = room->cap.known && (room->need > room->cap_left || demand->size > room->cap.value);
+    bool capped =
+        room->cap.known && (room->need > room->cap_left || demand->size > room->cap.value);
 
     if (capped && demand->size <= room->ever)
-        fail_limit(fault, "heap_size", "%s is over the user's cap of %s on %s, of which %s is left", format_size(demand->size).text,
-                   format_size(room->cap.value).text, room->account->device, format_size(room->cap_left).text);
+        fail_limit(fault, "heap_size", "%s is over the user's cap of %s on %s, of which %s is left",
+                   format_size(demand->size).text, format_size(room->cap.value).text,
+                   room->account->device, format_size(room->cap_left).text);
     else
         explain_shortage(room, demand, fault);
 }
 
 /* Devices in host memory draw on one store, so each can have room although all together do not. */
-static bool host_has_room(const struct ledger *ledger, const struct demand *demand, uint64_t pass, struct fault *fault)
+static bool host_has_room(const struct ledger *ledger, const struct demand *demand, uint64_t pass,
+                          struct fault *fault)
 {
     uint64_t need = 0;
     uint64_t room = capacity_host_room(ledger);
@@ -121,14 +135,15 @@ static bool host_has_room(const struct ledger *ledger, const struct demand *dema
             need = add_capped(need, survey(ledger, demand, *account, pass).need);
     if (need <= room)
         return true;
-    fail(fault, FAULT_NOT_ENOUGH_MEMORY, "these devices share host memory, of which %s is available", format_size(room).text);
+    fail(fault, FAULT_NOT_ENOUGH_MEMORY,
+         "these devices share host memory, of which %s is available", format_size(room).text);
     fault->requested = need;
     fault->available = known(room);
     return false;
 }
 
-enum judgement admission_judge(const struct ledger *ledger, const struct demand *demand, uint64_t pass,
-                               struct account **chosen, struct fault *fault)
+enum judgement admission_judge(const struct ledger *ledger, const struct demand *demand,
+                               uint64_t pass, struct account **chosen, struct fault *fault)
 {
     /* Of several that will do, the best device decides; of several that are needed, the worst. */
     struct room decisive = survey(ledger, demand, demand->accounts.items[0], pass);
@@ -137,7 +152,8 @@ enum judgement admission_judge(const struct ledger *ledger, const struct demand 
     for (size_t i = 1; i < demand->accounts.count; i++) {
         struct room room = survey(ledger, demand, demand->accounts.items[i], pass);
         enum judgement own = judge_room(&room, demand->size);
-        bool better = own < result || (own == result && unearmarked(&room) > unearmarked(&decisive));
+        bool better =
+            own < result || (own == result && unearmarked(&room) > unearmarked(&decisive));
 
         if (demand->any_one ? better : own > result) {
             decisive = room;

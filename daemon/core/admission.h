@@ -25,8 +25,8 @@ enum judgement {
 };
 
 /* Unless it fits, `fault` says why. For any_one, `*chosen` is set when it fits. */
-enum judgement admission_judge(const struct ledger *ledger, const struct demand *demand, uint64_t pass,
-                               struct account **chosen, struct fault *fault);
+enum judgement admission_judge(const struct ledger *ledger, const struct demand *demand,
+                               uint64_t pass, struct account **chosen, struct fault *fault);
 
 /* For a demand that goes on waiting. One that no release could satisfy earmarks nothing. */
 void admission_earmark(const struct ledger *ledger, const struct demand *demand, uint64_t pass);

@@ -19,7 +19,8 @@ maybe_u64 capacity_available(const struct ledger *ledger, const struct account *
     maybe_u64 other_use = account_other_use(account);
 
     if (card->source == SOURCE_HOST)
-        return ledger->host_available.known ? known(min_u64(unreserved, capacity_host_room(ledger))) : UNKNOWN;
+        return ledger->host_available.known ? known(min_u64(unreserved, capacity_host_room(ledger)))
+                                            : UNKNOWN;
     if (card->source == SOURCE_LEDGER)
         return known(unreserved);
     return other_use.known ? known(sub_capped(unreserved, other_use.value)) : UNKNOWN;
@@ -50,20 +51,26 @@ static void tighten(struct ration *ration, uint64_t size, enum allowance_bound b
 }
 
 /* Counts promises only, so that a job's limit does not move with its neighbours' use. */
-static struct ration unreserved_ration(const struct person *owner, const struct card *card, const struct config *config)
+static struct ration unreserved_ration(const struct person *owner, const struct card *card,
+                                       const struct config *config)
 {
     struct policy policy = policy_for(card, owner);
-    struct ration ration = {.size = min_u64(card->heap_size, policy.heap_size), .bound = ALLOWANCE_POLICY};
+    struct ration ration = {.size = min_u64(card->heap_size, policy.heap_size),
+                            .bound = ALLOWANCE_POLICY};
 
-    tighten(&ration, sub_capped(card->heap_size, card->account->pool.promised), ALLOWANCE_UNRESERVED);
+    tighten(&ration, sub_capped(card->heap_size, card->account->pool.promised),
+            ALLOWANCE_UNRESERVED);
     if (policy.cap.known)
-        tighten(&ration, sub_capped(policy.cap.value, account_holding(card->account, owner->uid).promised), ALLOWANCE_USER_CAP);
+        tighten(&ration,
+                sub_capped(policy.cap.value, account_holding(card->account, owner->uid).promised),
+                ALLOWANCE_USER_CAP);
     if (config->admins_reserve && !card_is_cpu(card))
         tighten(&ration, 0, ALLOWANCE_ADMINS_ONLY);
     return ration;
 }
 
-struct ration capacity_ration(const struct lease *home, const struct card *card, const struct config *config)
+struct ration capacity_ration(const struct lease *home, const struct card *card,
+                              const struct config *config)
 {
     maybe_u64 reserved = bundle_size(home, card->account);
 

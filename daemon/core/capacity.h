@@ -19,4 +19,5 @@ struct ration {
     enum allowance_bound bound;
 };
 
-struct ration capacity_ration(const struct lease *home, const struct card *card, const struct config *config);
+struct ration capacity_ration(const struct lease *home, const struct card *card,
+                              const struct config *config);

@@ -3,18 +3,22 @@
 #include "daemon/core/identity.h"
 #include "daemon/core/policy.h"
 
+const char still_probing[] = "the driver is slow, and is still being probed";
+
 static void report_drivers(struct table *table, survey_list surveys)
 {
     EACH (each, surveys) {
         const struct survey *survey = *each;
 
         if (survey->pending)
-            table_add_problem(table, survey->source, "the driver is slow, and is still being probed");
+            table_add_problem(table, survey->source, still_probing);
         EACH (problem, survey->problems)
             table_add_problem(table, survey->source, *problem);
         /* Distributions install drivers for hardware that is absent, so alone this is no fault. */
-        if (table->cards.count == 0 && !survey->pending && !survey->is_nvml && survey->problems.count == 0)
-            table_add_problem(table, survey->source, "the driver is installed, but shows no device");
+        if (table->cards.count == 0 && !survey->pending && !survey->is_nvml &&
+            survey->problems.count == 0)
+            table_add_problem(table, survey->source,
+                              "the driver is installed, but shows no device");
     }
 }
 
@@ -23,7 +27,8 @@ static bool opencl_may_show(const struct table *table, const struct host_gpu *gp
     EACH (card, table->cards)
         EACH (view, card->views)
             if (!view_is_cuda(view) && !card_is_cpu(card) &&
-                (card->pci ? same_text(card->pci, gpu->pci) : view->seen->vendor_id == gpu->vendor_id))
+                (card->pci ? same_text(card->pci, gpu->pci)
+                           : view->seen->vendor_id == gpu->vendor_id))
                 return true;
     return false;
 }
@@ -58,10 +63,12 @@ static void report_orphans(struct table *table, const struct host *host)
         if (!remedy || opencl_may_show(table, gpu))
             continue;
         table->has_orphans |= !table_find(table, gpu->pci);
-        table_add_problem(table, gpu->pci,
-                          arena_printf(&table->arena, "no OpenCL driver shows this GPU (kernel driver: %s); %s; then "
-                                       "run gpumemctl rescan",
-                                       gpu->kernel_driver ? gpu->kernel_driver : "none", remedy));
+        table_add_problem(
+            table, gpu->pci,
+            arena_printf(&table->arena,
+                         "no OpenCL driver shows this GPU (kernel driver: %s); %s; then "
+                         "run gpumemctl rescan",
+                         gpu->kernel_driver ? gpu->kernel_driver : "none", remedy));
     }
 }
 
@@ -78,10 +85,13 @@ static void report_duplicates(struct table *table)
     EACH (card, table->cards)
         for (const struct card *other = table->cards.items; other < card; other++)
             if (may_be_one_card(card, other)) {
-                table_add_problem(table, card->id,
-                    arena_printf(&table->arena, "possible duplicate: this may be %s seen through a second driver; if "
-                                 "so, add a [device] rule with match_id = %s and same_as = %s",
-                                 other->id, card->id, other->id));
+                table_add_problem(
+                    table, card->id,
+                    arena_printf(
+                        &table->arena,
+                        "possible duplicate: this may be %s seen through a second driver; if "
+                        "so, add a [device] rule with match_id = %s and same_as = %s",
+                        other->id, card->id, other->id));
                 break;
             }
 }
@@ -99,7 +109,9 @@ static void report_rules(struct table *table, const struct config *config)
     EACH (rule, config->rules)
         if (!rule->is_defaults && !matches_some_card(table, rule))
             table_add_problem(table, rule->origin,
-                              arena_printf(&table->arena, "%s matches no device; it is kept for when one appears", rule->title));
+                              arena_printf(&table->arena,
+                                           "%s matches no device; it is kept for when one appears",
+                                           rule->title));
 }
 
 void diagnose(struct table *table, const struct table_inputs *inputs)

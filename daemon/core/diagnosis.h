@@ -3,4 +3,7 @@
 
 #include "daemon/core/table.h"
 
+/* The message of the problem that stands for a driver whose first probe has not ended. */
+extern const char still_probing[];
+
 void diagnose(struct table *table, const struct table_inputs *inputs);

@@ -30,12 +30,14 @@ static void choose_pointer_width(struct environment *environment, card_list visi
         if (wide && card_obeys(*card, VARIABLE_64BIT) && policy_for(*card, person).narrow)
             *ARENA_APPEND(arena, environment->conflicts) = arena_printf(
                 arena,
-                "%s holds for the whole process: %s has pointer_mode = 32, but gets 64 bits because "
+                "%s holds for the whole process: %s has pointer_mode = 32, but gets 64 bits "
+                "because "
                 "%s needs them; use the two from separate processes, with gpumemctl run --device",
                 driver_variables[VARIABLE_64BIT].name, (*card)->id, wide->id);
 }
 
-struct environment environment_for(card_list visible, const struct person *person, struct arena *arena)
+struct environment environment_for(card_list visible, const struct person *person,
+                                   struct arena *arena)
 {
     struct environment environment = {0};
 

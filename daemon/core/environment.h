@@ -11,4 +11,5 @@ struct environment {
     bool narrow; /* it asks for 32-bit pointers */
 };
 
-struct environment environment_for(card_list visible, const struct person *person, struct arena *arena);
+struct environment environment_for(card_list visible, const struct person *person,
+                                   struct arena *arena);

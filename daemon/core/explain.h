@@ -4,4 +4,5 @@
 #include "daemon/core/environment.h"
 
 struct explanation explain_card(const struct card *card, const struct person *person,
-                                const struct environment *environment, maybe_u64 reserved, struct arena *arena);
+                                const struct environment *environment, maybe_u64 reserved,
+                                struct arena *arena);

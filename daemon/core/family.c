@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#define AMD_RUNTIME \
+#define AMD_RUNTIME                                                            \
     .platform = "AMD Accelerated Parallel Processing*", .overhead = 128 * MIB, \
     .may_read_variables = true, .host_pointers_escape_limits = true
 
@@ -10,15 +10,15 @@
 static const struct family families[] = {
     {
         .name = "nvidia", .platform = "NVIDIA CUDA*",
-        /* A context holds a stack for every thread: 518 MiB on the 132 units of an H100. */
-        .overhead = 64 * MIB, .overhead_per_compute_unit = 4 * MIB,
+        /* A context holds a stack for every thread; an H100, of 132 units, needs 577 MiB free. */
+        .overhead = 96 * MIB, .overhead_per_compute_unit = 4 * MIB,
         .proof_may_raise = true, .host_pointers_take_device_memory = true,
         .cap_note = "NVIDIA states a quarter of the memory as its largest buffer, although larger "
                     "ones usually work; SVM keeps the stated limit",
     },
     {
         .name = "cuda", .platform = PLATFORM_CUDA,
-        .overhead = 64 * MIB, .overhead_per_compute_unit = 4 * MIB,
+        .overhead = 96 * MIB, .overhead_per_compute_unit = 4 * MIB,
     },
     {
         .name = "rocr", AMD_RUNTIME, .version = "*(HSA*",

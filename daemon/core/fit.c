@@ -23,7 +23,8 @@ static void split(struct fit *fit, uint64_t size, uint64_t room, uint64_t larges
     }
 }
 
-struct fit fit_plan(const struct limits *limits, uint64_t overhead, uint64_t alignment, uint64_t size)
+struct fit fit_plan(const struct limits *limits, uint64_t overhead, uint64_t alignment,
+                    uint64_t size)
 {
     struct fit fit = {
         .device = limits->device,

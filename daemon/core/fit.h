@@ -4,4 +4,5 @@
 #include "proto/records.h"
 
 /* `overhead` is the part of the heap that the driver takes; `alignment` is in bytes. */
-struct fit fit_plan(const struct limits *limits, uint64_t overhead, uint64_t alignment, uint64_t size);
+struct fit fit_plan(const struct limits *limits, uint64_t overhead, uint64_t alignment,
+                    uint64_t size);

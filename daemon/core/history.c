@@ -4,14 +4,18 @@
 #include "proto/units.h"
 
 #define THIS struct edition
-static CODEC_TYPE(edition_type, FIELD(version), RECORD(untouched, figures_type), RECORD(unlocked, figures_type));
+static CODEC_TYPE(edition_type, FIELD(version), RECORD(untouched, figures_type),
+                  RECORD(unlocked, figures_type));
 #undef THIS
 
 #define THIS struct memo
-CODEC_TYPE(memo_type, FIELD(format), FIELD(device), FIELD(name), FIELD(platform), FIELD(family), RECORD(current, edition_type), OPTIONAL_RECORD(previous, edition_type), OPTIONAL_RECORD(proof, proof_type));
+CODEC_TYPE(memo_type, FIELD(format), FIELD(device), FIELD(name), FIELD(platform), FIELD(family),
+           RECORD(current, edition_type), OPTIONAL_RECORD(previous, edition_type),
+           OPTIONAL_RECORD(proof, proof_type));
 #undef THIS
 
-static struct memo *find(const struct history *history, const char *device, const char *platform, const char *family)
+static struct memo *find(const struct history *history, const char *device, const char *platform,
+                         const char *family)
 {
     EACH (memo, history->memos)
         if (same_text((*memo)->device, device) && same_text((*memo)->platform, platform) &&
@@ -20,7 +24,8 @@ static struct memo *find(const struct history *history, const char *device, cons
     return NULL;
 }
 
-const struct memo *history_find(const struct history *history, const struct card *card, const struct view *view)
+const struct memo *history_find(const struct history *history, const struct card *card,
+                                const struct view *view)
 {
     const struct memo *memo = find(history, card->id, view->seen->platform, view->family->name);
 
@@ -97,12 +102,12 @@ const char *memo_describe_change(const struct memo *memo, struct arena *arena)
     const struct figures *was = untouched ? &memo->previous->untouched : &memo->previous->unlocked;
     const struct figures *is = untouched ? &memo->current.untouched : &memo->current.unlocked;
 
-    return arena_printf(arena,
-                        "the driver update from %s to %s changed the %s figures: total %s to %s, "
-                        "largest buffer %s to %s, pointers %u to %u bits",
-                        memo->previous->version, memo->current.version,
-                        untouched ? "untouched" : "unlocked", format_size(was->global_mem_size).text,
-                        format_size(is->global_mem_size).text, format_size(was->max_alloc_size).text,
-                        format_size(is->max_alloc_size).text, (unsigned)was->address_bits,
-                        (unsigned)is->address_bits);
+    return arena_printf(
+        arena,
+        "the driver update from %s to %s changed the %s figures: total %s to %s, "
+        "largest buffer %s to %s, pointers %u to %u bits",
+        memo->previous->version, memo->current.version, untouched ? "untouched" : "unlocked",
+        format_size(was->global_mem_size).text, format_size(is->global_mem_size).text,
+        format_size(was->max_alloc_size).text, format_size(is->max_alloc_size).text,
+        (unsigned)was->address_bits, (unsigned)is->address_bits);
 }

@@ -31,7 +31,8 @@ struct history {
     LIST_OF(struct memo *) memos;
 };
 
-const struct memo *history_find(const struct history *history, const struct card *card, const struct view *view);
+const struct memo *history_find(const struct history *history, const struct card *card,
+                                const struct view *view);
 
 /* Keeps a copy, in place of the memo about the same device and driver. Returns the copy. */
 const struct memo *history_put(struct history *history, const struct memo *memo);

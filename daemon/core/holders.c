@@ -47,7 +47,8 @@ static struct hold **list_of(const struct hold *hold)
     return hold->joined ? &hold->holder->joined : &hold->holder->owned;
 }
 
-struct hold *hold_add(struct ledger *ledger, struct holder *holder, struct lease *lease, bool joined)
+struct hold *hold_add(struct ledger *ledger, struct holder *holder, struct lease *lease,
+                      bool joined)
 {
     struct hold *hold = xcalloc(1, sizeof(*hold));
 
@@ -57,6 +58,7 @@ struct hold *hold_add(struct ledger *ledger, struct holder *holder, struct lease
     DL_APPEND2(lease->holds, hold, lease_prev, lease_next);
     lease->n_holds++;
     lease->n_joined += joined;
+    ledger->n_joined += joined && !lease->elastic;
     quota_charge(ledger->quota, holder->uid, RESOURCE_HOLDS, 1);
     return hold;
 }
@@ -71,6 +73,7 @@ void hold_remove(struct ledger *ledger, struct hold *hold)
     DL_DELETE2(lease->holds, hold, lease_prev, lease_next);
     lease->n_holds--;
     lease->n_joined -= hold->joined;
+    ledger->n_joined -= hold->joined && !lease->elastic;
     if (lease->maker == holder && !hold->joined)
         lease->maker = NULL;
     free(hold);
@@ -141,7 +144,8 @@ static const struct hold *bundle_candidates(const struct lease *home)
 
 static bool is_bundled_with(const struct lease *lease, const struct lease *home)
 {
-    return lease != home && lease->n_joined == 0 && lease->parent == home->parent && lease->maker == home->maker;
+    return lease != home && lease->n_joined == 0 && lease->parent == home->parent &&
+           lease->maker == home->maker;
 }
 
 static void add_own_part(maybe_u64 *sum, const struct share *share)
@@ -182,7 +186,8 @@ static void fill(struct booking *booking, const struct lease *lease)
     booking->first = booking->first ? booking->first : share;
 }
 
-bool holders_book_use(const struct lease *home, const struct holder *holder, const struct account *account, uint64_t bytes)
+bool holders_book_use(const struct lease *home, const struct holder *holder,
+                      const struct account *account, uint64_t bytes)
 {
     struct booking booking = {account, bytes, NULL};
     const struct hold *hold;

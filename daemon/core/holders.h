@@ -17,7 +17,8 @@ struct holder *holders_add(struct ledger *ledger, const struct process *process)
 void holder_end_if_idle(struct ledger *ledger, struct holder *holder);
 
 struct hold *hold_find(const struct holder *holder, const struct lease *lease, bool joined);
-struct hold *hold_add(struct ledger *ledger, struct holder *holder, struct lease *lease, bool joined);
+struct hold *hold_add(struct ledger *ledger, struct holder *holder, struct lease *lease,
+                      bool joined);
 
 /* Takes back a hold that was never acknowledged. Ends no reservation. */
 void hold_remove(struct ledger *ledger, struct hold *hold);
@@ -43,4 +44,5 @@ maybe_u64 bundle_size(const struct lease *home, const struct account *account);
  * Books use once: it fills `home`'s budget, then the holder's other reservations (`holder` may be
  * NULL), and what is left is an overrun. Returns false if none of them is on that device.
  */
-bool holders_book_use(const struct lease *home, const struct holder *holder, const struct account *account, uint64_t bytes);
+bool holders_book_use(const struct lease *home, const struct holder *holder,
+                      const struct account *account, uint64_t bytes);

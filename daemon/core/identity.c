@@ -47,7 +47,8 @@ static bool shows_card(const struct view *view, const struct card *card)
     if (has_sibling_of(card, view))
         return false;
     EACH (own, card->views)
-        if (same_text(own->uuid, view->uuid) && (!own->pci || !view->pci || same_text(own->pci, view->pci)))
+        if (same_text(own->uuid, view->uuid) &&
+            (!own->pci || !view->pci || same_text(own->pci, view->pci)))
             return true;
     return same_text(card->pci, view->pci) && !card->partition && !view->partition;
 }
@@ -79,8 +80,9 @@ static void place_view(struct table *table, const struct view *view)
 static const char *stable_name(struct arena *arena, const struct card *card)
 {
     const struct view *view = &card->views.items[0];
-    const char *driver = same_text(view->family->name, "unknown") ? slug(arena, view->seen->platform)
-                                                                  : view->family->name;
+    const char *driver = same_text(view->family->name, "unknown")
+                             ? slug(arena, view->seen->platform)
+                             : view->family->name;
 
     if (card->pci)
         return arena_printf(arena, "%s-part", card->pci);
@@ -109,7 +111,8 @@ static const char *unique(struct table *table, const char *name)
 
 static void name_card(struct table *table, struct card *card)
 {
-    const char *fallback = card->pci && !card->partition ? card->pci : stable_name(&table->arena, card);
+    const char *fallback =
+        card->pci && !card->partition ? card->pci : stable_name(&table->arena, card);
 
     card->id = unique(table, card->uuid ? card->uuid : fallback);
     /* The name that it had before a driver update gave it a UUID. */
@@ -136,8 +139,9 @@ static void apply_alias(struct table *table, const struct rule *rule)
             return;
         }
     table_add_problem(table, rule->origin,
-                      arena_printf(&table->arena, "same_as = %s joins nothing: it and match_id must "
-                                                  "name two devices from different drivers",
+                      arena_printf(&table->arena,
+                                   "same_as = %s joins nothing: it and match_id must "
+                                   "name two devices from different drivers",
                                    rule->same_as));
 }
 

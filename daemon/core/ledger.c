@@ -36,7 +36,8 @@ static char *make_key(uint64_t uid, const char *name, const char *token)
     return xasprintf("%" PRIu64 "%c%s", uid, name ? '/' : '#', name ? name : token);
 }
 
-struct lease *ledger_find_own(const struct ledger *ledger, uint64_t uid, const char *name, const char *token)
+struct lease *ledger_find_own(const struct ledger *ledger, uint64_t uid, const char *name,
+                              const char *token)
 {
     struct lease *lease = NULL;
     char *key = make_key(uid, name, token);
@@ -146,7 +147,8 @@ static void remove_lease(struct ledger *ledger, struct lease *lease)
     if (ledger->on_lease_end)
         ledger->on_lease_end(ledger->context, lease);
     holders_leave_lease(ledger, lease);
-    LL_FOREACH_SAFE (lease->shares, share, next_share) {
+    LL_FOREACH_SAFE(lease->shares, share, next_share)
+    {
         account_leave(share);
         free(share);
     }
@@ -189,13 +191,19 @@ static struct lease *first_to_expire(const struct ledger *ledger)
     return first;
 }
 
-maybe_u64 ledger_expire(struct ledger *ledger, uint64_t now_ms)
+maybe_u64 ledger_next_expiry(const struct ledger *ledger)
+{
+    const struct lease *lease = first_to_expire(ledger);
+
+    return lease ? lease->expires_ms : UNKNOWN;
+}
+
+void ledger_expire(struct ledger *ledger, uint64_t now_ms)
 {
     struct lease *lease;
 
     while ((lease = first_to_expire(ledger)) && lease->expires_ms.value <= now_ms)
         ledger_end(ledger, lease);
-    return lease ? lease->expires_ms : UNKNOWN;
 }
 
 /* The card is known by a new id now, after a driver update or an admin's alias. */
@@ -221,7 +229,8 @@ void ledger_bind(struct ledger *ledger, struct table *table)
         card->account->card = card;
     }
     for (struct account *account = ledger->accounts; account; account = account->hh.next) {
-        const struct card *card = account->card || !account->holdings ? NULL : table_find(table, account->device);
+        const struct card *card =
+            account->card || !account->holdings ? NULL : table_find(table, account->device);
 
         if (card)
             move_shares(ledger, account, card->account);

@@ -69,6 +69,7 @@ struct ledger {
     struct lease *leases_by_key;
     void *leases_by_expiry;
     struct holder *holders;
+    size_t n_joined; /* holds of that kind, elastic reservations aside */
     uint64_t last_serial;
     maybe_u64 host_available; /* for devices that live in host memory */
 
@@ -104,7 +105,8 @@ void lease_add_share(struct lease *lease, struct account *account, uint64_t size
 struct lease *ledger_find(const struct ledger *ledger, const char *id);
 
 /* By the name, or if that is NULL by the token. */
-struct lease *ledger_find_own(const struct ledger *ledger, uint64_t uid, const char *name, const char *token);
+struct lease *ledger_find_own(const struct ledger *ledger, uint64_t uid, const char *name,
+                              const char *token);
 
 struct share *lease_share(const struct lease *lease, const struct account *account);
 
@@ -117,5 +119,7 @@ void ledger_end(struct ledger *ledger, struct lease *lease);
 /* Ends it if it has no name, and no process or child keeps it alive. */
 void ledger_end_if_abandoned(struct ledger *ledger, struct lease *lease);
 
-/* Ends those whose time has come. Returns when the next one's will. */
-maybe_u64 ledger_expire(struct ledger *ledger, uint64_t now_ms);
+maybe_u64 ledger_next_expiry(const struct ledger *ledger);
+
+/* Ends those whose time has come. */
+void ledger_expire(struct ledger *ledger, uint64_t now_ms);

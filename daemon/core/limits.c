@@ -14,7 +14,7 @@ static void lower(struct bounded *figure, uint64_t size, enum bound by)
         *figure = (struct bounded){size, by};
 }
 
-static uint64_t overhead_of(const struct card *card, const struct view *view)
+uint64_t limits_overhead(const struct card *card, const struct view *view)
 {
     const struct proof *proof = view_proof(view);
     uint64_t units = 0;
@@ -26,8 +26,9 @@ static uint64_t overhead_of(const struct card *card, const struct view *view)
     EACH (other, card->views)
         units = max_u64(units, other->seen->compute_units);
 
-    uint64_t estimate = add_capped(view->family->overhead,
-        mul_capped(view->family->overhead_per_compute_unit, units ? units : ASSUMED_COMPUTE_UNITS));
+    uint64_t estimate =
+        add_capped(view->family->overhead, mul_capped(view->family->overhead_per_compute_unit,
+                                                      units ? units : ASSUMED_COMPUTE_UNITS));
     return min_u64(estimate, card->size / 4);
 }
 
@@ -35,10 +36,12 @@ static const struct figures *figures_for(const struct view *view, struct situati
 {
     if (situation.untouched)
         return &view->seen->figures;
-    return situation.narrow_environment || situation.small_program ? &view->narrow : &view->unlocked;
+    return situation.narrow_environment || situation.small_program ? &view->narrow
+                                                                   : &view->unlocked;
 }
 
-static void apply_proof(struct effective *limits, const struct view *view, const struct figures *figures)
+static void apply_proof(struct effective *limits, const struct view *view,
+                        const struct figures *figures)
 {
     const struct proof *proof = view_proof(view);
 
@@ -52,7 +55,8 @@ static void apply_proof(struct effective *limits, const struct view *view, const
     if (proof->max_alloc_is_ceiling)
         lower(&limits->max_alloc, proof->max_alloc_size, BOUND_PROOF);
     if (proof->total_is_ceiling) {
-        lower(&limits->heap, add_capped(proof->total_size, value_or(proof->overhead, 0)), BOUND_PROOF);
+        lower(&limits->heap, add_capped(proof->total_size, value_or(proof->overhead, 0)),
+              BOUND_PROOF);
         lower(&limits->max_alloc, proof->total_size, BOUND_PROOF);
     }
 }
@@ -72,7 +76,7 @@ struct effective limits_of_driver(const struct card *card, const struct view *vi
         .max_alloc.size = figures->max_alloc_size,
         .max_svm_alloc = view->seen->svm ? known(figures->max_alloc_size) : UNKNOWN,
         .address_bits = figures->address_bits,
-        .overhead = overhead_of(card, view),
+        .overhead = limits_overhead(card, view),
     };
 
     apply_proof(&limits, view, figures);
@@ -86,16 +90,19 @@ struct effective limits_of_driver(const struct card *card, const struct view *vi
 }
 
 struct effective limits_of_view(const struct card *card, const struct view *view,
-                                const struct policy *policy, struct situation situation, maybe_u64 reserved)
+                                const struct policy *policy, struct situation situation,
+                                maybe_u64 reserved)
 {
     struct effective limits = limits_of_driver(card, view, policy, situation);
 
     lower(&limits.heap, policy->heap_size, BOUND_POLICY);
     lower(&limits.heap, value_or(reserved, UINT64_MAX), BOUND_RESERVATION);
 
-    uint64_t largest = largest_buffer(limits.heap.size, policy->alloc_share, limits.overhead, limits.max_alloc.size);
+    uint64_t largest = largest_buffer(limits.heap.size, policy->alloc_share, limits.overhead,
+                                      limits.max_alloc.size);
     lower(&limits.max_alloc, largest,
-          largest < share_of(limits.heap.size, policy->alloc_share) ? BOUND_OVERHEAD : BOUND_POLICY);
+          largest < share_of(limits.heap.size, policy->alloc_share) ? BOUND_OVERHEAD
+                                                                    : BOUND_POLICY);
     limits.max_svm_alloc.value = min_u64(limits.max_svm_alloc.value, largest);
     return limits;
 }
@@ -106,7 +113,8 @@ bool limits_of_card(const struct card *card, const char *platform, const struct 
     bool found = false;
     uint64_t largest_proved = UINT64_MAX;
 
-    *limits = (struct limits){card->id, UINT64_MAX, UINT64_MAX, UNKNOWN, UINT64_MAX, false, card->host_memory_size};
+    *limits = (struct limits){
+        card->id, UINT64_MAX, UINT64_MAX, UNKNOWN, UINT64_MAX, false, card->host_memory_size};
     EACH (view, card->views) {
         if (platform && !same_text(platform, view->seen->platform))
             continue;
@@ -117,13 +125,17 @@ bool limits_of_card(const struct card *card, const char *platform, const struct 
         limits->max_alloc_size = min_u64(limits->max_alloc_size, own.max_alloc.size);
         limits->address_bits = min_u64(limits->address_bits, own.address_bits);
         if (own.max_svm_alloc.known)
-            limits->max_svm_alloc_size = known(min_u64(own.max_svm_alloc.value, value_or(limits->max_svm_alloc_size, UINT64_MAX)));
+            limits->max_svm_alloc_size = known(
+                min_u64(own.max_svm_alloc.value, value_or(limits->max_svm_alloc_size, UINT64_MAX)));
         /* Proofs are made through OpenCL, so CUDA's lack of one says nothing. */
         if (!view_is_cuda(view))
-            largest_proved = min_u64(largest_proved, view_proof(view) ? view_proof(view)->max_alloc_size : 0);
+            largest_proved =
+                min_u64(largest_proved, view_proof(view) ? view_proof(view)->max_alloc_size : 0);
     }
-    limits->max_svm_alloc_size.value = min_u64(limits->max_svm_alloc_size.value, limits->max_alloc_size);
-    limits->proved = largest_proved > 0 && largest_proved != UINT64_MAX && limits->max_alloc_size <= largest_proved;
+    limits->max_svm_alloc_size.value =
+        min_u64(limits->max_svm_alloc_size.value, limits->max_alloc_size);
+    limits->proved = largest_proved > 0 && largest_proved != UINT64_MAX &&
+                     limits->max_alloc_size <= largest_proved;
     return found;
 }
 

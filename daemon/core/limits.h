@@ -32,12 +32,16 @@ struct effective {
     uint64_t overhead;
 };
 
+/* Device memory that the driver takes for a context: proved, or else estimated. */
+uint64_t limits_overhead(const struct card *card, const struct view *view);
+
 /* What the driver allows at that pointer width, before any policy on sizes. */
 struct effective limits_of_driver(const struct card *card, const struct view *view,
                                   const struct policy *policy, struct situation situation);
 
 struct effective limits_of_view(const struct card *card, const struct view *view,
-                                const struct policy *policy, struct situation situation, maybe_u64 reserved);
+                                const struct policy *policy, struct situation situation,
+                                maybe_u64 reserved);
 
 /* The least over the card's drivers, or over those of one platform. False if it has none. */
 bool limits_of_card(const struct card *card, const char *platform, const struct policy *policy,

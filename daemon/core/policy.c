@@ -88,7 +88,8 @@ static maybe_u64 reachable_host_memory(const struct card *card, maybe_u64 instal
     return known(resolve(card->settings.host_memory_size, installed.value, automatic));
 }
 
-void policy_apply(struct card *card, const struct config *config, const struct host *host, struct arena *arena)
+void policy_apply(struct card *card, const struct config *config, const struct host *host,
+                  struct arena *arena)
 {
     card->settings = (struct settings){.alloc_share.value = SHARE_WHOLE};
     EACH (rule, config->rules) {

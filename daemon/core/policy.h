@@ -23,7 +23,8 @@ struct policy {
 bool rule_matches_card(const struct rule *rule, const struct card *card);
 
 /* Sets the card's settings, personal rules and reachable host memory. */
-void policy_apply(struct card *card, const struct config *config, const struct host *host, struct arena *arena);
+void policy_apply(struct card *card, const struct config *config, const struct host *host,
+                  struct arena *arena);
 
 /* With no person, the policy for everyone. */
 struct policy policy_for(const struct card *card, const struct person *person);

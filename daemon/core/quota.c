@@ -24,7 +24,7 @@ static const struct {
     [RESOURCE_RESERVATIONS] = {"reservations", 20000, 0},
     [RESOURCE_HOLDS] = {"memberships", 65536, 0},
     [RESOURCE_PROCESSES] = {"processes", 20000, 1},
-    [RESOURCE_JOBS] = {"jobs", 1024, 1},
+    [RESOURCE_JOBS] = {"jobs", 1024, 2},
     [RESOURCE_BUFFERED_BYTES] = {"buffered bytes", 64 * MIB, 0},
 };
 
@@ -46,15 +46,20 @@ static bool descriptors_allow(const struct quota *quota, uint64_t uid, uint64_t 
     return held + more <= sub_capped(left, ADMIN_DESCRIPTORS + more);
 }
 
-bool quota_allows(const struct quota *quota, uint64_t uid, enum resource resource, uint64_t amount, struct fault *fault)
+bool quota_allows(const struct quota *quota, uint64_t uid, enum resource resource, uint64_t amount,
+                  struct fault *fault)
 {
     const struct quota_user *user = find(quota, uid);
 
     if (add_capped(user ? user->used[resource] : 0, amount) > resources[resource].most)
-        return fail_limit(fault, resources[resource].name, "user %" PRIu64 " is at the limit of %" PRIu64 " %s", uid,
+        return fail_limit(fault, resources[resource].name,
+                          "user %" PRIu64 " is at the limit of %" PRIu64 " %s", uid,
                           resources[resource].most, resources[resource].name);
-    if (!descriptors_allow(quota, uid, user ? user->descriptors : 0, amount * resources[resource].descriptors_each))
-        return fail_limit(fault, "descriptors", "user %" PRIu64 " holds its whole share of the daemon's descriptors", uid);
+    if (!descriptors_allow(quota, uid, user ? user->descriptors : 0,
+                           amount * resources[resource].descriptors_each))
+        return fail_limit(fault, "descriptors",
+                          "user %" PRIu64 " holds its whole share of the daemon's descriptors",
+                          uid);
     return true;
 }
 

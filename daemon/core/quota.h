@@ -30,7 +30,8 @@ static inline bool quota_is_admin(const struct quota *quota, uint64_t uid)
 }
 
 /* Whether that much more may be charged; if not, a FAULT_LIMIT_EXCEEDED says which limit holds. */
-bool quota_allows(const struct quota *quota, uint64_t uid, enum resource resource, uint64_t amount, struct fault *fault);
+bool quota_allows(const struct quota *quota, uint64_t uid, enum resource resource, uint64_t amount,
+                  struct fault *fault);
 
 /* Never refuses: what was acknowledged before a restart is kept, whatever the limits. */
 void quota_charge(struct quota *quota, uint64_t uid, enum resource resource, uint64_t amount);

@@ -8,11 +8,15 @@ static CODEC_TYPE(stored_grant_type, FIELD(device), FIELD(size));
 #undef THIS
 
 #define THIS struct stored_hold
-static CODEC_TYPE(stored_hold_type, FIELD(pid), FIELD(started), FIELD(uid), FIELD(joined), FIELD(maker));
+static CODEC_TYPE(stored_hold_type, FIELD(pid), FIELD(started), FIELD(uid), FIELD(joined),
+                  FIELD(maker));
 #undef THIS
 
 #define THIS struct snapshot
-CODEC_TYPE(snapshot_type, FIELD(format), FIELD(boot), FIELD(id), FIELD(serial), OPTIONAL(name), OPTIONAL(token), FIELD(uid), FIELD(groups), OPTIONAL(expires_ms), OPTIONAL(parent), FIELD(elastic), FIELD(enforced), RECORDS(grants, stored_grant_type), RECORDS(holds, stored_hold_type));
+CODEC_TYPE(snapshot_type, FIELD(format), FIELD(boot), FIELD(id), FIELD(serial), OPTIONAL(name),
+           OPTIONAL(token), FIELD(uid), FIELD(groups), OPTIONAL(expires_ms), OPTIONAL(parent),
+           FIELD(elastic), FIELD(enforced), RECORDS(grants, stored_grant_type),
+           RECORDS(holds, stored_hold_type));
 #undef THIS
 
 static string_list enforced_apis(const struct lease *lease, struct arena *arena)
@@ -43,18 +47,22 @@ struct snapshot snapshot_take(const struct lease *lease, const char *boot, struc
     };
 
     for (const struct share *share = lease->shares; share && !lease->elastic; share = share->next)
-        *ARENA_APPEND(arena, snapshot.grants) = (struct stored_grant){share->account->device, share->size};
+        *ARENA_APPEND(arena, snapshot.grants) =
+            (struct stored_grant){share->account->device, share->size};
     for (const struct hold *hold = lease->holds; hold; hold = hold->lease_next) {
         const struct holder *holder = hold->holder;
 
-        *ARENA_APPEND(arena, snapshot.holds) = (struct stored_hold){holder->pid, holder->started, holder->uid, hold->joined, holder == lease->maker && !hold->joined};
+        *ARENA_APPEND(arena, snapshot.holds) =
+            (struct stored_hold){holder->pid, holder->started, holder->uid, hold->joined,
+                                 holder == lease->maker && !hold->joined};
     }
     return snapshot;
 }
 
 static bool grants_are_valid(const struct snapshot *snapshot)
 {
-    if (snapshot->grants.count > ALLOWANCE_SLOTS || (snapshot->grants.count == 0) != snapshot->elastic)
+    if (snapshot->grants.count > ALLOWANCE_SLOTS ||
+        (snapshot->grants.count == 0) != snapshot->elastic)
         return false;
     EACH (grant, snapshot->grants)
         if (!text_is_printable(grant->device))
@@ -66,10 +74,14 @@ const char *snapshot_check(const struct ledger *ledger, const struct snapshot *s
 {
     const struct lease *parent = snapshot->parent ? ledger_find(ledger, snapshot->parent) : NULL;
 
-    if (strlen(snapshot->id) != LEASE_ID_SIZE - 1 || snapshot->id[strspn(snapshot->id, "0123456789abcdef")])
+    if (strlen(snapshot->id) != LEASE_ID_SIZE - 1 ||
+        snapshot->id[strspn(snapshot->id, "0123456789abcdef")])
         return "its id is malformed";
-    if (ledger_find(ledger, snapshot->id) || ledger_find_own(ledger, snapshot->uid, snapshot->name, snapshot->token))
+    if (ledger_find(ledger, snapshot->id) ||
+        ledger_find_own(ledger, snapshot->uid, snapshot->name, snapshot->token))
         return "it repeats another record";
+    if (snapshot->serial <= ledger->last_serial || snapshot->serial > WIRE_INT_MAX / 2)
+        return "its serial number is out of order";
     if (snapshot->name && !text_is_printable(snapshot->name))
         return "its name is not printable";
     if (parent && (snapshot->elastic || parent->elastic || lease_depth(parent) >= LEASE_MOST_DEPTH))
@@ -77,7 +89,8 @@ const char *snapshot_check(const struct ledger *ledger, const struct snapshot *s
     return grants_are_valid(snapshot) ? NULL : "its grants are malformed";
 }
 
-struct lease *snapshot_restore(struct ledger *ledger, const struct snapshot *snapshot, holder_finder *find, void *context)
+struct lease *snapshot_restore(struct ledger *ledger, const struct snapshot *snapshot,
+                               holder_finder *find, void *context)
 {
     /* One whose parent's record was lost is kept, at the top level. */
     struct lease_terms terms = {
@@ -90,7 +103,7 @@ struct lease *snapshot_restore(struct ledger *ledger, const struct snapshot *sna
         .elastic = snapshot->elastic,
     };
 
-    ledger->last_serial = max_u64(ledger->last_serial, sub_capped(snapshot->serial, 1));
+    ledger->last_serial = snapshot->serial - 1;
     struct lease *lease = ledger_add(ledger, &terms);
     EACH (grant, snapshot->grants)
         lease_add_share(lease, ledger_account(ledger, grant->device), grant->size);
@@ -152,7 +165,8 @@ struct reservation lease_describe(const struct lease *lease, uint64_t now_ms, st
     if (lease->expires_ms.known)
         reservation.expires_in_ms = known(sub_capped(lease->expires_ms.value, now_ms));
     for (const struct share *share = lease->shares; share; share = share->next)
-        *ARENA_APPEND(arena, reservation.grants) = (struct grant){share->account->device, share->size, measured_use(lease, share)};
+        *ARENA_APPEND(arena, reservation.grants) =
+            (struct grant){share->account->device, share->size, measured_use(lease, share)};
     /* A maker that also joined has two holds, and is listed once. */
     for (const struct hold *hold = lease->holds; hold; hold = hold->lease_next)
         if (!hold->joined || hold->holder != lease->maker)

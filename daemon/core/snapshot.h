@@ -46,7 +46,8 @@ const char *snapshot_check(const struct ledger *ledger, const struct snapshot *s
 typedef struct holder *holder_finder(void *context, const struct stored_hold *hold);
 
 /* Restore in order of serial, and afterwards call snapshot_end_abandoned. */
-struct lease *snapshot_restore(struct ledger *ledger, const struct snapshot *snapshot, holder_finder *find, void *context);
+struct lease *snapshot_restore(struct ledger *ledger, const struct snapshot *snapshot,
+                               holder_finder *find, void *context);
 void snapshot_end_abandoned(struct ledger *ledger);
 
 struct reservation lease_describe(const struct lease *lease, uint64_t now_ms, struct arena *arena);

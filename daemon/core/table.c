@@ -26,7 +26,8 @@ static void learn_from_view(struct card *card, const struct view *view)
 {
     const struct sighting *seen = view->seen;
 
-    card->size = max_u64(card->size, max_u64(seen->figures.global_mem_size, view->unlocked.global_mem_size));
+    card->size =
+        max_u64(card->size, max_u64(seen->figures.global_mem_size, view->unlocked.global_mem_size));
     card->unified_memory |= seen->unified_memory;
     card->drives_display |= seen->drives_display;
     if (view_is_cuda(view)) {
@@ -87,7 +88,8 @@ struct table *table_build(const struct table_inputs *inputs)
     table->complete = true;
     EACH (survey, inputs->surveys)
         table->complete &= !(*survey)->pending;
-    identity_make_cards(table, views_collect(inputs->surveys, inputs->host, &table->arena), inputs->config);
+    identity_make_cards(table, views_collect(inputs->surveys, inputs->host, &table->arena),
+                        inputs->config);
     EACH (card, table->cards) {
         describe_card(card, inputs);
         policy_apply(card, inputs->config, inputs->host, &table->arena);
@@ -123,7 +125,8 @@ static bool answers_to(const struct card *card, const char *name)
 
     /* lspci leaves the domain out. */
     const char *after_domain = card->pci ? strchr(card->pci, ':') : NULL;
-    return after_domain && (strcasecmp(card->pci, name) == 0 || strcasecmp(after_domain + 1, name) == 0);
+    return after_domain &&
+           (strcasecmp(card->pci, name) == 0 || strcasecmp(after_domain + 1, name) == 0);
 }
 
 struct card *table_find(const struct table *table, const char *name)

@@ -160,7 +160,8 @@ static int compare_views(const void *left, const void *right)
         order = strcmp(a->seen->key, b->seen->key);
     if (order == 0)
         order = strcmp(a->survey->library, b->survey->library);
-    return order ? order : (a->seen->ordinal > b->seen->ordinal) - (a->seen->ordinal < b->seen->ordinal);
+    return order ? order
+                 : (a->seen->ordinal > b->seen->ordinal) - (a->seen->ordinal < b->seen->ordinal);
 }
 
 view_list views_collect(survey_list surveys, const struct host *host, struct arena *arena)

@@ -1,0 +1,91 @@
+#include "daemon/methods/placement.h"
+
+#include "daemon/host/access.h"
+#include "daemon/methods/caller.h"
+#include "proto/allowance.h"
+
+/* Nobody may tie up the memory of a card that they cannot open. An admin may place anything. */
+static bool admits_caller(const struct service *service, const struct call *call,
+                          const struct card *card)
+{
+    const struct person *person = &call->peer->person;
+
+    EACH (node, card->nodes)
+        if (!caller_is_admin(service, call) && !node_admits(*node, person->uid, person->groups))
+            return false;
+    return true;
+}
+
+static bool is_listed(account_list accounts, const struct account *account)
+{
+    EACH (listed, accounts)
+        if (*listed == account)
+            return true;
+    return false;
+}
+
+static bool take_named(const struct service *service, struct call *call, string_list names,
+                       struct demand *demand, struct fault *fault)
+{
+    if (names.count == 0 || names.count > ALLOWANCE_SLOTS)
+        return fail_about(fault, FAULT_INVALID_PARAMETER, "devices");
+    EACH (name, names) {
+        const struct card *card;
+
+        if (!find_card(service, *name, &card, fault))
+            return false;
+        if (is_listed(demand->accounts, card->account))
+            return fail_about(fault, FAULT_INVALID_PARAMETER, "devices");
+        if (!admits_caller(service, call, card))
+            return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
+        *ARENA_APPEND(&call->arena, demand->accounts) = card->account;
+    }
+    return true;
+}
+
+/* A driver that is still being probed may yet show one. */
+static bool machine_has_gpu(const struct service *service)
+{
+    EACH (card, service->table->cards)
+        if (!card_is_cpu(card))
+            return true;
+    return !service->table->complete;
+}
+
+static bool take_candidates(const struct service *service, struct call *call, string_list among,
+                            struct demand *demand, struct fault *fault)
+{
+    bool gpus_only = !demand->parent && machine_has_gpu(service);
+    bool shut_out = false;
+
+    demand->any_one = true;
+    card_list cards = cards_named(service->table, among, &call->arena);
+    EACH (each, cards) {
+        const struct card *card = *each;
+
+        if (demand->parent ? !lease_share(demand->parent, card->account)
+                           : gpus_only && card_is_cpu(card))
+            continue;
+        if (admits_caller(service, call, card))
+            *ARENA_APPEND(&call->arena, demand->accounts) = card->account;
+        else
+            shut_out = true;
+    }
+    if (demand->accounts.count > 0)
+        return true;
+    if (shut_out || !service->table->complete)
+        return fail_about(fault, shut_out ? FAULT_PERMISSION_DENIED : FAULT_NOT_READY, NULL);
+    fail(fault, FAULT_NOT_ENOUGH_MEMORY, "there is no %s that the caller can use%s",
+         gpus_only ? "GPU" : "device", gpus_only ? "; a CPU device is chosen only by name" : "");
+    fault->requested = demand->size;
+    return false;
+}
+
+bool placement_choose(const struct service *service, struct call *call, struct demand *demand,
+                      struct fault *fault)
+{
+    const struct reserve_request *request = call->request;
+
+    return request->devices.items ? take_named(service, call, request->devices, demand, fault)
+                                  : take_candidates(service, call, request->among, demand, fault);
+}

@@ -1,0 +1,167 @@
+#include "daemon/server/call.h"
+
+#include <json.h>
+#include <unistd.h>
+
+#include "daemon/server/connection.h"
+
+/* Remembered replies leave a user this much of its buffers, so they never cause a refusal. */
+#define BUFFERS_KEPT_FREE (48 * MIB)
+
+static struct connection *connection_of(struct call *call)
+{
+    return CONTAINER_OF(call, struct connection, call);
+}
+
+void call_park(struct call *call, struct call **list)
+{
+    if (call->parked_in)
+        DL_DELETE(*call->parked_in, call);
+    call->parked_in = list;
+    if (list)
+        DL_APPEND(*list, call);
+}
+
+void calls_resume(struct call **list)
+{
+    struct call *batch = NULL;
+
+    /* Set apart first, since a resumed call may park in the same list again. */
+    while (*list)
+        call_park(*list, &batch);
+    while (batch) {
+        struct call *call = batch;
+
+        call_park(call, NULL);
+        call->resume(call);
+    }
+}
+
+void call_end(struct call *call)
+{
+    struct connection *connection = connection_of(call);
+
+    call_park(call, NULL);
+    if (call->on_end)
+        call->on_end(call);
+    json_object_put(call->message);
+    arena_free(&call->arena);
+    connection->calling = false;
+    /* A call that ends later than its own turn may have requests, or the end, waiting behind it. */
+    if (connection->frame.length == 0)
+        turn_request(&connection->server->turns, &connection->turn);
+}
+
+static void remember(struct connection *connection, const char *reply, size_t length,
+                     uint64_t until_ms)
+{
+    struct remembered *last = &connection->last;
+    struct fault fault;
+
+    buffer_clear(&last->request);
+    buffer_clear(&last->reply);
+    if (connection->frame.length == 0 ||
+        !quota_allows(connection->server->quota, last->reply.uid, RESOURCE_BUFFERED_BYTES,
+                      BUFFERS_KEPT_FREE + connection->frame.length + length, &fault))
+        return;
+    buffer_append(&last->request, buffer_bytes(&connection->input), connection->frame.length,
+                  &fault);
+    buffer_append(&last->reply, reply, length, &fault);
+    last->generation = connection->server->generation;
+    last->until_ms = until_ms;
+}
+
+static bool answer_from_memory(struct connection *connection)
+{
+    const struct remembered *last = &connection->last;
+
+    if (last->request.length != connection->frame.length ||
+        last->generation != connection->server->generation ||
+        uv_now(connection->poll.loop) >= last->until_ms ||
+        memcmp(buffer_bytes(&last->request), buffer_bytes(&connection->input),
+               last->request.length) != 0)
+        return false;
+    connection_send(connection, buffer_bytes(&last->reply), last->reply.length, NULL);
+    return true;
+}
+
+/* Takes `message`. */
+static void send_message(struct call *call, struct json_object *message, const int *fds,
+                         uint64_t remember_until_ms)
+{
+    size_t length = 0;
+    const char *text = must((void *)message_print(message, &length));
+
+    if (!call->envelope.oneway) {
+        connection_send(connection_of(call), text, length, fds);
+        if (remember_until_ms > 0)
+            remember(connection_of(call), text, length, remember_until_ms);
+    }
+    json_object_put(message);
+}
+
+void call_reply_and_remember(struct call *call, const void *reply, uint64_t until_ms)
+{
+    send_message(call, message_new_reply(call->method->reply, reply, false), NULL, until_ms);
+    call_end(call);
+}
+
+void call_reply(struct call *call, const void *reply)
+{
+    call_reply_and_remember(call, reply, 0);
+}
+
+void call_reply_with_fds(struct call *call, const void *reply, const int fds[2])
+{
+    send_message(call, message_new_reply(call->method->reply, reply, false), fds, 0);
+    close(fds[0]);
+    close(fds[1]);
+    call_end(call);
+}
+
+bool call_reply_more(struct call *call, const void *reply)
+{
+    if (connection_of(call)->output.length > 0)
+        return false;
+    send_message(call, message_new_reply(call->method->reply, reply, true), NULL, 0);
+    return true;
+}
+
+void call_fail(struct call *call, const struct fault *fault)
+{
+    struct server *server = connection_of(call)->server;
+
+    server->on_refusal(server->context, call->peer->person.uid, fault);
+    send_message(call, fault_encode(fault), NULL, 0);
+    call_end(call);
+}
+
+static bool parse(struct call *call, const char *text, size_t length, struct fault *fault)
+{
+    const char *why;
+
+    if (length > REQUEST_MOST)
+        return fail_limit(fault, "request size", "a request may have %u bytes at most",
+                          (unsigned)REQUEST_MOST);
+    call->message = message_parse(text, length, &why);
+    if (!call->message)
+        return fail(fault, FAULT_INVALID_REQUEST, "%s", why);
+    return message_open_call(call->message, &call->envelope, fault);
+}
+
+void call_begin(struct connection *connection)
+{
+    struct server *server = connection->server;
+    struct call *call = &connection->call;
+    struct fault fault;
+
+    server->before_request(server->context);
+    if (answer_from_memory(connection))
+        return;
+    *call = (struct call){.peer = &connection->peer, .context = server->context};
+    connection->calling = true;
+    if (parse(call, buffer_bytes(&connection->input), connection->frame.length, &fault))
+        server->on_call(call);
+    else
+        call_fail(call, &fault);
+}

@@ -1,0 +1,212 @@
+#include "daemon/server/connection.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* Reading stops while this much waits behind a whole request. */
+#define READ_AHEAD 1024
+#define READ_SIZE 8192
+
+static void on_event(uv_poll_t *poll, int status, int events);
+
+static void request_turn(struct connection *connection)
+{
+    turn_request(&connection->server->turns, &connection->turn);
+}
+
+static void watch(struct connection *connection)
+{
+    bool reading = !connection->input_ended && !connection->closing &&
+                   (connection->starved || connection->input.length < READ_AHEAD);
+    /* libuv reports a hang-up as each event that is asked for, so this one stands for it. */
+    int events = connection->hung_up ? 0
+                                     : UV_PRIORITIZED | (reading ? UV_READABLE : 0) |
+                                           (connection->output.length > 0 ? UV_WRITABLE : 0);
+
+    if (events != connection->watched_events)
+        uv_poll_start(&connection->poll, events, on_event);
+    connection->watched_events = events;
+}
+
+static void give_up(struct connection *connection)
+{
+    connection->hung_up = connection->closing = true;
+    buffer_clear(&connection->output);
+    request_turn(connection);
+}
+
+static void refuse(struct connection *connection, const struct fault *fault)
+{
+    connection->server->on_refusal(connection->server->context, connection->peer.person.uid, fault);
+    give_up(connection);
+}
+
+/* Returns how much went. */
+static size_t transmit(struct connection *connection, struct iovec *parts, size_t n_parts,
+                       const int *fds)
+{
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(2 * sizeof(int))];
+    } control = {.header = {.cmsg_len = CMSG_LEN(2 * sizeof(int)),
+                            .cmsg_level = SOL_SOCKET,
+                            .cmsg_type = SCM_RIGHTS}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = n_parts};
+
+    if (fds) {
+        memcpy(CMSG_DATA(&control.header), fds, 2 * sizeof(int));
+        message.msg_control = &control;
+        message.msg_controllen = sizeof(control);
+    }
+
+    ssize_t sent = sendmsg(connection->peer.socket, &message, MSG_NOSIGNAL);
+    if (sent < 0 && (errno != EAGAIN || fds))
+        give_up(connection);
+    return sent < 0 ? 0 : (size_t)sent;
+}
+
+void connection_send(struct connection *connection, const char *text, size_t length, const int *fds)
+{
+    struct iovec parts[] = {{(void *)text, length}, {&connection->frame.ending, 1}};
+    size_t sent =
+        connection->output.length > 0 ? 0 : transmit(connection, parts, COUNT_OF(parts), fds);
+    struct fault fault;
+
+    if (sent <= length && !connection->hung_up &&
+        !(buffer_append(&connection->output, text + sent, length - sent, &fault) &&
+          buffer_append(&connection->output, &connection->frame.ending, 1, &fault)))
+        refuse(connection, &fault);
+    watch(connection);
+}
+
+static void flush(struct connection *connection)
+{
+    struct iovec rest = {(void *)buffer_bytes(&connection->output), connection->output.length};
+
+    buffer_consume(&connection->output, transmit(connection, &rest, 1, NULL));
+}
+
+/* A plain read drops any descriptors that the client passes. Returns whether more may be there. */
+static bool receive(struct connection *connection)
+{
+    char bytes[READ_SIZE];
+    ssize_t length = read(connection->peer.socket, bytes, sizeof(bytes));
+    struct fault fault;
+
+    if (length > 0 && !buffer_append(&connection->input, bytes, (size_t)length, &fault))
+        refuse(connection, &fault);
+    else if (length == 0 || (length < 0 && errno != EAGAIN))
+        connection->input_ended = true;
+    connection->starved &= length <= 0;
+    return length > 0;
+}
+
+static void on_event(uv_poll_t *poll, int status, int events)
+{
+    struct connection *connection = poll->data;
+
+    /* What a client sent before it left is still served, in its turns; see find_request. */
+    connection->hung_up |= status < 0 || (events & UV_PRIORITIZED);
+    if (connection->hung_up)
+        buffer_clear(&connection->output);
+    if (events & UV_WRITABLE && connection->output.length > 0)
+        flush(connection);
+    if (events & UV_READABLE)
+        receive(connection);
+    watch(connection);
+    request_turn(connection);
+}
+
+static void free_connection(uv_handle_t *poll)
+{
+    struct connection *connection = poll->data;
+
+    free(connection->peer.person.groups.items);
+    free(connection);
+}
+
+static void close_connection(struct connection *connection)
+{
+    struct server *server = connection->server;
+
+    if (connection->calling)
+        call_end(&connection->call);
+    buffer_clear(&connection->input);
+    buffer_clear(&connection->output);
+    buffer_clear(&connection->last.request);
+    buffer_clear(&connection->last.reply);
+    turn_close(&server->turns, &connection->turn);
+    DL_DELETE(server->connections, connection);
+    quota_refund(server->quota, connection->peer.person.uid, RESOURCE_CONNECTIONS, 1);
+    uv_close((uv_handle_t *)&connection->poll, free_connection);
+    close(connection->peer.socket);
+}
+
+static bool find_request(struct connection *connection)
+{
+    struct buffer *input = &connection->input;
+
+    if (input->length > 0 && framing_next(&connection->framing, buffer_bytes(input), input->length,
+                                          connection->input_ended, &connection->frame))
+        return true;
+    if (input->length > REQUEST_MOST) {
+        /* Its end cannot be found without keeping it, so the refusal is the last reply. */
+        connection->frame = (struct frame){input->length, input->length, '\0'};
+        connection->closing = true;
+        return true;
+    }
+    connection->starved = true;
+    connection->closing = connection->input_ended;
+    /* Nothing polls the socket after a hang-up, so the rest is fetched here. */
+    if (connection->hung_up && !connection->input_ended) {
+        connection->input_ended = !receive(connection);
+        request_turn(connection);
+    }
+    return false;
+}
+
+void connection_serve(struct turn *turn)
+{
+    struct connection *connection = CONTAINER_OF(turn, struct connection, turn);
+
+    /* A client that does not read its replies gets no more: that is the back-pressure. */
+    if (connection->output.length > 0)
+        return;
+    if (!connection->calling && !connection->closing && find_request(connection)) {
+        if (connection->frame.length > 0)
+            call_begin(connection);
+        buffer_consume(&connection->input, connection->frame.consumed);
+        connection->frame.length = 0;
+        if (connection->input.length > 0 || connection->input_ended || connection->hung_up)
+            request_turn(connection);
+    }
+    if (connection->calling ? connection->hung_up
+                            : connection->closing && connection->output.length == 0)
+        close_connection(connection);
+    else
+        watch(connection);
+}
+
+void connection_open(struct server *server, const struct peer *peer)
+{
+    struct connection *connection = xcalloc(1, sizeof(*connection));
+    struct buffer empty = {.quota = server->quota, .uid = peer->person.uid};
+
+    connection->server = server;
+    connection->peer = *peer;
+    connection->input = connection->output = connection->last.request = connection->last.reply =
+        empty;
+    if (uv_poll_init(server->listening.loop, &connection->poll, peer->socket) < 0) {
+        close(peer->socket);
+        free(peer->person.groups.items);
+        free(connection);
+        return;
+    }
+    connection->poll.data = connection;
+    quota_charge(server->quota, peer->person.uid, RESOURCE_CONNECTIONS, 1);
+    DL_APPEND(server->connections, connection);
+    turn_open(&server->turns, &connection->turn, peer->person.uid);
+    /* The request has usually arrived with the connection. */
+    on_event(&connection->poll, 0, UV_READABLE);
+}

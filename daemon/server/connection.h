@@ -1,0 +1,54 @@
+/* One client's socket: what it has sent, what it has yet to read, and its call. */
+#pragma once
+
+#include "daemon/server/buffer.h"
+#include "daemon/server/framing.h"
+#include "daemon/server/server.h"
+
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* The last request whose reply can be sent again as it is. Pollers repeat themselves. */
+struct remembered {
+    struct buffer request;
+    struct buffer reply;
+    uint64_t generation;
+    uint64_t until_ms;
+};
+
+struct connection {
+    struct server *server;
+    struct peer peer;
+    uv_poll_t poll;
+    int watched_events;
+    struct turn turn;
+
+    struct buffer input;
+    struct framing framing;
+    struct frame frame; /* the request at the front of the input, while it is being served */
+    struct buffer output;
+    struct remembered last;
+    struct call call;
+
+    bool calling;
+    bool starved;     /* the input holds no whole request */
+    bool input_ended; /* the client may still be reading */
+    bool hung_up;
+    bool closing; /* serve nothing more, and close once the output has gone */
+    struct connection *prev, *next;
+};
+
+/* Takes over the peer's socket and groups. */
+void connection_open(struct server *server, const struct peer *peer);
+
+/* Serves one request, or closes the connection if it is done. */
+void connection_serve(struct turn *turn);
+
+/* Sends `text` with the frame's ending, and with two descriptors unless `fds` is NULL. */
+void connection_send(struct connection *connection, const char *text, size_t length,
+                     const int *fds);
+
+/* Parses the framed request and hands it on; in call.c. */
+void call_begin(struct connection *connection);
+
+/* Ends the connection's call, with no further reply; in call.c. */
+void call_end(struct call *call);

@@ -1,0 +1,51 @@
+#include "daemon/server/listener.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+bool socket_address(const char *path, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    return (size_t)snprintf(address->sun_path, sizeof(address->sun_path), "%s", path) <
+           sizeof(address->sun_path);
+}
+
+static int bind_own(const char *path, struct fault *fault)
+{
+    struct sockaddr_un address;
+
+    if (!socket_address(path, &address)) {
+        fail(fault, FAULT_SYSTEM_FAILURE,
+             "the socket's path is longer than %zu bytes; choose a shorter --runtime-dir: %s",
+             sizeof(address.sun_path) - 1, path);
+        return -1;
+    }
+    /* The caller has locked the directory, so a socket in it is a dead daemon's. */
+    unlink(path);
+
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+        chmod(path, 0666) == 0 && listen(fd, SOMAXCONN) == 0)
+        return fd;
+    fail(fault, FAULT_SYSTEM_FAILURE, "cannot listen on %s: %s", path, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+int listener_open(const char *path, bool *own, struct fault *fault)
+{
+    int passed = sd_listen_fds(true);
+
+    *own = passed <= 0;
+    if (*own)
+        return bind_own(path, fault);
+    if (passed == 1 && sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) > 0)
+        return SD_LISTEN_FDS_START;
+    fail(fault, FAULT_SYSTEM_FAILURE, "systemd must pass exactly one listening Unix stream socket");
+    return -1;
+}

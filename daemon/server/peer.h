@@ -1,0 +1,15 @@
+/* Who is at the other end of a connection, by the kernel's word. */
+#pragma once
+
+#include "daemon/core/policy.h"
+#include "proto/fault.h"
+
+struct peer {
+    struct person person;
+    uint64_t pid; /* 0 if it is outside the daemon's pid namespace */
+    int socket;
+    uint64_t accepted_ns; /* on the boot clock */
+};
+
+/* The caller frees the person's groups. */
+bool peer_identify(int socket, struct peer *peer, struct fault *fault);

@@ -1,0 +1,23 @@
+/* Accepts clients, and hands their requests on as calls. */
+#pragma once
+
+#include "daemon/core/quota.h"
+#include "daemon/server/call.h"
+#include "daemon/server/turns.h"
+
+struct server {
+    struct quota *quota;
+    void (*before_request)(void *context); /* may start a new generation */
+    void (*on_call)(struct call *call);
+    void (*on_refusal)(void *context, uint64_t uid, const struct fault *fault);
+    void *context;
+    uint64_t generation; /* raise it whenever a remembered reply may have become wrong */
+
+    struct connection *connections;
+    struct turns turns;
+    uv_poll_t listening;
+    uv_timer_t accept_again;
+};
+
+/* The members before `generation` are set. */
+void server_start(struct server *server, uv_loop_t *loop, int listener);

@@ -1,0 +1,141 @@
+#include "daemon/server/turns.h"
+
+#define NS_PER_MS UINT64_C(1000000)
+
+/* How long to serve before looking for new input. */
+#define SLICE_NS 20000
+
+struct line {
+    uint64_t uid;
+    size_t n_users; /* its connections, and whoever is serving it */
+    struct turn *waiting;
+    struct line **list; /* the ready or the resting ones, or NULL */
+    uint64_t rests_until_ms;
+    struct line *prev, *next;
+    UT_hash_handle hh;
+};
+
+static void move_line(struct line *line, struct line **list)
+{
+    if (line->list)
+        DL_DELETE(*line->list, line);
+    line->list = list;
+    if (list)
+        DL_APPEND(*list, line);
+}
+
+static void release_line(struct turns *turns, struct line *line)
+{
+    if (--line->n_users > 0)
+        return;
+    move_line(line, NULL);
+    HASH_DEL(turns->lines, line);
+    free(line);
+}
+
+static void do_nothing(uv_idle_t *idle)
+{
+    (void)idle;
+}
+
+/* An active idle handle stops the loop from sleeping in poll. */
+static void keep_awake_if_ready(struct turns *turns)
+{
+    if (turns->ready)
+        uv_idle_start(&turns->keep_polling, do_nothing);
+    else
+        uv_idle_stop(&turns->keep_polling);
+}
+
+static void wake_rested(uv_timer_t *timer)
+{
+    struct turns *turns = timer->data;
+    struct line *line, *next;
+
+    DL_FOREACH_SAFE (turns->resting, line, next)
+        if (line->rests_until_ms <= uv_now(timer->loop))
+            move_line(line, line->waiting ? &turns->ready : NULL);
+    if (!turns->resting)
+        uv_timer_stop(timer);
+    keep_awake_if_ready(turns);
+}
+
+/* A user whose request took milliseconds leaves the loop to the others for as long again. */
+static void requeue(struct turns *turns, struct line *line, uint64_t spent_ms)
+{
+    if (spent_ms == 0 || HASH_COUNT(turns->lines) == 1) {
+        move_line(line, line->waiting ? &turns->ready : NULL);
+        return;
+    }
+    uv_update_time(turns->end_of_rest.loop);
+    line->rests_until_ms = uv_now(turns->end_of_rest.loop) + spent_ms;
+    move_line(line, &turns->resting);
+    uv_timer_start(&turns->end_of_rest, wake_rested, 1, 1);
+}
+
+static void leave_line(struct turn *turn)
+{
+    DL_DELETE(turn->line->waiting, turn);
+    turn->queued = false;
+}
+
+static void serve_a_slice(uv_check_t *check)
+{
+    struct turns *turns = check->data;
+    uint64_t now = turns->ready ? uv_hrtime() : 0;
+
+    for (uint64_t end = now + SLICE_NS; turns->ready && now < end;) {
+        struct line *line = turns->ready;
+        struct turn *turn = line->waiting;
+        uint64_t began = now;
+
+        line->n_users++;
+        if (turn) {
+            leave_line(turn);
+            turns->serve(turn);
+        }
+        now = uv_hrtime();
+        requeue(turns, line, (now - began) / NS_PER_MS);
+        release_line(turns, line);
+    }
+    keep_awake_if_ready(turns);
+}
+
+void turns_start(struct turns *turns, uv_loop_t *loop, void (*serve)(struct turn *turn))
+{
+    turns->serve = serve;
+    uv_check_init(loop, &turns->after_poll);
+    uv_idle_init(loop, &turns->keep_polling);
+    uv_timer_init(loop, &turns->end_of_rest);
+    turns->after_poll.data = turns->end_of_rest.data = turns;
+    uv_check_start(&turns->after_poll, serve_a_slice);
+}
+
+void turn_open(struct turns *turns, struct turn *turn, uint64_t uid)
+{
+    HASH_FIND(hh, turns->lines, &uid, sizeof(uid), turn->line);
+    if (!turn->line) {
+        turn->line = xcalloc(1, sizeof(*turn->line));
+        turn->line->uid = uid;
+        HASH_ADD(hh, turns->lines, uid, sizeof(uid), turn->line);
+    }
+    turn->line->n_users++;
+}
+
+void turn_close(struct turns *turns, struct turn *turn)
+{
+    if (turn->queued)
+        leave_line(turn);
+    release_line(turns, turn->line);
+}
+
+void turn_request(struct turns *turns, struct turn *turn)
+{
+    if (turn->queued)
+        return;
+    turn->queued = true;
+    DL_APPEND(turn->line->waiting, turn);
+    if (!turn->line->list)
+        move_line(turn->line, &turns->ready);
+    keep_awake_if_ready(turns);
+}

@@ -1,0 +1,78 @@
+#include "daemon/service/lookup.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <pwd.h>
+
+#define GROUPS_MOST 1024
+
+struct lookup {
+    uv_work_t work;
+    struct service *service;
+    struct call *waiting; /* a list of one, which the call leaves if its client does */
+    struct person *person;
+    uid_t uid;
+    gid_t groups[GROUPS_MOST];
+    int n_groups;
+    int error;
+};
+
+/* On another thread. A uid that has no account has no groups. */
+static void look_up(uv_work_t *work)
+{
+    struct lookup *lookup = work->data;
+    struct passwd account, *found;
+    char space[16 * KIB];
+
+    lookup->error = getpwuid_r(lookup->uid, &account, space, sizeof(space), &found);
+    if (!found)
+        return;
+    lookup->n_groups = GROUPS_MOST;
+    if (getgrouplist(account.pw_name, account.pw_gid, lookup->groups, &lookup->n_groups) < 0)
+        lookup->error = ERANGE;
+}
+
+static void on_looked_up(uv_work_t *work, int status)
+{
+    struct lookup *lookup = work->data;
+    struct call *call = lookup->waiting;
+    struct fault fault;
+
+    (void)status;
+    lookup->service->lookups--;
+    if (call && lookup->error) {
+        fail(&fault, FAULT_SYSTEM_FAILURE, "cannot find the groups of user %u: %s", lookup->uid,
+             strerror(lookup->error));
+        call_fail(call, &fault);
+    } else if (call) {
+        for (int i = 0; i < lookup->n_groups; i++)
+            *ARENA_APPEND(&call->arena, lookup->person->groups) = lookup->groups[i];
+        calls_resume(&lookup->waiting);
+    }
+    free(lookup);
+}
+
+static bool some_rule_names_a_group(const struct config *config)
+{
+    EACH (rule, config->rules)
+        if (rule->groups.names.count > 0)
+            return true;
+    return false;
+}
+
+void lookup_groups(struct service *service, struct call *call, struct person *person)
+{
+    if (!some_rule_names_a_group(service->config)) {
+        call->resume(call);
+        return;
+    }
+
+    struct lookup *lookup = xcalloc(1, sizeof(*lookup));
+    lookup->work.data = lookup;
+    lookup->service = service;
+    lookup->person = person;
+    lookup->uid = (uid_t)person->uid;
+    call_park(call, &lookup->waiting);
+    service->lookups++;
+    uv_queue_work(service->loop, &lookup->work, look_up, on_looked_up);
+}

@@ -1,0 +1,7 @@
+/* Finds a user's groups off the loop, since a directory server can take seconds to answer. */
+#pragma once
+
+#include "daemon/service/service.h"
+
+/* Fills in the person's groups, in the call's arena, and then calls the call's `resume`. */
+void lookup_groups(struct service *service, struct call *call, struct person *person);

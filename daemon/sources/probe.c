@@ -1,0 +1,157 @@
+#include "daemon/sources/probe.h"
+
+#include <json.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "proto/message.h"
+
+/* Far above any real machine; it bounds what a broken driver can make the daemon keep. */
+#define LINES_MOST 1024
+
+struct trial {
+    struct probe *probe;
+    size_t number;
+    struct helper *helper;
+    size_t n_lines;
+};
+
+struct probe {
+    struct probe_order order;
+    uv_loop_t *loop;
+    struct survey survey;
+    struct trial trials[N_TRIALS];
+    struct arena arena;
+    LIST_OF(struct json_object *) lines; /* the sightings point into these */
+};
+
+static void start_trial(struct probe *probe, size_t number);
+
+static bool may_read_variables(const struct survey *survey)
+{
+    EACH (seen, survey->trials[TRIAL_UNTOUCHED])
+        if (family_of(seen)->may_read_variables)
+            return true;
+    return false;
+}
+
+static void end_trial(struct trial *trial)
+{
+    struct probe *probe = trial->probe;
+
+    helper_stop(trial->helper);
+    trial->helper = NULL;
+    if (trial->number == TRIAL_UNTOUCHED && may_read_variables(&probe->survey))
+        for (size_t number = TRIAL_UNLOCKED; number < N_TRIALS; number++)
+            start_trial(probe, number);
+    for (size_t number = 0; number < N_TRIALS; number++)
+        if (probe->trials[number].helper)
+            return;
+    probe->order.on_done(probe->order.context, probe);
+}
+
+/* Each fault is told once: a driver that fails untouched fails in the other trials too. */
+static void add_problem(struct trial *trial, const char *lead, const char *problem)
+{
+    struct probe *probe = trial->probe;
+    bool unlocked = trial->number == TRIAL_UNLOCKED && probe->survey.problems.count == 0;
+
+    if (trial->number == TRIAL_UNTOUCHED || unlocked)
+        *ARENA_APPEND(&probe->arena, probe->survey.problems) = arena_printf(
+            &probe->arena, "%s%s%s", unlocked ? "with its variables set, " : "", lead, problem);
+}
+
+static void on_end(void *context, const char *why)
+{
+    struct trial *trial = context;
+
+    trial->helper = NULL;
+    add_problem(trial, "the driver's probe ", why);
+    end_trial(trial);
+}
+
+/* Clients take a device file that they lack to mean that the device is hidden from them. */
+static void add_sighting(struct trial *trial, const struct sighting *seen)
+{
+    struct probe *probe = trial->probe;
+    struct sighting *kept = ARENA_APPEND(&probe->arena, probe->survey.trials[trial->number]);
+
+    *kept = *seen;
+    kept->nodes = (string_list){0};
+    EACH (node, seen->nodes) {
+        const char *path = arena_printf(&probe->arena, "%s%s", probe->order.host_root, *node);
+
+        if (access(path, F_OK) == 0)
+            *ARENA_APPEND(&probe->arena, kept->nodes) = path;
+    }
+}
+
+static void on_line(void *context, const char *text, size_t length)
+{
+    struct trial *trial = context;
+    struct probe *probe = trial->probe;
+    struct probe_line line;
+    const char *why = "too many lines";
+    struct json_object *tree =
+        ++trial->n_lines > LINES_MOST
+            ? NULL
+            : message_read_record(text, length, &probe_line_type, &line, &why);
+
+    if (!tree) {
+        add_problem(trial, "the driver's probe sent nonsense: ", why);
+        end_trial(trial);
+        return;
+    }
+    *ARENA_APPEND(&probe->arena, probe->lines) = tree;
+    if (line.device)
+        add_sighting(trial, line.device);
+    if (line.problem)
+        add_problem(trial, "", line.problem);
+    if (line.done)
+        end_trial(trial);
+}
+
+static void start_trial(struct probe *probe, size_t number)
+{
+    struct trial *trial = &probe->trials[number];
+    const char *opencl[] = {"gpumem-probe", "opencl", probe->survey.library, NULL};
+    const char *nvml[] = {"gpumem-probe", "nvml", NULL};
+
+    *trial = (struct trial){.probe = probe, .number = number};
+    trial->helper = helper_spawn(probe->loop, probe->survey.is_nvml ? nvml : opencl, number,
+                                 (struct helper_owner){on_line, on_end, trial});
+    helper_set_deadline(trial->helper, probe->order.timeout_ms);
+}
+
+struct probe *probe_start(uv_loop_t *loop, const struct probe_order *order)
+{
+    struct probe *probe = xcalloc(1, sizeof(*probe));
+
+    probe->order = *order;
+    probe->loop = loop;
+    probe->survey = (struct survey){
+        .source = arena_strdup(&probe->arena, order->subject.source),
+        .library = arena_strdup(&probe->arena, order->subject.library),
+        .is_nvml = order->subject.is_nvml,
+        .adds_none = order->subject.adds_none,
+    };
+    start_trial(probe, TRIAL_UNTOUCHED);
+    return probe;
+}
+
+const struct survey *probe_survey(const struct probe *probe)
+{
+    return &probe->survey;
+}
+
+void probe_free(struct probe *probe)
+{
+    if (!probe)
+        return;
+    for (size_t number = 0; number < N_TRIALS; number++)
+        helper_stop(probe->trials[number].helper);
+    EACH (line, probe->lines)
+        json_object_put(*line);
+    arena_free(&probe->arena);
+    free(probe);
+}

@@ -1,0 +1,159 @@
+#include "daemon/sources/processes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77 /* Linux 6.5 */
+#endif
+
+#define ANCESTORS_MOST 64
+
+/* Fields of /proc/PID/stat, as proc(5) numbers them. */
+#define STAT_NAME 2
+#define STAT_PARENT 4
+#define STAT_START_TIME 22
+
+static maybe_u64 read_stat_field(uint64_t pid, int wanted)
+{
+    char text[1024];
+
+    snprintf(text, sizeof(text), "/proc/%" PRIu64 "/stat", pid);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return UNKNOWN;
+    ssize_t length = read(fd, text, sizeof(text) - 1);
+    close(fd);
+    text[length < 0 ? 0 : length] = '\0';
+
+    /* The name may hold anything, so counting starts at its last bracket. */
+    const char *at = strrchr(text, ')');
+    for (int field = STAT_NAME; at && field < wanted; field++)
+        at = strchr(at + 1, ' ');
+    return at ? known(strtoull(at, NULL, 10)) : UNKNOWN;
+}
+
+struct holder *ancestry_next(struct ancestry *ancestry, const struct ledger *ledger)
+{
+    while (ledger->holders && ancestry->steps < ANCESTORS_MOST) {
+        if (ancestry->steps++ > 0)
+            ancestry->pid = value_or(read_stat_field(ancestry->pid, STAT_PARENT), 0);
+        if (ancestry->pid == 0)
+            break;
+
+        struct holder *holder = holders_find(ledger, ancestry->pid);
+        if (holder)
+            return holder;
+    }
+    return NULL;
+}
+
+bool processes_open(struct processes *processes, struct ledger *ledger, struct fault *fault)
+{
+    *processes = (struct processes){ledger, epoll_create1(EPOLL_CLOEXEC)};
+    return processes->epoll >= 0 ||
+           fail(fault, FAULT_SYSTEM_FAILURE, "cannot watch processes: %s", strerror(errno));
+}
+
+static int open_pidfd(uint64_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, (pid_t)pid, 0);
+}
+
+static bool has_died(int pidfd)
+{
+    return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, 0) > 0;
+}
+
+/* Takes the pidfd, if the process started within that span of clock ticks. Sets errno if not. */
+static struct holder *hold(struct processes *processes, struct process process, uint64_t earliest,
+                           uint64_t latest)
+{
+    if (process.pidfd < 0)
+        return NULL;
+
+    /* If it is alive after this read, the pid was not reused before it. */
+    maybe_u64 started = read_stat_field(process.pid, STAT_START_TIME);
+    int error = started.known ? 0 : errno;
+    struct holder *holder = holders_find(processes->ledger, process.pid);
+    struct epoll_event event = {EPOLLIN, {.u64 = process.pid}};
+
+    process.started = started.value;
+    if (has_died(process.pidfd) ||
+        (started.known && (started.value < earliest || started.value > latest)))
+        error = ESRCH;
+    if (!error && !holder) {
+        if (epoll_ctl(processes->epoll, EPOLL_CTL_ADD, process.pidfd, &event) == 0)
+            return holders_add(processes->ledger, &process);
+        error = errno;
+    }
+    close(process.pidfd);
+    errno = error;
+    return error ? NULL : holder;
+}
+
+struct holder *processes_hold_peer(struct processes *processes, const struct peer *peer,
+                                   struct fault *fault)
+{
+    struct process process = {.pid = peer->pid, .uid = peer->person.uid};
+    socklen_t size = sizeof(process.pidfd);
+    uint64_t accepted = peer->accepted_ns / (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK));
+
+    if (peer->pid == 0) {
+        fail(fault, FAULT_CONFLICT,
+             "the caller is outside the daemon's pid namespace, so its life cannot be watched; "
+             "give the reservation a name");
+        return NULL;
+    }
+    if (!holders_find(processes->ledger, peer->pid) &&
+        !quota_allows(processes->ledger->quota, process.uid, RESOURCE_PROCESSES, 1, fault))
+        return NULL;
+    /* Before Linux 6.5, only its start time shows that the pid is still the one that connected. */
+    if (getsockopt(peer->socket, SOL_SOCKET, SO_PEERPIDFD, &process.pidfd, &size) < 0)
+        process.pidfd = errno == ENOPROTOOPT ? open_pidfd(peer->pid) : -1;
+
+    struct holder *holder = hold(processes, process, 0, accepted);
+    if (!holder && (errno == ESRCH || errno == EINVAL))
+        fail(fault, FAULT_CONFLICT,
+             "the process that made this connection has ended; connect again");
+    else if (!holder)
+        fail(fault, FAULT_SYSTEM_FAILURE, "cannot watch the calling process: %s", strerror(errno));
+    return holder;
+}
+
+struct holder *processes_hold_again(struct processes *processes, struct process stored)
+{
+    struct holder *holder = holders_find(processes->ledger, stored.pid);
+
+    if (holder && holder->started == stored.started)
+        return holder;
+    stored.pidfd = open_pidfd(stored.pid);
+    if (stored.pidfd < 0 && (errno == EINVAL || errno == ENOENT))
+        errno = ESRCH; /* the number is a thread's now */
+    return hold(processes, stored, stored.started, stored.started);
+}
+
+void processes_forget(struct processes *processes, struct holder *holder)
+{
+    epoll_ctl(processes->epoll, EPOLL_CTL_DEL, holder->pidfd, NULL);
+    close(holder->pidfd);
+}
+
+bool processes_reap(struct processes *processes)
+{
+    struct epoll_event event;
+    bool some = false;
+
+    while (processes->ledger->holders && epoll_wait(processes->epoll, &event, 1, 0) == 1) {
+        holder_died(processes->ledger, holders_find(processes->ledger, event.data.u64));
+        some = true;
+    }
+    return some;
+}

@@ -1,0 +1,35 @@
+/* Watches the processes that hold reservations, through pidfds, and finds their descendants. */
+#pragma once
+
+#include "daemon/core/holders.h"
+#include "daemon/server/peer.h"
+
+struct processes {
+    struct ledger *ledger;
+    int epoll; /* of every holder's pidfd; readable when one has died */
+};
+
+bool processes_open(struct processes *processes, struct ledger *ledger, struct fault *fault);
+
+/* The holder for the process that connected; see holders_add. NULL if it cannot be watched. */
+struct holder *processes_hold_peer(struct processes *processes, const struct peer *peer,
+                                   struct fault *fault);
+
+/* The holder for a stored process. NULL with errno ESRCH if it has died, or its pid is another's.
+ */
+struct holder *processes_hold_again(struct processes *processes, struct process stored);
+
+/* For the ledger's on_holder_end. */
+void processes_forget(struct processes *processes, struct holder *holder);
+
+/* Tells the ledger of every holder that has died. Returns whether there was one. */
+bool processes_reap(struct processes *processes);
+
+/* Steps through a process and its ancestors. Start with the pid alone set. */
+struct ancestry {
+    uint64_t pid;
+    unsigned steps;
+};
+
+/* The next of them that is a holder, or NULL. */
+struct holder *ancestry_next(struct ancestry *ancestry, const struct ledger *ledger);

@@ -1,0 +1,32 @@
+#include "daemon/store/history_store.h"
+
+#include "daemon/core/identity.h"
+
+static const char *take(void *history, const char *name, const void *record)
+{
+    (void)name;
+    history_put(history, record);
+    return NULL;
+}
+
+bool history_store_open(struct store *store, const char *state_dir, struct history *history,
+                        struct fault *fault)
+{
+    *store = (struct store){.type = &memo_type, .format = MEMO_FORMAT, .durable = true};
+    return store_open(store, state_dir, "proofs", fault) && store_load(store, take, history, fault);
+}
+
+bool history_store_put(struct store *store, const struct memo *memo, struct fault *fault)
+{
+    struct arena arena = {0};
+    char *name =
+        arena_printf(&arena, "%s_%s_%s", memo->device, memo->family, slug(&arena, memo->platform));
+
+    /* An id can hold a driver's own text. */
+    for (char *slash; (slash = strchr(name, '/'));)
+        *slash = '_';
+
+    bool put = store_put(store, name, memo, fault);
+    arena_free(&arena);
+    return put;
+}

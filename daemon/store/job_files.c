@@ -1,0 +1,177 @@
+#include "daemon/store/job_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct file_name {
+    char text[48];
+};
+
+static struct file_name name_of(const char *id, const char *kind)
+{
+    struct file_name name;
+
+    snprintf(name.text, sizeof(name.text), "%s.%s", id, kind);
+    return name;
+}
+
+/* Copies one part of `written` to the file, whose pages all exist already. */
+static bool publish(struct job_files *files, const void *part, size_t size)
+{
+    off_t offset = (const char *)part - (const char *)&files->written;
+
+    return pwrite(files->allowance_fd, part, size, offset) == (ssize_t)size;
+}
+
+/* A job holds the tally open for writing, and can cut it short or blow it up. */
+static bool restore_tally_size(struct job_files *files)
+{
+    struct stat status;
+
+    return fstat(files->tally_fd, &status) == 0 &&
+           ((size_t)status.st_size == tally_file_size() ||
+            ftruncate(files->tally_fd, (off_t)tally_file_size()) == 0);
+}
+
+static bool load(struct job_files *files)
+{
+    struct allowance *written = &files->written;
+
+    if (files->allowance_fd < 0 || files->tally_fd < 0)
+        return false;
+    if (pread(files->allowance_fd, written, sizeof(*written), 0) != sizeof(*written) ||
+        written->version != ALLOWANCE_VERSION)
+        *written = (struct allowance){.version = ALLOWANCE_VERSION};
+    for (size_t slot = 0; slot < ALLOWANCE_SLOTS; slot++) {
+        written->slots[slot].device[DEVICE_ID_SIZE - 1] = '\0';
+        files->most_allowed[slot] = written->slots[slot].heap_size;
+    }
+    return publish(files, written, sizeof(*written)) && restore_tally_size(files);
+}
+
+static void close_files(struct job_files *files)
+{
+    if (files->allowance_fd >= 0)
+        close(files->allowance_fd);
+    if (files->tally_fd >= 0)
+        close(files->tally_fd);
+}
+
+static void remove_files(int directory, const char *id)
+{
+    unlinkat(directory, name_of(id, "allowance").text, 0);
+    unlinkat(directory, name_of(id, "tally").text, 0);
+}
+
+/* A job can fill the directory's file system, which must not keep other jobs from starting. */
+static bool open_in_memory(struct job_files *files)
+{
+    files->allowance_fd = memfd_create("gpumem-allowance", MFD_CLOEXEC);
+    files->tally_fd = memfd_create("gpumem-tally", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return load(files) && fchmod(files->allowance_fd, 0600) == 0 &&
+           fcntl(files->tally_fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
+}
+
+bool job_files_open(struct job_files *files, int directory, const char *id, struct fault *fault)
+{
+    const int flags = O_RDWR | O_CREAT | O_CLOEXEC;
+
+    errno = ENOSPC; /* which a short write does not set */
+    files->allowance_fd = openat(directory, name_of(id, "allowance").text, flags, 0600);
+    files->tally_fd = openat(directory, name_of(id, "tally").text, flags, 0600);
+    if (load(files))
+        return true;
+    if (errno == ENOSPC) {
+        close_files(files);
+        remove_files(directory, id);
+        if (open_in_memory(files))
+            return true;
+    }
+    fail(fault, FAULT_SYSTEM_FAILURE, "cannot make the job's files: %s", strerror(errno));
+    close_files(files);
+    return false;
+}
+
+void job_files_end(struct job_files *files, int directory, const char *id)
+{
+    files->written.ended = true;
+    files->written.epoch++;
+    for (size_t slot = 0; slot < ALLOWANCE_SLOTS; slot++)
+        files->written.slots[slot].heap_size = 0;
+    publish(files, &files->written, sizeof(files->written));
+    close_files(files);
+    remove_files(directory, id);
+}
+
+int job_files_slot(struct job_files *files, const char *device, bool create)
+{
+    for (int slot = 0; slot < ALLOWANCE_SLOTS; slot++) {
+        char *name = files->written.slots[slot].device;
+
+        if (!name[0] && create) {
+            snprintf(name, DEVICE_ID_SIZE, "%s", device);
+            publish(files, name, DEVICE_ID_SIZE);
+        }
+        if (!name[0])
+            break;
+        if (strncmp(name, device, DEVICE_ID_SIZE - 1) == 0)
+            return slot;
+    }
+    return -1;
+}
+
+void job_files_allow(struct job_files *files, int slot, uint64_t heap_size, uint64_t alloc_share,
+                     enum allowance_bound bound)
+{
+    struct allowance_slot *place = &files->written.slots[slot];
+
+    if (place->heap_size == heap_size && place->alloc_share == alloc_share && place->bound == bound)
+        return;
+    place->heap_size = heap_size;
+    place->alloc_share = (uint32_t)alloc_share;
+    place->bound = bound;
+    files->most_allowed[slot] = max_u64(files->most_allowed[slot], heap_size);
+    publish(files, place, offsetof(struct allowance_slot, device));
+}
+
+void job_files_outdate(struct job_files *files)
+{
+    files->written.epoch++;
+    publish(files, (const void *)&files->written.epoch, sizeof(files->written.epoch));
+}
+
+/* Not dup: a process's lock on the tally belongs to its own open file description. */
+static int open_again(int fd, int flags)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    return open(path, flags | O_CLOEXEC | O_NONBLOCK);
+}
+
+bool job_files_share(struct job_files *files, int fds[2], struct fault *fault)
+{
+    bool whole =
+        publish(files, &files->written, sizeof(files->written)) && restore_tally_size(files);
+
+    fds[0] = whole ? open_again(files->allowance_fd, O_RDONLY) : -1;
+    fds[1] = fds[0] >= 0 ? open_again(files->tally_fd, O_RDWR) : -1;
+    if (fds[1] >= 0)
+        return true;
+    fail(fault, FAULT_SYSTEM_FAILURE, "cannot open the job's files: %s", strerror(errno));
+    if (fds[0] >= 0)
+        close(fds[0]);
+    return false;
+}
+
+void job_files_read_tally(struct job_files *files, uint64_t charged[ALLOWANCE_SLOTS])
+{
+    restore_tally_size(files);
+    tally_read(files->tally_fd, charged);
+    for (size_t slot = 0; slot < ALLOWANCE_SLOTS; slot++)
+        charged[slot] = min_u64(charged[slot], files->most_allowed[slot]);
+}

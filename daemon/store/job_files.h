@@ -1,0 +1,36 @@
+/*
+ * A job's allowance and tally files, in RUNTIME_DIR/jobs. The daemon maps neither, so nothing that
+ * happens to them can make it fault.
+ */
+#pragma once
+
+#include "proto/fault.h"
+#include "proto/tally.h"
+
+struct job_files {
+    int allowance_fd;
+    int tally_fd;
+    struct allowance written;
+    uint64_t most_allowed[ALLOWANCE_SLOTS];
+};
+
+/* Opens the files that the job had before a restart, or makes new ones. */
+bool job_files_open(struct job_files *files, int directory, const char *id, struct fault *fault);
+
+/* Tells the job that it is over, and removes the files. */
+void job_files_end(struct job_files *files, int directory, const char *id);
+
+/* The device's slot, which is made if `create` allows. -1 if there is none. */
+int job_files_slot(struct job_files *files, const char *device, bool create);
+
+void job_files_allow(struct job_files *files, int slot, uint64_t heap_size, uint64_t alloc_share,
+                     enum allowance_bound bound);
+
+/* Makes the job's processes attach again. */
+void job_files_outdate(struct job_files *files);
+
+/* New descriptors for one process: the allowance to read, and the tally to write. */
+bool job_files_share(struct job_files *files, int fds[2], struct fault *fault);
+
+/* What the job says it has charged, believed only up to the most that it was ever allowed. */
+void job_files_read_tally(struct job_files *files, uint64_t charged[ALLOWANCE_SLOTS]);
