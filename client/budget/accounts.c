@@ -1,6 +1,7 @@
 #include "client/budget/accounts.h"
 
 #include "client/lib/devices.h"
+#include "client/lib/environment.h"
 
 #define MOST_HEADROOM (256 * MIB)
 #define HEAPS_PER_HEADROOM 16
@@ -44,7 +45,7 @@ static void bind_account(struct accounts *accounts, struct account *account)
     account->bounds = NULL;
     EACH (bounds, accounts->job.terms.bounds) {
         if (same_text(bounds->device, card->device->id) &&
-            same_text(bounds->platform, account->platform) && job_shows(bounds->device)) {
+            same_text(bounds->platform, account->platform) && environment_shows(bounds->device)) {
             account->bounds = bounds;
             card->slot = known(bounds->slot);
             account->restless = bounds->measured && same_text(bounds->platform, PLATFORM_CUDA);

@@ -171,8 +171,5 @@ struct budget {
  */
 const struct budget *budget_load(void);
 
-/* Ids with commas between them. If it is set, any other device lies outside the job. */
-#define DEVICES_VARIABLE "GPUMEM_DEVICES"
-
 #define BUDGET_MODULE "gpumem-budget.so"
 #define BUDGET_SYMBOL "gpumem_budget"

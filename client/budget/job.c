@@ -235,19 +235,6 @@ bool job_renew(struct job *job)
     return true;
 }
 
-bool job_shows(const char *id)
-{
-    const char *list = secure_getenv(DEVICES_VARIABLE);
-    size_t length = strlen(id);
-
-    if (!list || !*list)
-        return true;
-    for (const char *at = list; length > 0 && (at = strstr(at, id)); at++)
-        if ((at == list || at[-1] == ',') && (at[length] == ',' || !at[length]))
-            return true;
-    return false;
-}
-
 const struct devices_reply *job_devices(const struct job *job)
 {
     return job->allowance ? &job->devices->table : NULL;

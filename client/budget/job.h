@@ -31,9 +31,6 @@ void job_attach(struct job *job, enum budget_api api);
 /* Joins again if that is needed, but seldom while the daemon is away. True if it tried. */
 bool job_renew(struct job *job);
 
-/* Whether DEVICES_VARIABLE leaves the device in the job. */
-bool job_shows(const char *id);
-
 /* The list stays valid for good. NULL until the job is joined. */
 const struct devices_reply *job_devices(const struct job *job);
 

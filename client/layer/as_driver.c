@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/layer/activation.h"
 #include "client/layer/segments.h"
 #include "client/lib/environment.h"
 #include "client/lib/loader.h"

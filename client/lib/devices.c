@@ -73,7 +73,7 @@ bool devices_visible(const struct devices_reply *table, string_list *ids)
     }
     ids->items = calloc(table->devices.count + 1, sizeof(*ids->items));
     EACH (device, table->devices)
-        if (ids->items && is_visible(device, shown))
+        if (ids->items && environment_shows(device->id) && is_visible(device, shown))
             ids->items[ids->count++] = device->id;
     free(shown[0].items);
     return ids->items;

@@ -30,12 +30,12 @@ bool environment_apply(string_map wanted, struct fault *fault)
     return true;
 }
 
-bool environment_lists(const char *name, const char *entry)
+static bool list_holds(const char *list, const char *separator, const char *entry)
 {
     size_t length = strlen(entry);
 
-    for (const char *at = getenv(name); at && *at; at += *at == ':') {
-        size_t span = strcspn(at, ":");
+    for (const char *at = list; at && *at; at += *at != '\0') {
+        size_t span = strcspn(at, separator);
 
         if (span == length && memcmp(at, entry, length) == 0)
             return true;
@@ -44,7 +44,12 @@ bool environment_lists(const char *name, const char *entry)
     return false;
 }
 
-bool environment_prepend(const char *name, const char *entry, struct fault *fault)
+bool environment_lists(const char *name, const char *entry)
+{
+    return list_holds(getenv(name), ":", entry);
+}
+
+static bool add_to_list(const char *name, const char *entry, bool first, struct fault *fault)
 {
     const char *rest = getenv(name);
     char *joined;
@@ -56,12 +61,29 @@ bool environment_prepend(const char *name, const char *entry, struct fault *faul
         return true;
     if (!rest || !*rest)
         return environment_set(name, entry, fault);
-    if (asprintf(&joined, "%s:%s", entry, rest) < 0)
+    if (asprintf(&joined, "%s:%s", first ? entry : rest, first ? rest : entry) < 0)
         return fail_no_memory(fault);
 
     bool set = environment_set(name, joined, fault);
     free(joined);
     return set;
+}
+
+bool environment_prepend(const char *name, const char *entry, struct fault *fault)
+{
+    return add_to_list(name, entry, true, fault);
+}
+
+bool environment_append(const char *name, const char *entry, struct fault *fault)
+{
+    return add_to_list(name, entry, false, fault);
+}
+
+bool environment_shows(const char *id)
+{
+    const char *list = secure_getenv(DEVICES_VARIABLE);
+
+    return !list || !*list || list_holds(list, ",", id);
 }
 
 const char *environment_reservation(void)

@@ -1,4 +1,4 @@
-/* The variables that a program's drivers and loader read once, at their first call. */
+/* The variables that a program's drivers and loader read once, at their first call, and our own. */
 #pragma once
 
 #include "proto/fault.h"
@@ -7,22 +7,27 @@
 /* Names the reservation that a process and its descendants run inside. */
 #define RESERVATION_VARIABLE "GPUMEM_RESERVATION"
 
+/* The ids of a job's only devices, with commas. It hides what no driver's variable can. */
+#define DEVICES_VARIABLE "GPUMEM_DEVICES"
+
 /* The OpenCL layer's file, among the private modules. */
 #define LAYER_MODULE "gpumem-layer.so"
+
+/* The reservation that the environment names, or NULL. */
+const char *environment_reservation(void);
+
+/* Whether DEVICES_VARIABLE leaves the device in sight. */
+bool environment_shows(const char *id);
 
 /* Whether the process's environment holds every one of these values. */
 bool environment_matches(string_map wanted);
 
 bool environment_apply(string_map wanted, struct fault *fault);
 
-/* Puts `entry` first in a variable that is a list with colons, unless it is there already. */
-bool environment_prepend(const char *name, const char *entry, struct fault *fault);
-
-/* The reservation that the environment names, or NULL. */
-const char *environment_reservation(void);
-
-/* Sets a variable; a NULL value unsets it. */
+/* A NULL value unsets it. */
 bool environment_set(const char *name, const char *value, struct fault *fault);
 
-/* Whether a variable that is a list with colons holds `entry`. */
+/* These three are for a variable that is a list with colons. No entry is added twice. */
 bool environment_lists(const char *name, const char *entry);
+bool environment_prepend(const char *name, const char *entry, struct fault *fault);
+bool environment_append(const char *name, const char *entry, struct fault *fault);

@@ -16,7 +16,7 @@
 #define RESTART_PAUSE_MS 50
 
 /* These end by the daemon's own deadlines for its helpers. Ours only catch a daemon that hangs. */
-#define PROBE_TIMEOUT_MS (UINT64_C(5) * 60 * 1000)
+#define PROBE_TIMEOUT_MS (UINT64_C(15) * 60 * 1000)
 #define VERIFY_TIMEOUT_MS (UINT64_C(2) * 60 * 60 * 1000)
 
 struct link {

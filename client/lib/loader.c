@@ -6,7 +6,16 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "client/lib/environment.h"
+
 #define LOADER_NAME "libOpenCL.so.1"
+
+/* First among layers, it lies next to the drivers, and survives a loader's cutting the list. */
+bool layer_activate(const char *path, struct fault *fault)
+{
+    return environment_prepend(LAYERS_VARIABLE, path, fault) &&
+           environment_append(DRIVERS_VARIABLE, path, fault);
+}
 
 /* Leaves no error behind for the program's own dlerror to find. */
 static void *open_quietly(const char *name, int flags)
@@ -57,7 +66,7 @@ static bool file_lacks(const char *path, const char *text)
 
 /*
  * Any call to a loader makes it load every driver, after which the program could no longer choose
- * devices or fork. But a loader that reads the variable must hold its name.
+ * devices or fork. But a loader that reads a variable must hold its name.
  */
 bool loader_ignores_layers(char path[PATH_MAX])
 {
@@ -68,7 +77,8 @@ bool loader_ignores_layers(char path[PATH_MAX])
         return false;
 
     bool ignores = dladdr(dlsym(library, "clGetPlatformIDs"), &loader) &&
-                   file_lacks(loader.dli_fname, LAYERS_VARIABLE);
+                   file_lacks(loader.dli_fname, LAYERS_VARIABLE) &&
+                   file_lacks(loader.dli_fname, DRIVERS_VARIABLE);
     if (ignores)
         snprintf(path, PATH_MAX, "%s", loader.dli_fname);
     dlclose(library);

@@ -1,16 +1,22 @@
-/* Questions about the OpenCL libraries in this process, answered without starting any of them. */
+/* The OpenCL loader and drivers of this process. Nothing here starts any of them. */
 #pragma once
 
 #include <limits.h>
 
+#include "proto/fault.h"
 #include "proto/methods.h"
 
 #define LAYERS_VARIABLE "OPENCL_LAYERS"
+/* The layer comes last in this list, for loaders that have no layers; see layer/as_driver.c. */
+#define DRIVERS_VARIABLE "OCL_ICD_FILENAMES"
+
+/* Brings the layer at `path` into this process, if its loader has not started, and its children. */
+bool layer_activate(const char *path, struct fault *fault);
 
 bool library_is_loaded(const char *name);
 
 /* An OpenCL driver that is loaded, and so has read its variables; or NULL. */
 const struct driver *loaded_driver(const struct devices_reply *table);
 
-/* Whether the libOpenCL.so.1 that this process has or would get ignores layers. If so, its path. */
+/* Whether the libOpenCL.so.1 that this process has or would get reads neither. If so, its path. */
 bool loader_ignores_layers(char path[PATH_MAX]);

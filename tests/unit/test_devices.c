@@ -175,6 +175,8 @@ static void each_variable_hides_only_its_vendors_cards(void **state)
     assert_string_equal(CUDA(""), "r i cpu");
     assert_string_equal(ROCR(""), "i cpu");
     assert_string_equal(MASK("1"), "cpu");
+    assert_string_equal(visible_with(DEVICES_VARIABLE, "n,cpu"), "cpu");
+    assert_string_equal(visible_with(DEVICES_VARIABLE, "cpu2"), "");
 }
 
 static const char *visible_after_showing(const char *first, const char *second)
@@ -233,7 +235,8 @@ static void a_list_gets_an_entry_once(void **state)
     assert_true(environment_prepend("LIST", "/a", &fault));
     assert_true(environment_prepend("LIST", "/a", &fault));
     assert_false(environment_prepend("LIST", "/c:d", &fault));
-    assert_string_equal(getenv("LIST"), "/a:/ab");
+    assert_true(environment_append("LIST", "/b", &fault));
+    assert_string_equal(getenv("LIST"), "/a:/ab:/b");
 }
 
 int main(void)

@@ -6,9 +6,9 @@
 #include "client/budget/budget.h"
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
-#include "client/layer/activation.h"
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
+#include "client/lib/loader.h"
 #include "proto/layout.h"
 
 #define CUDA_MODULE "gpumem-cuda.so"

@@ -25,10 +25,11 @@ static gpumem_status warn_of_shortfall(const char *layer, const struct limits_re
                          "limits are not enforced: %s/%s is not installed beside libgpumem",
                          modules_folder, LAYER_MODULE);
     if (!library_is_loaded(layer) && loader_ignores_layers(loader))
-        return report_as(GPUMEM_WARNING_NO_LAYER,
-                         "limits are not enforced: the OpenCL loader %s cannot load layers; start "
-                         "the program with `gpumemctl run`",
-                         loader);
+        return report_as(
+            GPUMEM_WARNING_NO_LAYER,
+            "limits are not enforced: the OpenCL loader %s cannot load the layer; put the "
+            "distribution's libOpenCL.so.1 before it",
+            loader);
     if (wanted->conflicts.count > 0)
         return report_as(GPUMEM_WARNING_CONFLICT, "%s", wanted->conflicts.items[0]);
     return GPUMEM_OK;
@@ -56,7 +57,7 @@ static gpumem_status take_environment(const struct survey *survey,
                          "it before the first OpenCL call",
                          loaded->platform);
     if (!loaded && (!environment_apply(wanted->environment, &fault) ||
-                    (layer && !environment_prepend(LAYERS_VARIABLE, layer, &fault))))
+                    (layer && !layer_activate(layer, &fault))))
         return report(&fault);
     return warn_of_shortfall(layer, wanted);
 }
