@@ -46,10 +46,10 @@ def shim():
 
 @pytest.fixture
 def server(gpumemd):
-    """A daemon whose cards have no OpenCL driver."""
-    def make(config="", cards=None, **traits):
+    def make(config="", cards=None, measured=True, **traits):
         cards = cards or [h100()]
-        return gpumemd(config, drivers=[Cuda(*cards, **traits), Nvml(*cards)])
+        nvml = Nvml(*cards, hides_process_use=not measured)
+        return gpumemd(config, drivers=[simulated.nvidia(*cards), Cuda(*cards, **traits), nvml])
 
     return make
 
@@ -85,11 +85,9 @@ def test_check(server, name):
 
 
 @pytest.mark.parametrize("kind", ["plain", "array", "stream_ordered", "physical"])
-def test_memory_is_held_where_no_process_can_be_measured(gpumemd, kind):
-    card = h100()
-    daemon = gpumemd(drivers=[Cuda(card), Nvml(card, hides_process_use=True)])
+def test_memory_is_held_where_no_process_can_be_measured(server, kind):
     code = f"cuda.start(); cuda.measured_use = int; print(len(fill(KINDS['{kind}'][0], 512 * MIB)))"
-    assert job(daemon, python(code)).stdout == "18\n"
+    assert job(server(measured=False), python(code)).stdout == "18\n"
 
 
 @pytest.mark.parametrize("kind", ["array", "mipmapped"])
@@ -131,16 +129,20 @@ assert fits(5 * GIB) and not fits(5 * GIB + 1)
     job(server("[defaults]\nalloc_percent = 50\n"), python(code))
 
 
-def test_opencls_cap_on_a_buffer_does_not_apply(gpumemd):
-    card = h100()
-    daemon = gpumemd(drivers=[simulated.nvidia(card), Cuda(card), Nvml(card)])
-    job(daemon, python("cuda.start(); assert fits(60 * GIB)"), ["--memory", "64G"])
+def test_opencls_cap_on_a_buffer_does_not_apply(server):
+    job(server(), python("cuda.start(); assert fits(60 * GIB)"), ["--memory", "64G"])
 
 
-def test_opencl_and_cuda_share_one_budget(gpumemd):
+def test_a_card_with_no_opencl_driver_is_served(gpumemd):
     card = h100()
-    daemon = gpumemd(drivers=[simulated.nvidia(card), Cuda(card), Nvml(card)])
-    job(daemon, python("""
+    # With that variable set, the daemon would serve the devices of OpenCL drivers alone.
+    daemon = gpumemd(drivers=[Cuda(card), Nvml(card)], env={"OCL_ICD_VENDORS": None})
+    code = "cuda.start(); assert fits(9 * GIB) and not fits(10 * GIB)"
+    job(daemon, python(code), ["--memory", "10G", "--device", card.uuid])
+
+
+def test_opencl_and_cuda_share_one_budget(server):
+    job(server(), python("""
 cl = ctypes.CDLL("libOpenCL.so.1")
 cl.clCreateContext.restype = cl.clCreateBuffer.restype = ctypes.c_void_p
 platform, device = c_uint64(), c_uint64()
