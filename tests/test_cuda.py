@@ -49,7 +49,8 @@ def server(gpumemd):
     def make(config="", cards=None, measured=True, **traits):
         cards = cards or [h100()]
         nvml = Nvml(*cards, hides_process_use=not measured)
-        return gpumemd(config, drivers=[simulated.nvidia(*cards), Cuda(*cards, **traits), nvml])
+        opencl = simulated.nvidia(*cards, compute_units=132)
+        return gpumemd(config, drivers=[opencl, Cuda(*cards, **traits), nvml])
 
     return make
 

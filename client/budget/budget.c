@@ -245,6 +245,7 @@ static void refund_owned(uintptr_t owner)
     LOCKED;
 
     handles_remove_owned(&handles, owner, give_back_live);
+    charging_context_ended(&accounts);
 }
 
 static bool begin_context(const struct budget_accounts *set)

@@ -148,7 +148,7 @@ struct budget {
     /* forget() and refund() in one step. An unknown handle is passed over. */
     void (*settle)(unsigned kind, uint64_t handle);
 
-    /* Settles every handle with this owner. It walks the whole map. */
+    /* Slow. For a context that has ended: settles every handle with this owner, and measures. */
     void (*refund_owned)(uintptr_t owner);
 
     /*

@@ -20,17 +20,32 @@ static void ask_use(struct accounts *accounts, struct use_reply *reply, struct a
     }
 }
 
-void charging_measure(struct accounts *accounts, bool after_load)
+static void measure_cards(struct accounts *accounts, bool after_load, bool context_ended)
 {
     struct use_reply reply;
     struct answer answer;
 
     ask_use(accounts, &reply, &answer);
     for (struct card *card = accounts->cards; card < accounts->cards + accounts->n_cards; card++) {
-        holding_measure(&card->holding, use_of(&reply, card), after_load);
+        maybe_u64 used = use_of(&reply, card);
+
+        /* NVML stops listing a process when its last context ends. */
+        if (context_ended && card->holding.measured.known && !used.known)
+            used = known(0);
+        holding_measure(&card->holding, used, after_load);
         card_update(accounts, card);
     }
     answer_free(&answer);
+}
+
+void charging_measure(struct accounts *accounts, bool after_load)
+{
+    measure_cards(accounts, after_load, false);
+}
+
+void charging_context_ended(struct accounts *accounts)
+{
+    measure_cards(accounts, false, true);
 }
 
 const struct account *charging_too_large(struct accounts *accounts,

@@ -24,6 +24,9 @@ void charging_set_live(struct accounts *accounts, const struct budget_charge *ch
 /* See holding_measure(). Where no device in use is measured, it calls nobody. */
 void charging_measure(struct accounts *accounts, bool after_load);
 
+/* Measures, knowing that the process may have left a device altogether. */
+void charging_context_ended(struct accounts *accounts);
+
 uint64_t charging_room(struct accounts *accounts, const struct account *account);
 
 bool charging_within_limits(struct accounts *accounts);

@@ -68,19 +68,13 @@ CUresult cuCtxCreate_v4(CUcontext *context, void *parameters, unsigned flags, CU
                    context);
 }
 
-static void refund_context(const struct budget *budget, uintptr_t context)
-{
-    budget->refund_owned(context);
-    budget->measure();
-}
-
 CUresult cuCtxDestroy_v2(CUcontext context)
 {
     const struct budget *budget = job_budget();
     CUresult result = driver()->cuCtxDestroy_v2(context);
 
     if (budget && result == CUDA_SUCCESS)
-        refund_context(budget, (uintptr_t)context);
+        budget->refund_owned((uintptr_t)context);
     return result;
 }
 
@@ -120,7 +114,7 @@ static CUresult primary_left(CUdevice device, CUresult result)
 
     if (budget && result == CUDA_SUCCESS && !primary_is_active(device) &&
         budget->forget(KIND_PRIMARY, device, &primary))
-        refund_context(budget, primary.owner);
+        budget->refund_owned(primary.owner);
     return result;
 }
 
