@@ -162,7 +162,9 @@ uint64_t account_most(const struct accounts *accounts, const struct account *acc
         return 0;
 
     uint64_t heap = account_heap(accounts, account);
-    uint64_t overhead = max_u64(account->bounds->overhead, account->card->holding.fixed);
+    /* CUDA states no largest buffer, but all that it calls free must fit in one. */
+    uint64_t expected = account->restless ? 0 : account->bounds->overhead;
+    uint64_t overhead = max_u64(expected, account->card->holding.fixed);
 
     return largest_buffer(heap, account_slot(accounts, account)->alloc_share,
                           overhead + headroom(account, heap), driver_most(account->bounds, shape));
