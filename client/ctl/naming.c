@@ -26,12 +26,11 @@ const char *chosen_device(struct invocation *invocation, size_t operand)
 const char *device_id(struct invocation *invocation, const char *name)
 {
     struct fault fault;
-    const struct device *device = devices_find(&ask_survey(invocation)->table, name);
+    const struct device *device = survey_find(ask_survey(invocation), name, &fault);
 
-    if (device)
-        return device->id;
-    fail_about(&fault, FAULT_NO_SUCH_DEVICE, name);
-    die(invocation, &fault);
+    if (!device)
+        die(invocation, &fault);
+    return device->id;
 }
 
 const char *join_texts(struct invocation *invocation, string_list texts, const char *separator)

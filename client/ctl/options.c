@@ -15,7 +15,7 @@
 const struct command_option *const common_options =
     OPTIONS({"json", 0, OPTION_FLAG, NULL, "print the daemon's reply as one line of JSON"},
             {"socket", 0, OPTION_TEXT, "PATH", "the daemon's socket, as $" SOCKET_VARIABLE " does"},
-            {"timeout", 0, OPTION_TIME, "TIME", "how long to wait for an answer (default: 5s)"},
+            {"timeout", 0, OPTION_TIME, "TIME", "how long to wait for an answer (default: 10s)"},
             {"help", 'h', OPTION_FLAG, NULL, "show this help"},
             {"version", 0, OPTION_FLAG, NULL, "show the version"});
 

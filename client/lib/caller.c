@@ -7,7 +7,7 @@
 
 bool survey_take(struct survey *survey, struct link *link, struct fault *fault)
 {
-    *survey = (struct survey){0};
+    *survey = (struct survey){.link = link};
     if (!link_call(link, &method_list_devices, NULL, &survey->table, &survey->answer, fault))
         return false;
     if (devices_visible(&survey->table, &survey->visible))
@@ -23,6 +23,25 @@ void survey_free(struct survey *survey)
     *survey = (struct survey){0};
 }
 
+/* Only the daemon knows a device's aliases, and whether one is missing or not yet probed. */
+const struct device *survey_find(const struct survey *survey, const char *name, struct fault *fault)
+{
+    const struct device *device = devices_find(&survey->table, name);
+    struct limits_request request = {.device = name};
+    struct limits_reply reply;
+    struct answer answer;
+
+    if (device || !link_call(survey->link, &method_get_limits, &request, &reply, &answer, fault))
+        return device;
+    EACH (limits, reply.limits)
+        device = devices_find(&survey->table, limits->device);
+    answer_free(&answer);
+    /* It was found after the survey. */
+    if (!device)
+        fail_about(fault, FAULT_NOT_READY, NULL);
+    return device;
+}
+
 bool caller_blame_environment(struct fault *fault)
 {
     const char *id = environment_reservation();
@@ -30,6 +49,14 @@ bool caller_blame_environment(struct fault *fault)
     if (id && fault->kind == FAULT_NO_SUCH_RESERVATION)
         fail(fault, fault->kind, "$%s names reservation %s, which has ended or never was",
              RESERVATION_VARIABLE, id);
+    return false;
+}
+
+bool caller_blame_platform(const struct limits_request *request, struct fault *fault)
+{
+    if (fault->kind == FAULT_INVALID_PARAMETER && same_text(fault->subject, "platform"))
+        fail(fault, fault->kind, "%s has a platform \"%s\"; `gpumemctl explain` lists the drivers",
+             request->device ? "no driver of that device" : "no driver", request->platform);
     return false;
 }
 
@@ -47,7 +74,7 @@ bool caller_join(struct link *link, struct fault *fault)
     return true;
 }
 
-#define WHY_HIDDEN "a *_VISIBLE_DEVICES variable, a device cgroup or a device file's mode"
+#define WHY_HIDDEN "a *_VISIBLE_DEVICES variable, its job, a device cgroup or a device file's mode"
 
 bool caller_confine(struct reserve_request *request, const struct survey *survey,
                     struct fault *fault)
@@ -56,10 +83,12 @@ bool caller_confine(struct reserve_request *request, const struct survey *survey
     if (!request->parent && !request->uid.known)
         request->parent = environment_reservation();
 
-    /* A name that matches no device is left for the daemon to judge: it may still be probing. */
     EACH (name, request->devices) {
-        const struct device *device = devices_find(&survey->table, *name);
+        const struct device *device = survey_find(survey, *name, fault);
 
+        /* A request that may wait can wait for the probe too. */
+        if (!device && fault->kind != FAULT_NOT_READY)
+            return false;
         if (device && !ids_contain(survey->visible, device->id))
             return fail(fault, FAULT_NO_SUCH_DEVICE,
                         "device %s is hidden from this process by " WHY_HIDDEN, *name);

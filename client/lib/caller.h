@@ -11,11 +11,16 @@ struct survey {
     struct devices_reply table;
     string_list visible;
     struct answer answer;
+    struct link *link;
 };
 
 /* On failure the survey is left empty, which survey_free accepts. */
 bool survey_take(struct survey *survey, struct link *link, struct fault *fault);
 void survey_free(struct survey *survey);
+
+/* The device with any name that the daemon accepts for it. */
+const struct device *survey_find(const struct survey *survey, const char *name,
+                                 struct fault *fault);
 
 /* Joins the reservation that the environment names, if it names one. */
 bool caller_join(struct link *link, struct fault *fault);
@@ -29,6 +34,9 @@ bool caller_confine(struct reserve_request *request, const struct survey *survey
 
 /* Says so if a NoSuchReservation came of the environment, and returns false. */
 bool caller_blame_environment(struct fault *fault);
+
+/* Puts into words an InvalidParameter that came of the platform, and returns false. */
+bool caller_blame_platform(const struct limits_request *request, struct fault *fault);
 
 /* Asks how `size` fits the limits that `program` asks for. */
 struct fit_request caller_fit_request(const struct limits_request *program, uint64_t size);

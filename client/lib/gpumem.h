@@ -82,7 +82,7 @@ gpumem *gpumem_new(const char *socket_path);
 /* No call may be under way on it. Reservations are not released. */
 void gpumem_free(gpumem *service);
 
-/* How long to wait for each answer; 0 restores the default, 5000. */
+/* How long to wait for each answer; 0 restores the default, 10000. */
 void gpumem_set_timeout(gpumem *service, uint64_t milliseconds);
 
 /*

@@ -8,8 +8,8 @@
 
 #define SOCKET_VARIABLE "GPUMEM_SOCKET"
 
-/* The daemon may hold a query for 2 s while it probes the drivers. */
-#define LINK_TIMEOUT_MS 5000
+/* The daemon may hold a query for 2 s while it probes, and for 3 s more if its sampler hangs. */
+#define LINK_TIMEOUT_MS 10000
 
 struct link;
 

@@ -43,21 +43,15 @@ static const struct device *default_device(const struct survey *survey)
     return chosen;
 }
 
-/* The daemon knows whether a device is missing, or only not yet probed. */
-static gpumem_status report_missing(gpumem *service, struct survey *survey, const char *name,
-                                    const char *otherwise)
+/* With no device in hand, a driver that is still being probed may be the cause. */
+static gpumem_status report_missing(struct survey *survey, const char *otherwise)
 {
-    struct limits_request request = {.device = name ? name : "?"};
-    struct limits_reply reply;
-    struct answer answer;
-    struct fault fault;
+    struct fault fault = {0};
 
+    survey_find(survey, "?", &fault);
     survey_free(survey);
-    if (link_call(service->link, &method_get_limits, &request, &reply, &answer, &fault))
-        answer_free(&answer);
-    else if (name || fault.kind != FAULT_NO_SUCH_DEVICE)
-        return report(&fault);
-    return report_as(GPUMEM_ERROR_NO_SUCH_DEVICE, "%s", otherwise);
+    return fault.kind == FAULT_NOT_READY ? report(&fault)
+                                         : report_as(GPUMEM_ERROR_NO_SUCH_DEVICE, "%s", otherwise);
 }
 
 gpumem_status gpumem_find_device(gpumem *service, const char *name, gpumem_device **device)
@@ -69,12 +63,14 @@ gpumem_status gpumem_find_device(gpumem *service, const char *name, gpumem_devic
         !survey_take(&survey, service->link, &fault))
         return report(&fault);
 
-    const struct device *found = name ? devices_find(&survey.table, name) : default_device(&survey);
-    if (!found)
-        return report_missing(service, &survey, name,
-                              name ? "no one device has that name"
-                                   : "this process sees no device; see `gpumemctl status`");
-    return hand_out(&survey, found, 1, NULL, device);
+    const struct device *found =
+        name ? survey_find(&survey, name, &fault) : default_device(&survey);
+    if (found)
+        return hand_out(&survey, found, 1, NULL, device);
+    if (!name)
+        return report_missing(&survey, "this process sees no device; see `gpumemctl status`");
+    survey_free(&survey);
+    return report(&fault);
 }
 
 gpumem_status gpumem_find_opencl_device(gpumem *service, struct _cl_device_id *handle,
@@ -90,7 +86,7 @@ gpumem_status gpumem_find_opencl_device(gpumem *service, struct _cl_device_id *h
 
     const struct device *found = devices_find_opencl(&survey.table, handle, &driver);
     if (!found)
-        return report_missing(service, &survey, NULL,
+        return report_missing(&survey,
                               "gpumemd does not serve this OpenCL device; see `gpumemctl explain`");
     return hand_out(&survey, found, 1, driver->platform, device);
 }

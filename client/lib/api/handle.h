@@ -11,7 +11,6 @@
 
 struct gpumem {
     struct link *link;
-    _Atomic pid_t joined;        /* the process that need not join $GPUMEM_RESERVATION again */
     _Atomic(struct view *) view; /* see view.h; a thread takes it out to use it */
 };
 

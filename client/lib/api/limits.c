@@ -8,13 +8,12 @@ struct question {
     maybe_u64 size;
 };
 
-/* A PCI address may stand for several slices of a card. */
 static bool check_one(size_t count, const char *device, struct answer *answer, struct fault *fault)
 {
     if (count == 1)
         return true;
     answer_free(answer);
-    return fail(fault, FAULT_NO_SUCH_DEVICE, "%s names %zu devices, not one", device, count);
+    return fail(fault, FAULT_BAD_REPLY, "the daemon gave %zu answers about %s", count, device);
 }
 
 static bool ask_fit(gpumem *service, const struct limits_request *program, uint64_t size,
@@ -38,7 +37,7 @@ static bool ask_about_named(gpumem *service, struct question question, struct ro
     struct view *view = view_get_limits(service, &request, &reply, &answer, fault);
 
     if (!view)
-        return false;
+        return caller_blame_platform(&request, fault);
 
     bool answered = question.size.known
                         ? ask_fit(service, &request, question.size.value, row, fault)

@@ -76,7 +76,7 @@ gpumem_status gpumem_prepare(gpumem *service)
     struct answer answer;
     struct fault fault;
 
-    if (!require(service, "the handle", &fault) || !view_join(service, &fault) ||
+    if (!require(service, "the handle", &fault) || !caller_join(service->link, &fault) ||
         !survey_take(&survey, service->link, &fault))
         return report(&fault);
 

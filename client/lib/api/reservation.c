@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include "client/lib/api/rows.h"
 
 /* For the methods that return one reservation. */
@@ -98,7 +96,6 @@ gpumem_status gpumem_join(gpumem *service, const char *id, gpumem_reservation **
     if (!BEGIN(service, reservation, &fault) || !require_text(id, "the id", &fault) ||
         !call_for_one(service, &method_join, &request, reservation, &fault))
         return report(&fault);
-    service->joined = getpid();
     return GPUMEM_OK;
 }
 

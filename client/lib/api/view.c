@@ -22,16 +22,6 @@ void view_forget(gpumem *service)
     view_give_back(service, NULL);
 }
 
-bool view_join(gpumem *service, struct fault *fault)
-{
-    if (!environment_reservation() || service->joined == getpid())
-        return true;
-    if (!caller_join(service->link, fault))
-        return false;
-    service->joined = getpid();
-    return true;
-}
-
 static bool ask(gpumem *service, const struct view *view, struct limits_request *request,
                 struct limits_reply *reply, struct answer *answer, struct fault *fault)
 {
@@ -68,6 +58,27 @@ static bool ask_until_it_holds(gpumem *service, struct view *view, struct limits
     return !view->untouched || ask(service, view, request, reply, answer, fault);
 }
 
+/* Joins $GPUMEM_RESERVATION, once in each process. */
+static bool join(gpumem *service, struct view *view, struct fault *fault)
+{
+    if (!environment_reservation() || view->joined == getpid())
+        return true;
+    view->joined = getpid();
+    view->heap_size = UINT64_MAX;
+    return caller_join(service->link, fault);
+}
+
+/* A heap also grows when the reservation ends, and then the process has no right to it. */
+static bool check_growth(gpumem *service, struct view *view, const struct limits_reply *reply,
+                         struct fault *fault)
+{
+    uint64_t before = view->heap_size;
+
+    EACH (limits, reply->limits)
+        view->heap_size = limits->heap_size;
+    return view->heap_size <= before || caller_join(service->link, fault);
+}
+
 struct view *view_get_limits(gpumem *service, struct limits_request *request,
                              struct limits_reply *reply, struct answer *answer, struct fault *fault)
 {
@@ -78,8 +89,9 @@ struct view *view_get_limits(gpumem *service, struct limits_request *request,
         view = calloc(1, sizeof(*view));
     if (!view)
         fail_no_memory(fault);
-    else if (view_join(service, fault) &&
-             ask_until_it_holds(service, view, request, reply, answer, fault))
+    else if (join(service, view, fault) &&
+             ask_until_it_holds(service, view, request, reply, answer, fault) &&
+             check_growth(service, view, reply, fault))
         return view;
     answer_free(answer);
     view_free(view);

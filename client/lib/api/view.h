@@ -9,6 +9,8 @@
 struct view {
     struct survey survey; /* empty as long as no device needs a variable */
     bool untouched;
+    pid_t joined;       /* the process that need not join $GPUMEM_RESERVATION again */
+    uint64_t heap_size; /* the last one told */
 };
 
 /*
@@ -21,6 +23,3 @@ struct view *view_get_limits(gpumem *service, struct limits_request *request,
 
 void view_give_back(gpumem *service, struct view *view);
 void view_forget(gpumem *service);
-
-/* Joins $GPUMEM_RESERVATION, once in each process. */
-bool view_join(gpumem *service, struct fault *fault);
