@@ -5,20 +5,18 @@
 
 #include "proto/text.h"
 
-/* A question about `device`, or else about `platform`. */
 struct question {
-    cl_device_id device;
-    cl_platform_id platform;
+    void *object; /* a device, unless the fact is CL_PLATFORM_NAME */
     cl_uint fact;
 };
 
 static cl_int ask(struct question question, size_t size, void *value, size_t *needed)
 {
-    if (question.device)
-        return opencl_calls(question.device)
-            ->clGetDeviceInfo(question.device, question.fact, size, value, needed);
-    return opencl_calls(question.platform)
-        ->clGetPlatformInfo(question.platform, question.fact, size, value, needed);
+    const cl_icd_dispatch *calls = opencl_calls(question.object);
+
+    if (question.fact == CL_PLATFORM_NAME)
+        return calls->clGetPlatformInfo(question.object, question.fact, size, value, needed);
+    return calls->clGetDeviceInfo(question.object, question.fact, size, value, needed);
 }
 
 /* The answer ends in a NUL even if the driver's does not. */
@@ -56,19 +54,19 @@ cl_int opencl_device_value(cl_device_id device, cl_device_info fact, void *value
 
 cl_int opencl_device_text(cl_device_id device, cl_device_info fact, char *text, size_t size)
 {
-    return ask_text((struct question){.device = device, .fact = fact}, text, size);
+    return ask_text((struct question){device, fact}, text, size);
 }
 
 cl_int opencl_platform_name(cl_platform_id platform, char *text, size_t size)
 {
-    return ask_text((struct question){.platform = platform, .fact = CL_PLATFORM_NAME}, text, size);
+    return ask_text((struct question){platform, CL_PLATFORM_NAME}, text, size);
 }
 
 char *opencl_extensions(cl_device_id device)
 {
     cl_int error;
 
-    return ask_string((struct question){.device = device, .fact = CL_DEVICE_EXTENSIONS}, &error);
+    return ask_string((struct question){device, CL_DEVICE_EXTENSIONS}, &error);
 }
 
 cl_int opencl_list_devices(cl_platform_id platform, opencl_device_list *devices)

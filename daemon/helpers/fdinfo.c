@@ -5,10 +5,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "daemon/core/hash.h"
 #include "daemon/host/files.h"
-
-#define uthash_fatal(message) must(NULL)
-#include <uthash.h>
 
 struct scanned_process {
     uint64_t pid;
