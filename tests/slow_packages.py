@@ -1,0 +1,87 @@
+"""Builds the Debian packages from the tarball, and installs them in a throw-away container."""
+
+import json
+import shutil
+
+import pytest
+
+from harness import MIB, need_program, wait_until
+from harness.container import Container
+from harness.paths import temporary_directory
+from harness.sources import build_step, unpack_release
+
+PACKAGES = ["gpumem", "gpumem-cuda", "libgpumem-dev", "libgpumem0"]
+CONFIG = "/etc/gpumem/gpumem.conf"
+# Other packages' triggers need their own files under /etc, which the container lacks.
+DPKG = "dpkg --no-triggers"
+
+
+@pytest.fixture(scope="module")
+def packages():
+    """The folder that holds what dpkg-buildpackage made."""
+    need_program("dh")
+    with temporary_directory() as directory:
+        build_step(["dpkg-buildpackage", "--no-sign"], unpack_release(directory))
+        yield directory
+
+
+@pytest.fixture
+def system(packages):
+    with Container() as container:
+        for package in packages.glob("*.deb"):
+            if "-dbgsym_" not in package.name:
+                shutil.copy(package, container.shared)
+        container.shell(f"{DPKG} --install /shared/*.deb")
+        yield container
+
+
+def ask(system, command):
+    return json.loads(system.run("gpumemctl", command, "--json").stdout)[command]
+
+
+def test_lintian_has_no_complaint(packages):
+    (changes,) = packages.glob("*.changes")
+    build_step([need_program("lintian"), "--fail-on=error,warning", changes], packages)
+
+
+def test_the_service_is_up_after_installing(system):
+    assert system.state("gpumemd.service") == "active"
+    assert system.show("gpumemd.socket", "UnitFileState") == "enabled"
+    assert system.show("gpumem-verify.service", "UnitFileState") == "disabled"
+    wait_until(lambda: "1 GiB" in system.run("gpumemctl", user="nobody").stdout, "the device")
+    system.shell(
+        "cc -o /tmp/example /usr/share/doc/libgpumem-dev/examples/example.c"
+        " $(pkg-config --cflags --libs gpumem OpenCL)"
+    )
+    job = system.shell("HOME=/tmp gpumemctl run --memory=256M -- /tmp/example", user="nobody")
+    assert "heap 256 MiB" in job.stdout
+
+
+def test_an_upgrade_keeps_the_configuration_and_the_reservations(system):
+    system.write(CONFIG, "[defaults]\nheap_size = 50%\n")
+    system.shell("gpumemctl reload; gpumemctl rescan; gpumemctl reserve 64M --name kept")
+    system.shell("systemd-run --uid=nobody gpumemctl run --memory=128M -- sleep infinity")
+    wait_until(lambda: len(ask(system, "reservations")) == 2, "the job to reserve")
+    before = {held["id"] for held in ask(system, "reservations")}
+    old_daemon = system.show("gpumemd.service", "MainPID")
+
+    system.shell(f"""
+        dpkg-deb --raw-extract /shared/gpumem_*.deb /tmp/next
+        sed -i 's/^Version: .*/&+next/' /tmp/next/DEBIAN/control
+        echo '# The shipped file has changed.' >> /tmp/next{CONFIG}
+        dpkg-deb -Znone --build /tmp/next /tmp/next.deb
+        {DPKG} --force-confold --install /tmp/next.deb
+    """)
+    assert system.show("gpumemd.service", "MainPID") not in (old_daemon, "0")
+    system.run("gpumemctl", "rescan")
+    assert ask(system, "limits")[0]["heap_size"] == 512 * MIB
+    assert {held["id"] for held in ask(system, "reservations")} == before
+
+
+def test_removal_leaves_nothing_behind(system):
+    system.shell("gpumemctl rescan; gpumemctl reserve 64M")
+    system.shell(f"{DPKG} --remove {' '.join(PACKAGES)}")
+    assert system.run("systemctl", "list-units", "--no-legend", "*gpumem*").stdout == ""
+    assert system.exists(CONFIG)
+    system.shell(f"{DPKG} --purge gpumem")
+    assert system.run("find", "/etc", "/run", "/usr", "/var", "-name", "*gpumem*").stdout == ""
