@@ -156,6 +156,19 @@ def test_reserve_resize_and_release_by_id_or_name(gpumemd):
         assert '"gone" is no reservation' in daemon.ctl(*words, status=4).stderr
 
 
+@pytest.mark.parametrize("line, status, cause", [
+    ("reserve 1G -d 03:00.0 -d 0000:03:00.0", 2, "named twice"),
+    ("reserve 1G --ttl 0", 2, "time to live"),
+    (f"reserve 1G -n {'n' * 256}", 2, "255 bytes"),
+    ("limits --platform none", 2, "that platform"),
+    *((f"{command} -d nowhere", 4, "no such device: nowhere") for command in (
+        "status", "free", "limits", "fit 1G", "explain", "env", "reserve 1G", "reservations",
+        "verify")),
+], ids=lambda value: str(value)[:30])
+def test_what_the_daemon_refuses_is_put_into_words(gpumemd, line, status, cause):
+    assert cause in radeon(gpumemd)[0].ctl(*line.split(), status=status).stderr
+
+
 def test_users_and_admins(gpumemd):
     user = other_user()
     daemon, _ = radeon(gpumemd)

@@ -212,6 +212,28 @@ def test_prepare_unlocks_the_card_and_turns_the_layer_on(gpumemd, library):
     assert program.status("prepare") == "OK"
 
 
+def test_a_prepared_program_is_held_to_what_it_reserves_later(gpumemd, library):
+    program = library(one_card(gpumemd))
+    assert program.status("prepare") == "OK"
+    assert program.one("opencl")["reported"] == 8 * GIB
+    program.one("reserve", GIB)
+    assert program.one("limits")["heap_size"] == program.one("opencl")["reported"] == GIB
+
+
+def test_prepare_names_a_conflict(gpumemd, library):
+    cards = [amd_card(8 * GIB, pci=pci, kernel_driver="fglrx") for pci in (FIRST, SECOND)]
+    config = f"[device old]\nmatch_id = {FIRST}\npointer_mode = 32\n"
+    daemon = gpumemd(config, drivers=[simulated.catalyst(*cards)])
+    program = library(daemon)
+    assert program.status("prepare") == "WARNING_CONFLICT"
+    assert program.message == daemon.call("GetLimits")["conflicts"][0]
+    assert program.message in daemon.ctl("limits").stdout
+
+    alone = library(daemon, env={"GPU_DEVICE_ORDINAL": "1"})
+    assert alone.status("prepare") == "OK"
+    assert alone.one("limits")["heap_size"] == alone.one("opencl")["reported"] == 8 * GIB
+
+
 def test_prepare_after_the_first_opencl_call_is_too_late(gpumemd, library):
     program = library(capped_card(gpumemd))
     assert program.one("opencl")["reported"] == 3 * GIB
@@ -234,7 +256,7 @@ def test_prepare_warns_of_a_missing_layer(gpumemd, library):
     daemon = capped_card(gpumemd)
     shutil.copy(staged("libdir", "libgpumem.so.0"), daemon.libraries)
     program = library(daemon)
-    assert program.status("prepare") == "NO_LAYER"
+    assert program.status("prepare") == "WARNING_NO_LAYER"
     assert "not installed" in program.message
     assert program.one("limits")["heap_size"] == 8 * GIB
 
@@ -248,7 +270,7 @@ def test_prepare_warns_of_a_loader_that_takes_no_layer(gpumemd, library):
          f"-Wl,--version-script={daemon.directory}/versions"],
         input="".join(f"int {call}(void) {{ return -1; }}" for call in calls))
     program = library(daemon)
-    assert program.status("prepare") == "NO_LAYER"
+    assert program.status("prepare") == "WARNING_NO_LAYER"
     assert str(loader) in program.message
 
 

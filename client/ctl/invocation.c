@@ -99,7 +99,7 @@ void die(struct invocation *invocation, const struct fault *fault)
 {
     enum exit_status status = outcomes[fault->kind].status;
 
-    complain("%s", fault->message);
+    complain("%s", caller_describe(fault));
     if (outcomes[fault->kind].advice)
         fprintf(stderr, "%s\n", outcomes[fault->kind].advice);
     if (status == STATUS_USAGE)

@@ -30,20 +30,6 @@ static struct limits_request describe_program(struct invocation *invocation, con
     };
 }
 
-static struct json_object *ask_for_program(struct invocation *invocation,
-                                           const struct limits_request *program,
-                                           const struct method *method, const void *request,
-                                           void *reply)
-{
-    struct fault fault;
-    struct json_object *parameters = try_ask(invocation, method, request, reply, &fault);
-
-    if (parameters)
-        return parameters;
-    caller_blame_platform(program, &fault);
-    die(invocation, &fault);
-}
-
 static void print_limits(struct invocation *invocation, const struct limits_reply *reply)
 {
     struct table *table = TABLE("DEVICE", ">HEAP", ">MAX ALLOC", ">MAX SVM", ">HOST MEMORY",
@@ -78,8 +64,7 @@ static int run_limits(struct invocation *invocation)
 {
     struct limits_request request = describe_program(invocation, chosen_device(invocation, 0));
     struct limits_reply reply;
-    struct json_object *parameters =
-        ask_for_program(invocation, &request, &method_get_limits, &request, &reply);
+    struct json_object *parameters = ask(invocation, &method_get_limits, &request, &reply);
 
     if (invocation->json)
         return print_json(parameters);
@@ -150,8 +135,7 @@ static int run_fit(struct invocation *invocation)
     struct limits_request program = describe_program(invocation, chosen_device(invocation, 1));
     struct fit_request request = caller_fit_request(&program, size);
     struct fit_reply reply;
-    struct json_object *parameters =
-        ask_for_program(invocation, &program, &method_fit, &request, &reply);
+    struct json_object *parameters = ask(invocation, &method_fit, &request, &reply);
 
     if (invocation->json)
         print_json(parameters);
@@ -217,6 +201,8 @@ static int run_env(struct invocation *invocation)
 
     if (option_given(invocation, "device"))
         request.visible = option_texts(invocation, "device");
+    EACH (name, request.visible)
+        *name = device_id(invocation, *name);
 
     struct json_object *parameters = ask(invocation, &method_get_limits, &request, &reply);
     if (invocation->json)

@@ -52,12 +52,22 @@ bool caller_blame_environment(struct fault *fault)
     return false;
 }
 
-bool caller_blame_platform(const struct limits_request *request, struct fault *fault)
+const char *caller_describe(const struct fault *fault)
 {
-    if (fault->kind == FAULT_INVALID_PARAMETER && same_text(fault->subject, "platform"))
-        fail(fault, fault->kind, "%s has a platform \"%s\"; `gpumemctl explain` lists the drivers",
-             request->device ? "no driver of that device" : "no driver", request->platform);
-    return false;
+    static const struct {
+        const char *parameter;
+        const char *rule;
+    } rules[] = {
+        {"platform", "no driver of the device has that platform; `gpumemctl explain` lists them"},
+        {"devices", "a device is named twice, or too many are named"},
+        {"name", "a name must be printable UTF-8, of 1 to 255 bytes"},
+        {"ttl_ms", "a time to live must be above zero"},
+    };
+
+    for (size_t i = 0; fault->kind == FAULT_INVALID_PARAMETER && i < COUNT_OF(rules); i++)
+        if (same_text(fault->subject, rules[i].parameter))
+            return rules[i].rule;
+    return fault->message;
 }
 
 bool caller_join(struct link *link, struct fault *fault)

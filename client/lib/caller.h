@@ -35,8 +35,8 @@ bool caller_confine(struct reserve_request *request, const struct survey *survey
 /* Says so if a NoSuchReservation came of the environment, and returns false. */
 bool caller_blame_environment(struct fault *fault);
 
-/* Puts into words an InvalidParameter that came of the platform, and returns false. */
-bool caller_blame_platform(const struct limits_request *request, struct fault *fault);
+/* The fault's message; but for InvalidParameter, which only names one, what is wrong with it. */
+const char *caller_describe(const struct fault *fault);
 
 /* Asks how `size` fits the limits that `program` asks for. */
 struct fit_request caller_fit_request(const struct limits_request *program, uint64_t size);

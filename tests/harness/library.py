@@ -9,7 +9,7 @@ from .processes import DEADLINE
 
 def _status_names():
     header = staged("includedir", "gpumem.h").read_text()
-    found = re.findall(r"GPUMEM_(?:ERROR_|WARNING_)?(\w+) = (-?\d+)", header)
+    found = re.findall(r"GPUMEM_(?:ERROR_)?(\w+) = (-?\d+)", header)
     return {int(value): name for name, value in found}
 
 

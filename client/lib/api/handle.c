@@ -39,7 +39,7 @@ gpumem_status report(const struct fault *fault)
 {
     gpumem_status status = statuses[fault->kind];
 
-    return report_as(status < 0 ? status : GPUMEM_ERROR_PROTOCOL, "%s", fault->message);
+    return report_as(status < 0 ? status : GPUMEM_ERROR_PROTOCOL, "%s", caller_describe(fault));
 }
 
 const char *gpumem_last_error(void)

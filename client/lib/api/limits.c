@@ -37,7 +37,7 @@ static bool ask_about_named(gpumem *service, struct question question, struct ro
     struct view *view = view_get_limits(service, &request, &reply, &answer, fault);
 
     if (!view)
-        return caller_blame_platform(&request, fault);
+        return false;
 
     bool answered = question.size.known
                         ? ask_fit(service, &request, question.size.value, row, fault)
