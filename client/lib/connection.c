@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <json.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "proto/message.h"
+#include "client/lib/question.h"
 
 #define BUFFER_FIRST (4 * KIB)
 #define BUFFER_KEPT (64 * KIB)
@@ -33,7 +32,10 @@ struct connection {
     size_t start;    /* where the next reply begins */
     size_t searched; /* there is no end of a reply between start and here */
     struct answer next;
-    struct decoded *memo;
+
+    struct question *last_question;
+    struct decoded *last_reply;
+    struct decoded *last_devices; /* apart, since it is long and comes between other replies */
 };
 
 /*
@@ -144,7 +146,9 @@ void connection_close(struct connection *connection)
     if (holds_socket(connection))
         close(connection->fd);
     answer_free(&connection->next);
-    decoded_unref(connection->memo);
+    question_free(connection->last_question);
+    decoded_unref(connection->last_reply);
+    decoded_unref(connection->last_devices);
     free(connection->buffer);
     free(connection);
 }
@@ -183,13 +187,9 @@ bool connection_send(struct connection *connection, const struct method *method,
                      const void *request, bool more, uint64_t deadline, struct fault *fault)
 {
     size_t length;
-    struct json_object *call = message_new_call(method, request, more);
-    const char *text = message_print(call, &length);
-    bool sent =
-        text ? send_all(connection, text, length + 1, deadline, fault) : fail_no_memory(fault);
+    const char *text = question_print(&connection->last_question, method, request, more, &length);
 
-    json_object_put(call);
-    return sent;
+    return text ? send_all(connection, text, length + 1, deadline, fault) : fail_no_memory(fault);
 }
 
 static bool make_room(struct connection *connection, struct fault *fault)
@@ -270,6 +270,9 @@ static void drop_reply(struct connection *connection)
 bool connection_receive(struct connection *connection, const struct method *method, void *reply,
                         struct answer *answer, uint64_t deadline, struct fault *fault)
 {
+    struct decoded **memo =
+        method == &method_list_devices ? &connection->last_devices : &connection->last_reply;
+
     *answer = (struct answer){0};
     while (!find_end(connection))
         if (!make_room(connection, fault) || !read_more(connection, deadline, fault))
@@ -279,7 +282,7 @@ bool connection_receive(struct connection *connection, const struct method *meth
     connection->next = (struct answer){0};
     bool decoded = answer_decode(answer, connection->buffer + connection->start,
                                  connection->searched - connection->start - 1, method->reply, reply,
-                                 &connection->memo, fault);
+                                 memo, fault);
     drop_reply(connection);
     if (!decoded)
         answer_free(answer);

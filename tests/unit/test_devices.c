@@ -16,9 +16,19 @@ static struct devices_reply table;
 
 static int start_afresh(void **state)
 {
+    static const char *const variables[] = {"CUDA_VISIBLE_DEVICES",
+                                            "CUDA_DEVICE_ORDER",
+                                            "ROCR_VISIBLE_DEVICES",
+                                            "GPU_DEVICE_ORDINAL",
+                                            "ZE_AFFINITY_MASK",
+                                            DEVICES_VARIABLE,
+                                            "LIST"};
+
     (void)state;
     table = (struct devices_reply){.devices = {devices, 0}};
-    return clearenv();
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        unsetenv(variables[i]);
+    return 0;
 }
 
 static void add_driver(struct device *device, const char *family, uint64_t ordinal)

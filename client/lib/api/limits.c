@@ -2,7 +2,7 @@
 #include "client/lib/api/view.h"
 
 /* `size` is unknown for the limits themselves, and known for how that size fits them. */
-struct question {
+struct inquiry {
     const char *device;
     const char *platform;
     maybe_u64 size;
@@ -28,10 +28,10 @@ static bool ask_fit(gpumem *service, const struct limits_request *program, uint6
            ROWS_NEW(row, reply.fits, &answer, fault);
 }
 
-static bool ask_about_named(gpumem *service, struct question question, struct row **row,
+static bool ask_about_named(gpumem *service, struct inquiry inquiry, struct row **row,
                             struct fault *fault)
 {
-    struct limits_request request = {.device = question.device, .platform = question.platform};
+    struct limits_request request = {.device = inquiry.device, .platform = inquiry.platform};
     struct limits_reply reply;
     struct answer answer;
     struct view *view = view_get_limits(service, &request, &reply, &answer, fault);
@@ -39,8 +39,8 @@ static bool ask_about_named(gpumem *service, struct question question, struct ro
     if (!view)
         return false;
 
-    bool answered = question.size.known
-                        ? ask_fit(service, &request, question.size.value, row, fault)
+    bool answered = inquiry.size.known
+                        ? ask_fit(service, &request, inquiry.size.value, row, fault)
                         : check_one(reply.limits.count, request.device, &answer, fault) &&
                               ROWS_NEW(row, reply.limits, &answer, fault);
     answer_free(&answer);
@@ -48,22 +48,22 @@ static bool ask_about_named(gpumem *service, struct question question, struct ro
     return answered;
 }
 
-static gpumem_status ask_about(gpumem *service, struct question question, struct row **row)
+static gpumem_status ask_about(gpumem *service, struct inquiry inquiry, struct row **row)
 {
     gpumem_device *device = NULL;
     struct fault fault;
 
-    if (!question.device) {
+    if (!inquiry.device) {
         gpumem_status status = gpumem_find_device(service, NULL, &device);
 
         if (status < 0)
             return status;
-        question.device = gpumem_device_id(device);
+        inquiry.device = gpumem_device_id(device);
     }
 
-    bool answered = require_printable(question.device, "the device's name", &fault) &&
-                    require_printable(question.platform, "the platform's name", &fault) &&
-                    ask_about_named(service, question, row, &fault);
+    bool answered = require_printable(inquiry.device, "the device's name", &fault) &&
+                    require_printable(inquiry.platform, "the platform's name", &fault) &&
+                    ask_about_named(service, inquiry, row, &fault);
     gpumem_device_free(device);
     return answered ? GPUMEM_OK : report(&fault);
 }
@@ -77,7 +77,7 @@ gpumem_status gpumem_get_limits(gpumem *service, const char *device, const char 
     if (!BEGIN(service, limits, &fault))
         return report(&fault);
 
-    gpumem_status status = ask_about(service, (struct question){device, platform, UNKNOWN}, &row);
+    gpumem_status status = ask_about(service, (struct inquiry){device, platform, UNKNOWN}, &row);
     *limits = (gpumem_limits *)row;
     return status;
 }
@@ -137,7 +137,7 @@ gpumem_status gpumem_get_fit(gpumem *service, const char *device, const char *pl
         return report(&fault);
 
     gpumem_status status =
-        ask_about(service, (struct question){device, platform, known(size)}, &row);
+        ask_about(service, (struct inquiry){device, platform, known(size)}, &row);
     *fit = (gpumem_fit *)row;
     return status;
 }
