@@ -67,10 +67,19 @@ const struct memo *history_put(struct history *history, const struct memo *memo)
     return place;
 }
 
+/* Models of one name come in several sizes, but Catalyst's total also moves a little by itself. */
+static bool is_same_model(const struct memo *memo, const struct view *view)
+{
+    uint64_t was = memo->current.unlocked.global_mem_size;
+    uint64_t is = view->unlocked.global_mem_size;
+
+    return same_text(memo->name, view->seen->name) && min_u64(was, is) > max_u64(was, is) / 5 * 4;
+}
+
 bool memo_is_current(const struct view *view)
 {
     return view->memo && same_text(view->memo->current.version, view->seen->version) &&
-           same_text(view->memo->name, view->seen->name);
+           is_same_model(view->memo, view);
 }
 
 struct memo memo_renew(const struct card *card, const struct view *view)
