@@ -115,6 +115,8 @@ bool limits_of_card(const struct card *card, const char *platform, const struct 
 
     *limits = (struct limits){
         card->id, UINT64_MAX, UINT64_MAX, UNKNOWN, UINT64_MAX, false, card->host_memory_size};
+    if (situation.small_program)
+        limits->host_memory_size.value = min_u64(limits->host_memory_size.value, MOST_IN_32_BITS);
     EACH (view, card->views) {
         if (platform && !same_text(platform, view->seen->platform))
             continue;
