@@ -75,9 +75,13 @@ static void describe_card(struct card *card, const struct table_inputs *inputs)
     if (same_text(card->views.items[0].family->name, "nvidia") && nvml_is_silent(inputs->surveys))
         card->source = SOURCE_NVML;
     if (card->unified_memory || card_is_cpu(card)) {
+        /* An APU's carve-out is not part of the host's memory, and can be the larger. */
+        uint64_t most = max_u64(value_or(inputs->host->memory_size, UINT64_MAX),
+                                value_or(card->physical_size, 0));
+
         card->unified_memory = true;
         card->source = SOURCE_HOST;
-        card->size = min_u64(card->size, value_or(inputs->host->memory_size, UINT64_MAX));
+        card->size = min_u64(card->size, most);
     }
 }
 
