@@ -174,13 +174,24 @@ static int listen_to(struct helper *helper, int socket)
     return uv_poll_start(&helper->poll, UV_READABLE, on_readable);
 }
 
+static bool assigns(const char *assignment, const char *name)
+{
+    size_t length = strlen(name);
+
+    return strncmp(assignment, name, length) == 0 && assignment[length] == '=';
+}
+
 static bool is_passed_on(const char *assignment)
 {
-    size_t length = strcspn(assignment, "=");
+    /* Clients choose these drivers' devices by their place when nothing is hidden. */
+    static const char *const renumbering[] = {"ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+                                              "ZE_AFFINITY_MASK"};
 
+    for (size_t i = 0; i < COUNT_OF(renumbering); i++)
+        if (assigns(assignment, renumbering[i]))
+            return false;
     for (size_t i = 0; i < N_VARIABLES; i++)
-        if (strncmp(assignment, driver_variables[i].name, length) == 0 &&
-            !driver_variables[i].name[length])
+        if (assigns(assignment, driver_variables[i].name))
             return false;
     return true;
 }
