@@ -74,11 +74,14 @@ class Daemon(Machine):
         path.write_bytes(text.encode() if isinstance(text, str) else text)
         return path
 
-    def start(self, wait=True, **options):
-        """Returns once it listens and, with `wait`, has probed. The options are spawn's."""
+    def start(self, wait=True, under=(), **options):
+        """Returns once it listens and, with `wait`, has probed. The options are spawn's.
+
+        `under` is a command that ends by executing the daemon, such as unshare.
+        """
         with self._log_path.open("ab") as log:
             self.process = self.spawn(
-                self.command, user=self.user, stdout=log, stderr=log, **options
+                [*under, *self.command], user=self.user, stdout=log, stderr=log, **options
             )
         wait_until(self._listens, "gpumemd to listen")
         if wait:
