@@ -1,0 +1,31 @@
+/* The devices that a scheduler may hand out on this node, with their capacity. */
+#pragma once
+
+#include "client/lib/link.h"
+
+/* As long as a driver has by default to answer a probe. */
+#define PROBE_WAIT_MS 30000
+
+struct member {
+    const struct device *device;
+    const struct capacity *capacity;
+};
+
+struct pool {
+    LIST_OF(struct member) members; /* CPU devices only on a machine with no other */
+    uint64_t heap_size;
+    /* Over the members whose figure is known; unknown if there are members, and none is. */
+    maybe_u64 total_available;
+    maybe_u64 most_available;
+    const struct member *emptiest;
+    struct devices_reply table;
+    struct capacity_reply capacities;
+    struct answer answers[2];
+};
+
+/* Whether it succeeds or not, the pool is to be freed. */
+bool pool_take(struct pool *pool, struct link *link, struct fault *fault);
+void pool_free(struct pool *pool);
+
+/* Just after its start the daemon lists only some devices, which must not pass for all. */
+bool pool_await_probes(struct link *link, uint64_t wait_ms, struct fault *fault);

@@ -1,0 +1,304 @@
+#include "client/ctl/cluster/slurm/gres.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/ctl/cluster/slurm/hostlist.h"
+#include "client/ctl/cluster/slurm/site.h"
+#include "proto/text.h"
+#include "proto/units.h"
+
+#define INCLUDE_DEPTH_MAX 8
+
+/* The keys of one line that matter here; NULL where it lacks one. */
+struct record {
+    const char *nodes, *name, *file, *multiple_files, *count, *autodetect;
+};
+
+struct reading {
+    struct invocation *invocation;
+    const char *node;
+    struct gres *gres;
+    uint64_t shard_size; /* as last remarked */
+    const char *global_autodetect, *own_autodetect;
+    /* Shard lines may come before the GPUs' own, so they are dealt out last. */
+    LIST_OF(struct gres_gpu) shares;
+    uint64_t unplaced_shards;
+    struct fault *fault;
+};
+
+static bool read_file(struct reading *reading, const char *path, unsigned depth);
+
+/* Cuts off the next KEY=VALUE, where spaces may surround the sign and quotes the value. */
+static bool take_pair(char **rest, char **key, char **value)
+{
+    char *sign = strchr(*rest, '=');
+
+    if (!sign)
+        return false;
+    *sign++ = '\0';
+    *key = text_trim(*rest);
+    sign += strspn(sign, " \t");
+
+    bool quoted = *sign == '"';
+    *value = sign + quoted;
+
+    char *end = *value + strcspn(*value, quoted ? "\"" : " \t");
+    *rest = end + (*end != '\0');
+    *end = '\0';
+    return true;
+}
+
+static struct record parse_record(char *line)
+{
+    struct record record = {0};
+    const struct {
+        const char *key;
+        const char **value;
+    } slots[] = {{"NodeName", &record.nodes},
+                 {"Name", &record.name},
+                 {"File", &record.file},
+                 {"Files", &record.file},
+                 {"MultipleFiles", &record.multiple_files},
+                 {"Count", &record.count},
+                 {"AutoDetect", &record.autodetect}};
+
+    for (char *key, *value; take_pair(&line, &key, &value);)
+        for (size_t i = 0; i < COUNT_OF(slots); i++)
+            if (strcasecmp(key, slots[i].key) == 0)
+                *slots[i].value = value;
+    return record;
+}
+
+struct listing {
+    struct invocation *invocation;
+    struct gres_gpu *items;
+    size_t *count;
+};
+
+static bool list_gpu(const char *files, void *context)
+{
+    struct listing *listing = context;
+
+    if (*listing->count == GRES_GPUS_MAX)
+        return false;
+    listing->items[(*listing->count)++].files = keep(listing->invocation, "%s", files);
+    return true;
+}
+
+static bool list_gpus(struct reading *reading, const struct record *record, struct listing listing)
+{
+    bool listed = record->multiple_files
+                      ? list_gpu(record->multiple_files, &listing)
+                      : !record->file || hostlist_each(record->file, list_gpu, &listing);
+
+    return listed || fail(reading->fault, FAULT_SYSTEM_FAILURE,
+                          "%s lists more than %d GPUs for this node, or a malformed File",
+                          reading->gres->path, GRES_GPUS_MAX);
+}
+
+/* Slurm's K, M and G multiply by powers of 1024, as a size's units do. */
+static uint64_t parse_count(const char *text)
+{
+    uint64_t count = value_or(parse_digits(text), 0);
+
+    if (text && count == 0)
+        parse_size(text, &count);
+    return count;
+}
+
+static bool add_shards(struct reading *reading, const struct record *record)
+{
+    size_t first = reading->shares.count;
+    uint64_t count = parse_count(record->count);
+
+    reading->gres->shard_size = reading->shard_size;
+    if (!list_gpus(
+            reading, record,
+            (struct listing){reading->invocation, reading->shares.items, &reading->shares.count}))
+        return false;
+    if (reading->shares.count == first)
+        reading->unplaced_shards = count;
+    for (size_t i = first; i < reading->shares.count; i++)
+        reading->shares.items[i].shards = count / (reading->shares.count - first);
+    return true;
+}
+
+static bool add_record(struct reading *reading, const struct record *record)
+{
+    struct gres *gres = reading->gres;
+
+    if (record->nodes && !hostlist_contains(record->nodes, reading->node))
+        return true;
+    if (record->autodetect && (record->nodes || !record->name))
+        *(record->nodes ? &reading->own_autodetect : &reading->global_autodetect) =
+            keep(reading->invocation, "%s", record->autodetect);
+    if (same_text(record->name, "gpu"))
+        return list_gpus(
+            reading, record,
+            (struct listing){reading->invocation, gres->gpus.items, &gres->gpus.count});
+    return !same_text(record->name, "shard") || add_shards(reading, record);
+}
+
+static bool read_remark(struct reading *reading, const char *path, const char *size)
+{
+    const char *error = parse_size(size, &reading->shard_size);
+
+    return (!error && reading->shard_size > 0) ||
+           fail(reading->fault, FAULT_SYSTEM_FAILURE, "%s: the shard size \"%.40s\": %s", path,
+                size, error ? error : "write one above zero");
+}
+
+static const char *beside(struct invocation *invocation, const char *path, const char *name)
+{
+    return *name == '/' ? name
+                        : keep(invocation, "%s/%s", dirname(keep(invocation, "%s", path)), name);
+}
+
+static bool read_line(struct reading *reading, char *line, const char *path, unsigned depth)
+{
+    static const char include[] = "include";
+
+    line = text_trim(line);
+    if (strncmp(line, SHARD_SIZE_REMARK, strlen(SHARD_SIZE_REMARK)) == 0)
+        return read_remark(reading, path, text_trim(line + strlen(SHARD_SIZE_REMARK)));
+    line[strcspn(line, "#")] = '\0';
+    if (strncasecmp(line, include, strlen(include)) == 0)
+        return read_file(reading,
+                         beside(reading->invocation, path, text_trim(line + strlen(include))),
+                         depth + 1);
+
+    struct record record = parse_record(line);
+    return add_record(reading, &record);
+}
+
+/* Ends the first line of `*rest`, joined with those that a backslash continues it on. */
+static char *take_line(char **rest)
+{
+    char *line = *rest;
+    char *end = line;
+
+    for (char *part; (part = strsep(rest, "\n"));) {
+        size_t length = strlen(part);
+
+        while (length > 0 && strchr(" \t\r", part[length - 1]))
+            length--;
+
+        bool continues = length > 0 && part[length - 1] == '\\' && !memchr(part, '#', length);
+        end = (char *)memmove(end, part, length) + length - continues;
+        if (!continues)
+            break;
+    }
+    *end = '\0';
+    return line;
+}
+
+static bool read_file(struct reading *reading, const char *path, unsigned depth)
+{
+    FILE *file = fopen(path, "re");
+    char *text = NULL;
+    size_t size = 0;
+    bool good = file && (getdelim(&text, &size, '\0', file) > 0 || !ferror(file));
+
+    if (!good || depth > INCLUDE_DEPTH_MAX)
+        good = fail(reading->fault, FAULT_SYSTEM_FAILURE, "cannot read %s: %s", path,
+                    good ? "the files include each other" : strerror(errno));
+    for (char *rest = good && ftell(file) > 0 ? text : NULL; good && rest;)
+        good = read_line(reading, take_line(&rest), path, depth);
+    free(text);
+    if (file)
+        fclose(file);
+    return good;
+}
+
+static void deal_shards(const struct reading *reading)
+{
+    EACH (gpu, reading->gres->gpus) {
+        gpu->shards = reading->unplaced_shards / reading->gres->gpus.count;
+        EACH (share, reading->shares)
+            if (same_text(share->files, gpu->files))
+                gpu->shards = share->shards;
+    }
+}
+
+/* The second place is where a node with no config of its own keeps the controller's. */
+static const char *slurm_conf_path(void)
+{
+    static const char usual[] = "/etc/slurm/slurm.conf";
+    static const char fetched[] = "/run/slurm/conf/slurm.conf";
+    const char *named = getenv("SLURM_CONF");
+
+    return named ? named : access(usual, F_OK) < 0 && access(fetched, F_OK) == 0 ? fetched : usual;
+}
+
+bool gres_read(struct invocation *invocation, const char *node, struct gres *gres,
+               struct fault *fault)
+{
+    struct gres_gpu shares[GRES_GPUS_MAX];
+    struct reading reading = {.invocation = invocation,
+                              .node = node,
+                              .gres = gres,
+                              .shard_size = DEFAULT_SHARD_SIZE,
+                              .shares = {shares},
+                              .fault = fault};
+
+    *gres = (struct gres){beside(invocation, slurm_conf_path(), "gres.conf"),
+                          DEFAULT_SHARD_SIZE,
+                          {allocate(invocation, GRES_GPUS_MAX, sizeof(struct gres_gpu)), 0}};
+    if (!read_file(&reading, gres->path, 0))
+        return false;
+    deal_shards(&reading);
+
+    /* Slurm would then number the GPUs in an order of its own, which it tells no hook. */
+    const char *detect =
+        reading.own_autodetect ? reading.own_autodetect : reading.global_autodetect;
+    return !detect || strcasecmp(detect, "off") == 0 ||
+           fail(fault, FAULT_SYSTEM_FAILURE,
+                "%s has AutoDetect=%.20s for %s; write the lines that "
+                "`gpumemctl slurm-config` prints",
+                gres->path, detect, node);
+}
+
+/* gres.conf may name a device file through a link, such as those in /dev/dri/by-path. */
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+
+    return same_text(a, b) || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
+                               first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+}
+
+static bool device_has(const char *file, void *context)
+{
+    const struct member *member = context;
+
+    EACH (node, member->device->nodes)
+        if (is_same_file(*node, file))
+            return true;
+    return false;
+}
+
+const struct member *gres_find_member(const struct gres_gpu *gpu, const struct pool *pool,
+                                      struct fault *fault)
+{
+    const struct member *found = NULL;
+    size_t matches = 0;
+
+    EACH (member, pool->members)
+        if (hostlist_each(gpu->files, device_has, member)) {
+            found = member;
+            matches++;
+        }
+    if (matches == 1)
+        return found;
+    fail(fault, FAULT_NO_SUCH_DEVICE,
+         matches == 0 ? "the GPU at %s is lost: gpumemd has no device there"
+                      : "%s belongs to several devices; list each one's files in gres.conf",
+         gpu->files);
+    return NULL;
+}

@@ -1,0 +1,30 @@
+/* This node's GPUs as gres.conf lists them, which is how Slurm numbers them. */
+#pragma once
+
+#include "client/ctl/cluster/pool.h"
+#include "client/ctl/command.h"
+
+#define DEFAULT_SHARD_SIZE GIB
+#define GRES_GPUS_MAX 256
+
+/* A comment to Slurm. It gives the size of the shards in the lines after it. */
+#define SHARD_SIZE_REMARK "# gpumem shard size:"
+
+struct gres_gpu {
+    const char *files; /* one, or a list for a MIG instance */
+    uint64_t shards;
+};
+
+struct gres {
+    const char *path;
+    uint64_t shard_size;
+    LIST_OF(struct gres_gpu) gpus; /* by Slurm's index */
+};
+
+/* Reads the gres.conf beside Slurm's slurm.conf. */
+bool gres_read(struct invocation *invocation, const char *node, struct gres *gres,
+               struct fault *fault);
+
+/* The one device that has all of the GPU's files. */
+const struct member *gres_find_member(const struct gres_gpu *gpu, const struct pool *pool,
+                                      struct fault *fault);

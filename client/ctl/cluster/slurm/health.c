@@ -1,0 +1,188 @@
+/* gpumemctl slurm-health: whether the memory that Slurm counts on is there. */
+#include <inttypes.h>
+
+#include "client/ctl/cluster/slurm/gres.h"
+#include "client/ctl/cluster/slurm/note.h"
+#include "client/ctl/cluster/slurm/site.h"
+#include "client/ctl/output.h"
+#include "proto/text.h"
+
+/* Starts the reason of a drain that is ours to lift. */
+#define REASON_PREFIX "gpumem: "
+
+struct checkup {
+    struct invocation *invocation;
+    const char *node;
+    struct reservations_reply ledger;
+    const char *node_fault; /* the first finding that no user can have caused */
+    bool strays;
+};
+
+static void find_fault(struct checkup *checkup, const char *finding)
+{
+    say("%s", finding);
+    if (!checkup->node_fault)
+        checkup->node_fault = keep(checkup->invocation, "%s", finding);
+}
+
+/* Only an admin can make an endless reservation, so no user's can pose as a job's. */
+static maybe_u64 job_of(const struct reservation *reservation)
+{
+    bool ours = reservation->name && !reservation->parent && !reservation->expires_in_ms.known &&
+                strncmp(reservation->name, JOB_PREFIX, strlen(JOB_PREFIX)) == 0;
+
+    return ours ? parse_digits(reservation->name + strlen(JOB_PREFIX)) : UNKNOWN;
+}
+
+static void release_orphan(struct checkup *checkup, const struct reservation *reservation)
+{
+    struct answer answer;
+    struct fault fault;
+
+    if (link_call(checkup->invocation->link, &method_release,
+                  &(struct release_request){.id = reservation->id}, NULL, &answer, &fault))
+        say("released %s, whose job has ended", reservation->name);
+    answer_free(&answer);
+    note_remove(job_of(reservation).value);
+}
+
+/* The ledger was read first, so a job that starts meanwhile is not taken for one that ended. */
+static void release_orphans(struct checkup *checkup)
+{
+    struct invocation *invocation = checkup->invocation;
+    const char *jobs = NULL;
+    struct fault fault;
+
+    EACH (reservation, checkup->ledger.reservations) {
+        maybe_u64 job = job_of(reservation);
+
+        if (!job.known)
+            continue;
+        if (!jobs)
+            jobs = SITE_RUN(invocation, &fault, "squeue", "--noheader", "--all", "--format=(%A)",
+                            keep(invocation, "--nodelist=%s", checkup->node));
+        if (!jobs) {
+            complain("%s", fault.message);
+            return;
+        }
+        if (!strstr(jobs, keep(invocation, "(%" PRIu64 ")", job.value)))
+            release_orphan(checkup, reservation);
+    }
+}
+
+static uint64_t held_outside_slurm(const struct checkup *checkup, const char *device)
+{
+    uint64_t held = 0;
+
+    EACH (reservation, checkup->ledger.reservations)
+        EACH (grant, reservation->grants)
+            if (!reservation->parent && !job_of(reservation).known &&
+                same_text(grant->device, device))
+                held = add_capped(held, max_u64(grant->size, value_or(grant->used, 0)));
+    return held;
+}
+
+static void check_strays(struct checkup *checkup, const struct gres_gpu *gpu,
+                         const struct capacity *capacity, uint64_t spare)
+{
+    uint64_t reserved = held_outside_slurm(checkup, capacity->device);
+    uint64_t unreserved = value_or(capacity->other_use, 0);
+
+    if (add_capped(reserved, unreserved) <= spare)
+        return;
+    checkup->strays = true;
+    say("strays hold %s on %s (%s reserved outside Slurm, %s with no reservation), and only %s is "
+        "spare",
+        format_size(add_capped(reserved, unreserved)).text, gpu->files, format_size(reserved).text,
+        format_size(unreserved).text, format_size(spare).text);
+}
+
+static void check_gpu(struct checkup *checkup, const struct gres_gpu *gpu, uint64_t shard_size,
+                      const struct pool *pool)
+{
+    struct invocation *invocation = checkup->invocation;
+    struct fault fault;
+    const struct member *member = gres_find_member(gpu, pool, &fault);
+    uint64_t promised = mul_capped(gpu->shards, shard_size);
+
+    if (!member)
+        find_fault(checkup, fault.message);
+    else if (!member->capacity->available.known)
+        find_fault(checkup,
+                   keep(invocation, "the GPU at %s does not say how much is free", gpu->files));
+    else if (promised > member->capacity->heap_size)
+        find_fault(checkup, keep(invocation,
+                                 "the shards of %s come to %s, but its heap is %s; run "
+                                 "`gpumemctl slurm-config` again",
+                                 gpu->files, format_size(promised).text,
+                                 format_size(member->capacity->heap_size).text));
+    else
+        check_strays(checkup, gpu, member->capacity,
+                     promised > 0 ? member->capacity->heap_size - promised : shard_size);
+}
+
+/* One slurm.conf serves the whole cluster, so this runs on nodes with no GPU too. */
+static bool check_node(struct checkup *checkup, struct pool *pool, struct fault *fault)
+{
+    struct invocation *invocation = checkup->invocation;
+    struct gres gres;
+
+    if (!gres_read(invocation, checkup->node, &gres, fault))
+        return false;
+    if (gres.gpus.count == 0)
+        return true;
+    if (!pool_await_probes(invocation->link, PROBE_WAIT_MS, fault) ||
+        !try_ask(invocation, &method_list_reservations, NULL, &checkup->ledger, fault))
+        return false;
+    release_orphans(checkup);
+    if (!pool_take(pool, invocation->link, fault))
+        return false;
+    EACH (gpu, gres.gpus)
+        check_gpu(checkup, gpu, gres.shard_size, pool);
+    return true;
+}
+
+/* A node that someone else drained keeps that state and its reason. */
+static bool drain_or_resume(const struct checkup *checkup, struct fault *fault)
+{
+    struct invocation *invocation = checkup->invocation;
+    const char *node = keep(invocation, "NodeName=%s", checkup->node);
+    char *reason = SITE_RUN(invocation, fault, "sinfo", "--noheader", "--all", "--format=%E",
+                            keep(invocation, "--nodes=%s", checkup->node));
+
+    if (!reason)
+        return false;
+    if (checkup->node_fault && same_text(text_trim(reason), "none"))
+        return SITE_RUN(invocation, fault, "scontrol", "update", node, "State=DRAIN",
+                        keep(invocation, "Reason=" REASON_PREFIX "%s", checkup->node_fault));
+    if (!checkup->node_fault && strncmp(reason, REASON_PREFIX, strlen(REASON_PREFIX)) == 0)
+        return SITE_RUN(invocation, fault, "scontrol", "update", node, "State=RESUME");
+    return true;
+}
+
+static int run_health(struct invocation *invocation)
+{
+    struct checkup checkup = {.invocation = invocation, .node = site_node(invocation)};
+    struct pool pool = {0};
+    struct fault fault;
+
+    if (!check_node(&checkup, &pool, &fault))
+        find_fault(&checkup, fault.message);
+    pool_free(&pool);
+    if (option_given(invocation, "drain") && !drain_or_resume(&checkup, &fault))
+        die(invocation, &fault);
+    return checkup.node_fault || checkup.strays ? STATUS_FAILED : STATUS_OK;
+}
+
+const struct command command_slurm_health = {
+    .name = "slurm-health",
+    .summary = "Slurm's HealthCheckProgram: find lost GPUs and strays",
+    .details = "Prints a line, and fails, for a daemon that is down, a GPU of gres.conf that is\n"
+               "lost, shards that exceed a heap, and strays that hold memory which Slurm counts\n"
+               "on. It also releases what ended jobs left reserved. Strays never drain a node.\n",
+    .examples = "sudo gpumemctl slurm-health\n",
+    .options = OPTIONS({"drain", 0, OPTION_FLAG, NULL, "drain the node while it is at fault"},
+                       NODE_OPTION),
+    .no_json = true,
+    .run = run_health,
+};

@@ -1,0 +1,19 @@
+/* What the prolog leaves for a job's tasks, to which it has no other way to speak. */
+#pragma once
+
+#include "client/ctl/command.h"
+
+struct job_note {
+    const char *failure;     /* why the job has no memory, */
+    const char *reservation; /* or its reservation. Neither: the job is not ours to hold. */
+    string_list indices;     /* Slurm's numbers for the job's GPUs, */
+    string_list devices;     /* and their ids */
+};
+
+bool note_write(uint64_t job, const struct job_note *note, struct fault *fault);
+
+/* False if there is none to read. It lasts as long as the command runs. */
+bool note_read(struct invocation *invocation, uint64_t job, struct job_note *note);
+
+/* Whether there was one. */
+bool note_remove(uint64_t job);

@@ -1,0 +1,196 @@
+/*
+ * The hooks that slurmd runs as root before and after a job. Slurm drains the node if either
+ * fails, so neither does: the task prolog fails the job instead.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "client/ctl/cluster/slurm/allocation.h"
+#include "client/ctl/cluster/slurm/gres.h"
+#include "client/ctl/cluster/slurm/note.h"
+#include "client/ctl/cluster/slurm/site.h"
+#include "client/ctl/output.h"
+
+#define DEFAULT_WAIT_MS 10000
+
+/* A whole GPU with less than this available is as good as taken. */
+#define WHOLE_GPU_LEAST (256 * MIB)
+
+struct job {
+    struct invocation *invocation;
+    uint64_t id;
+    uint64_t uid;
+    const char *digits; /* of the id */
+    const char *name;   /* of its reservation */
+    struct job_note note;
+    struct fault fault;
+};
+
+static struct job current_job(struct invocation *invocation)
+{
+    uint64_t id = site_number(invocation, "SLURM_JOB_ID");
+
+    return (struct job){.invocation = invocation,
+                        .id = id,
+                        .uid = site_number(invocation, "SLURM_JOB_UID"),
+                        .digits = keep(invocation, "%" PRIu64, id),
+                        .name = keep(invocation, JOB_PREFIX "%" PRIu64, id)};
+}
+
+static const char *job_gpus(void)
+{
+    const char *gpus = getenv("SLURM_JOB_GPUS");
+
+    return gpus && *gpus ? gpus : NULL;
+}
+
+static bool release(struct job *job)
+{
+    struct release_request request = {.name = job->name, .uid = known(job->uid)};
+    struct answer answer;
+    bool released =
+        link_call(job->invocation->link, &method_release, &request, NULL, &answer, &job->fault);
+
+    answer_free(&answer);
+    return released || job->fault.kind == FAULT_NO_SUCH_RESERVATION;
+}
+
+static bool add_device(struct job *job, const char *index, const struct gres *gres,
+                       const struct pool *pool)
+{
+    uint64_t number = value_or(parse_digits(index), UINT64_MAX);
+
+    if (number >= gres->gpus.count)
+        return fail(&job->fault, FAULT_NO_SUCH_DEVICE, "%s lists no GPU number %.20s for this node",
+                    gres->path, index);
+
+    const struct member *member = gres_find_member(&gres->gpus.items[number], pool, &job->fault);
+    if (!member)
+        return false;
+    job->note.indices.items[job->note.indices.count++] = index;
+    job->note.devices.items[job->note.devices.count++] =
+        keep(job->invocation, "%s", member->device->id);
+    return true;
+}
+
+static bool find_devices(struct job *job, const struct gres *gres, uint64_t wait_ms)
+{
+    struct link *link = job->invocation->link;
+    char *indices = keep(job->invocation, "%s", job_gpus());
+    struct pool pool;
+
+    job->note.indices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
+    job->note.devices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
+    /* A driver that is still silent after this need not be the one for the job's GPUs. */
+    pool_await_probes(link, wait_ms, &job->fault);
+
+    bool found = pool_take(&pool, link, &job->fault);
+    for (char *index; found && (index = strsep(&indices, ","));)
+        found = add_device(job, index, gres, &pool);
+    pool_free(&pool);
+    return found;
+}
+
+static bool ask_allocation(struct job *job, const char *node, struct allocation *allocation)
+{
+    char *report =
+        SITE_RUN(job->invocation, &job->fault, "scontrol", "--details", "show", "job", job->digits);
+
+    return report && allocation_parse(report, node, allocation, &job->fault);
+}
+
+static bool reserve(struct job *job)
+{
+    const char *node = site_node(job->invocation);
+    uint64_t wait_ms = value_or(option_number(job->invocation, "wait"), DEFAULT_WAIT_MS);
+    struct allocation allocation;
+    struct gres gres;
+    struct reservation_reply reply;
+
+    if (!ask_allocation(job, node, &allocation))
+        return false;
+    if (!allocation.whole_gpus && allocation.shards_on_each == 0)
+        return true;
+    /* The release is for an earlier run of a requeued job, whose epilog found the daemon down. */
+    if (!gres_read(job->invocation, node, &gres, &job->fault) ||
+        !find_devices(job, &gres, wait_ms) || !release(job))
+        return false;
+
+    struct reserve_request request = {
+        .size = allocation.whole_gpus ? WHOLE_GPU_LEAST
+                                      : mul_capped(allocation.shards_on_each, gres.shard_size),
+        .take_all = allocation.whole_gpus,
+        .devices = job->note.devices,
+        .name = job->name,
+        .uid = known(job->uid),
+        .wait_ms = known(wait_ms),
+    };
+    if (!try_ask(job->invocation, &method_reserve, &request, &reply, &job->fault))
+        return false;
+    job->note.reservation = reply.reservation.id;
+    return true;
+}
+
+/* A job that cannot be requeued, such as an interactive one, goes on to fail in its first task. */
+static void tell_slurm(struct job *job)
+{
+    struct invocation *invocation = job->invocation;
+    struct fault fault;
+
+    if (!SITE_RUN(invocation, &fault, "scontrol", "update",
+                  keep(invocation, "JobId=%s", job->digits),
+                  keep(invocation, "AdminComment=%s", job->note.failure)) ||
+        (option_given(invocation, "requeue") &&
+         !SITE_RUN(invocation, &fault, "scontrol", "requeue", job->digits)))
+        complain("%s", fault.message);
+}
+
+static int run_prolog(struct invocation *invocation)
+{
+    struct job job = current_job(invocation);
+
+    if (!job_gpus())
+        return STATUS_OK;
+    if (!reserve(&job))
+        job.note.failure = keep(invocation, "job %s has no GPU memory on %s: %s", job.digits,
+                                site_node(invocation), job.fault.message);
+    if (!note_write(job.id, &job.note, &job.fault))
+        complain("%s", job.fault.message);
+    if (job.note.failure) {
+        complain("%s", job.note.failure);
+        tell_slurm(&job);
+    }
+    return STATUS_OK;
+}
+
+static int run_epilog(struct invocation *invocation)
+{
+    struct job job = current_job(invocation);
+
+    if ((note_remove(job.id) || job_gpus()) && !release(&job))
+        complain("%s is left for the health check to release: %s", job.name, job.fault.message);
+    return STATUS_OK;
+}
+
+const struct command command_slurm_prolog = {
+    .name = "slurm-prolog",
+    .summary = "Slurm's Prolog: reserve a job's shards or GPUs",
+    .details = "Makes the reservation slurm-JOBID for the job's user, on the GPUs that Slurm\n"
+               "chose. If it cannot, it still succeeds, so that the node is not drained: the job\n"
+               "fails at its first task, with the reason in its output and its AdminComment.\n",
+    .examples = "gpumemctl slurm-prolog --wait 30s --requeue\n",
+    .options = OPTIONS({"wait", 'w', OPTION_TIME, "TIME", "how long to wait for memory (10s)"},
+                       {"requeue", 0, OPTION_FLAG, NULL, "requeue a batch job instead of failing"}),
+    .no_json = true,
+    .run = run_prolog,
+};
+
+const struct command command_slurm_epilog = {
+    .name = "slurm-epilog",
+    .summary = "Slurm's Epilog: release a job's memory",
+    .details = "Releases the reservation slurm-JOBID, if there is one. It succeeds even if the\n"
+               "daemon is down; slurm-health then releases the memory later.\n",
+    .examples = "gpumemctl slurm-epilog\n",
+    .no_json = true,
+    .run = run_epilog,
+};

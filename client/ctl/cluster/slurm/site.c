@@ -1,0 +1,108 @@
+#include "client/ctl/cluster/slurm/site.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "proto/text.h"
+
+char *keep(struct invocation *invocation, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+
+    char *text = allocate(invocation, size, 1);
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+maybe_u64 parse_digits(const char *text)
+{
+    if (!text || !*text || text[strspn(text, "0123456789")])
+        return UNKNOWN;
+
+    uint64_t number = strtoull(text, NULL, 10);
+    return number <= WIRE_INT_MAX ? known(number) : UNKNOWN;
+}
+
+const char *site_node(struct invocation *invocation)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    const char *node = option_text(invocation, "node");
+
+    if (!node)
+        node = getenv("SLURMD_NODENAME");
+    if (!node) {
+        gethostname(host, sizeof(host) - 1);
+        node = keep(invocation, "%.*s", (int)strcspn(host, "."), host);
+    }
+    if (!*node || strpbrk(node, " #\"\\") || !text_is_printable(node))
+        die_usage(invocation, "\"%.200s\" is not a node's name", node);
+    return node;
+}
+
+uint64_t site_number(struct invocation *invocation, const char *variable)
+{
+    maybe_u64 number = parse_digits(getenv(variable));
+
+    if (!number.known)
+        die_usage(invocation, "$%s holds no number; this command is for Slurm to run", variable);
+    return number.value;
+}
+
+/* Returns 0 or an errno value. */
+static int run_into(const char *const argv[], int output, int errors, int *status)
+{
+    posix_spawn_file_actions_t actions;
+    pid_t child;
+
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
+
+    int error = posix_spawnp(&child, argv[0], &actions, NULL, (char *const *)argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error == 0 && TEMP_FAILURE_RETRY(waitpid(child, status, 0)) < 0)
+        error = errno;
+    return error;
+}
+
+/* Closes `fd`. */
+static char *take_contents(struct invocation *invocation, int fd)
+{
+    off_t size = lseek(fd, 0, SEEK_END);
+    char *text = allocate(invocation, size > 0 ? (size_t)size + 1 : 1, 1);
+
+    if (size > 0 && pread(fd, text, (size_t)size, 0) != size)
+        *text = '\0';
+    close(fd);
+    return text;
+}
+
+char *site_run(struct invocation *invocation, const char *const argv[], struct fault *fault)
+{
+    int output = memfd_create("output", MFD_CLOEXEC);
+    int errors = memfd_create("errors", MFD_CLOEXEC);
+    int status = 0;
+    int error = output < 0 || errors < 0 ? errno : run_into(argv, output, errors, &status);
+    char *printed = take_contents(invocation, output);
+    char *complaint = take_contents(invocation, errors);
+
+    if (error != 0)
+        fail(fault, FAULT_SYSTEM_FAILURE, "cannot run %s: %s; set PATH in %s/gpumem/slurm.env",
+             argv[0], strerror(error), SYSCONFDIR);
+    else if (status != 0)
+        fail(fault, FAULT_SYSTEM_FAILURE, "%s failed: %s", argv[0], text_trim(complaint));
+    return error == 0 && status == 0 ? printed : NULL;
+}

@@ -1,0 +1,28 @@
+/* What Slurm tells the programs that it runs, and Slurm's own commands. */
+#pragma once
+
+#include "client/ctl/command.h"
+
+/* A job's reservation is named this, followed by the job's id. */
+#define JOB_PREFIX "slurm-"
+
+/* clang-format off */
+#define NODE_OPTION {"node", 0, OPTION_TEXT, "NAME", "this node, as Slurm knows it"}
+/* clang-format on */
+
+/* A copy that lasts as long as the command runs. */
+char *keep(struct invocation *invocation, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Nothing but decimal digits, and at most what the wire holds. NULL is unknown. */
+maybe_u64 parse_digits(const char *text);
+
+/* --node, else $SLURMD_NODENAME, else the host's short name. */
+const char *site_node(struct invocation *invocation);
+
+/* A number that Slurm gives its hooks. Without it, the command was run by mistake and exits. */
+uint64_t site_number(struct invocation *invocation, const char *variable);
+
+/* Runs one of Slurm's commands and returns all that it printed, or NULL. */
+#define SITE_RUN(invocation, fault, ...) \
+    site_run(invocation, (const char *const[]){__VA_ARGS__, NULL}, fault)
+char *site_run(struct invocation *invocation, const char *const argv[], struct fault *fault);

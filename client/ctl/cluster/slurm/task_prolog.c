@@ -1,0 +1,121 @@
+/* The hook that Slurm runs as the job's user before each task. Its output edits the task. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "client/ctl/cluster/slurm/hostlist.h"
+#include "client/ctl/cluster/slurm/note.h"
+#include "client/ctl/cluster/slurm/site.h"
+#include "client/ctl/output.h"
+#include "client/ctl/run/job_environment.h"
+#include "client/lib/devices.h"
+#include "client/lib/lineup.h"
+
+/* The job whose task last passed through here, on the way to this environment. */
+#define JOB_VARIABLE "GPUMEM_SLURM_JOB"
+
+static ssize_t write_as_print(void *cookie, const char *text, size_t length)
+{
+    bool *within_line = cookie;
+
+    for (size_t i = 0; i < length; i++) {
+        printf("%s%c", *within_line ? "" : "print ", text[i]);
+        *within_line = text[i] != '\n';
+    }
+    return (ssize_t)length;
+}
+
+/* Slurm drops every line that is not a command, so complaints become "print" commands. */
+static void send_complaints_to_task(void)
+{
+    static bool within_line;
+
+    stderr = must(fopencookie(&within_line, "w", (cookie_io_functions_t){.write = write_as_print}));
+    setvbuf(stderr, NULL, _IONBF, 0);
+}
+
+static _Noreturn void fail_task(struct invocation *invocation, const char *reason)
+{
+    complain("%s", reason);
+    finish(invocation, STATUS_FAILED);
+}
+
+/* A step may have only some of the job's GPUs. A job submitted from a step inherits its list. */
+static const char *step_gpus(const char *job)
+{
+    const char *origin = getenv(JOB_VARIABLE);
+
+    return !origin || same_text(origin, job) ? getenv("SLURM_STEP_GPUS") : NULL;
+}
+
+static string_list task_devices(struct invocation *invocation, const struct job_note *note,
+                                const char *job)
+{
+    const char *step = step_gpus(job);
+    string_list ids = {allocate(invocation, note->devices.count, sizeof(const char *)), 0};
+
+    for (size_t i = 0; i < min_u64(note->devices.count, note->indices.count); i++) {
+        const struct device *device =
+            devices_find(&ask_survey(invocation)->table, note->devices.items[i]);
+
+        if (device && device_is_accessible(device) &&
+            (!step || hostlist_contains(step, note->indices.items[i])))
+            ids.items[ids.count++] = device->id;
+    }
+    return ids;
+}
+
+static void print_change(struct invocation *invocation, const char *name, const char *value)
+{
+    if (!value)
+        printf("unset %s\n", name);
+    else if (!strchr(value, '\n'))
+        printf("export %s=%s\n", name, value);
+    else
+        fail_task(invocation, keep(invocation, "$%s holds a line break; remove it", name));
+}
+
+static void enter_reservation(struct invocation *invocation, const struct job_note *note,
+                              const char *job)
+{
+    string_list devices = task_devices(invocation, note, job);
+
+    if (devices.count == 0)
+        fail_task(invocation, "this task cannot open a GPU that was reserved for its job; the GPU "
+                              "is lost, or gres.conf has changed since slurmd started");
+
+    string_map changes = job_environment(invocation, note->reservation, devices);
+    EACH (change, changes)
+        print_change(invocation, change->name, change->value);
+    print_change(invocation, JOB_VARIABLE, job);
+    /* The hook's settings may have named it, and they do not reach the task. */
+    print_change(invocation, SOCKET_VARIABLE, getenv(SOCKET_VARIABLE));
+}
+
+static int run_task_prolog(struct invocation *invocation)
+{
+    uint64_t job = site_number(invocation, "SLURM_JOB_ID");
+    struct job_note note;
+
+    if (!getenv("SLURM_GPUS_ON_NODE") && !getenv("SLURM_SHARDS_ON_NODE"))
+        return STATUS_OK;
+    send_complaints_to_task();
+    if (!note_read(invocation, job, &note))
+        fail_task(invocation, "the job has GPUs, but slurm-prolog reserved nothing on this node; "
+                              "an admin should check Prolog in slurm.conf");
+    if (note.failure)
+        fail_task(invocation, note.failure);
+    if (note.reservation)
+        enter_reservation(invocation, &note, getenv("SLURM_JOB_ID"));
+    return STATUS_OK;
+}
+
+const struct command command_slurm_task_prolog = {
+    .name = "slurm-task-prolog",
+    .summary = "Slurm's TaskProlog: hold a task to its job's memory",
+    .details = "Gives the task the environment that `gpumemctl run` would, inside the\n"
+               "reservation that slurm-prolog made. If there is none, it prints the reason and\n"
+               "fails, which ends the task. A task with no GPU is left as it is.\n",
+    .examples = "gpumemctl slurm-task-prolog\n",
+    .no_json = true,
+    .run = run_task_prolog,
+};
