@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks and times the CUDA shim on an idle NVIDIA card of at least 24 GiB.
+"""Checks and times the CUDA shim on a machine with one idle NVIDIA card of at least 24 GiB.
 
 It starts a daemon of its own, with the gpumemd and gpumemctl on PATH. It needs cc, nvcc and
 nvidia-smi, and PyTorch, JAX and CuPy in this Python.
@@ -35,12 +35,12 @@ ALLOCATORS = {
 
 
 def held(size=LIMIT):
-    return ["gpumemctl", "run", "--memory", str(size), "--wait", "--"]
+    return ["gpumemctl", "run", "--memory", f"{size}B", "--wait", "--"]
 
 
 def output(command):
     result = subprocess.run(command, text=True, capture_output=True, timeout=120)
-    assert result.returncode == 0, f"status {result.returncode}\n{result.stderr[-2000:]}"
+    assert result.returncode == 0, f"{command}: {result.returncode}\n{result.stderr[-2000:]}"
     return result.stdout
 
 
@@ -136,13 +136,14 @@ def framework_checks(watcher, filler):
     yield "nvcc, static", lambda: fills(watcher, [filler])
 
 
-def capacity():
-    return json.loads(output(["gpumemctl", "free", "--json"]))["capacity"]
+def heap_size():
+    devices = json.loads(output(["gpumemctl", "free", "--json"]))["capacity"]
+    [card] = [device for device in devices if device["source"] == "nvml"]
+    return card["heap_size"]
 
 
 def eight_share_and_one_waits(watcher, filler):
-    card = capacity()[0]
-    size = card["heap_size"] * 2 // 17 // MIB * MIB
+    size = heap_size() * 2 // 17 // MIB * MIB
     with contextlib.ExitStack() as stack:
         jobs = [stack.enter_context(Job(held(size) + [filler])) for _ in range(8)]
         summaries = {judge(job, watcher, size) for job in jobs}
@@ -188,7 +189,7 @@ def run_parts(parts, peer, directory):
     filler, timer = directory / "fill", directory / "timing"
     output(["nvcc", "-cudart=static", "-arch=native", "-o", filler, HERE / "cuda_fill.cu"])
     output(["cc", "-O2", "-pthread", "-o", timer, HERE / "cuda_timing.c", "-l:libcuda.so.1"])
-    at_once = max(1, capacity()[0]["heap_size"] // (LIMIT + GIB))
+    at_once = max(1, heap_size() // (LIMIT + GIB))
     with Watcher() as watcher, concurrent.futures.ThreadPoolExecutor(at_once) as threads:
         checks = list(framework_checks(watcher, filler)) if "frameworks" in parts else []
         checks += [
