@@ -1,0 +1,174 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "daemon/core/fit.h"
+#include "daemon/core/limits.h"
+#include "tests/unit/world.h"
+
+#include <cmocka.h>
+
+static const struct person someone = {.uid = 1000};
+
+static struct limits limits_of(const struct card *card, struct situation situation,
+                               maybe_u64 reserved)
+{
+    struct policy policy = policy_for(card, &someone);
+    struct limits limits;
+
+    assert_true(limits_of_card(card, NULL, &policy, situation, reserved, &limits));
+    return limits;
+}
+
+static void assert_sizes(struct world *world, uint64_t heap_size, uint64_t max_alloc_size)
+{
+    struct limits limits = limits_of(world_build(world), (struct situation){0}, UNKNOWN);
+
+    assert_int_equal(limits.heap_size, heap_size);
+    assert_int_equal(limits.max_alloc_size, max_alloc_size);
+}
+
+static void the_last_match_wins_for_each_key(void **state)
+{
+    struct world *world = *state;
+
+    world_add_card(world, 8 * GIB);
+    world_add_rule(world)->settings = (struct settings){.heap_size = {"a", SIZE_BYTES, GIB},
+                                                        .alloc_share = {"a", SHARE_WHOLE / 4}};
+    world_add_rule(world)->settings.heap_size =
+        (struct size_setting){"b", SIZE_SHARE, SHARE_WHOLE / 2};
+    assert_sizes(world, 4 * GIB, GIB);
+
+    struct rule *other = world_add_rule(world);
+    other->match_name = "Another*";
+    other->settings.heap_size = (struct size_setting){"c", SIZE_BYTES, MIB};
+    assert_sizes(world, 4 * GIB, GIB);
+    assert_int_equal(world->table->problems.count, 1);
+}
+
+static void a_personal_rule_only_narrows(void **state)
+{
+    struct world *world = *state;
+
+    world_add_card(world, 8 * GIB);
+    world_add_rule(world)->settings.heap_size = (struct size_setting){"a", SIZE_BYTES, 4 * GIB};
+    world_add_rule_for(world, someone.uid + 1)->settings.heap_size =
+        (struct size_setting){"b", SIZE_BYTES, MIB};
+    world_add_rule_for(world, someone.uid)->settings.heap_size =
+        (struct size_setting){"c", SIZE_BYTES, 6 * GIB};
+    assert_sizes(world, 4 * GIB, 4 * GIB);
+    world_add_rule_for(world, someone.uid)->settings.heap_size =
+        (struct size_setting){"d", SIZE_BYTES, GIB};
+    assert_sizes(world, GIB, GIB);
+    assert_int_equal(world->table->cards.items[0].heap_size, 4 * GIB);
+}
+
+static void no_setting_gives_more_than_is_there(void **state)
+{
+    struct world *world = *state;
+
+    world_add_card(world, 2 * GIB)->figures.max_alloc_size = 3 * GIB;
+    world_add_rule(world)->settings.heap_size =
+        (struct size_setting){"a", SIZE_BYTES, WIRE_INT_MAX};
+    assert_sizes(world, 2 * GIB, 2 * GIB);
+}
+
+static void a_display_keeps_a_reserve_unless_the_admin_says_otherwise(void **state)
+{
+    struct world *world = *state;
+
+    world_add_card(world, 4 * GIB)->drives_display = true;
+    assert_sizes(world, 4 * GIB - 256 * MIB, 4 * GIB - 256 * MIB);
+    world_add_rule(world)->settings.heap_size = (struct size_setting){"a", SIZE_SHARE, SHARE_WHOLE};
+    assert_sizes(world, 4 * GIB, 4 * GIB);
+}
+
+static void narrow_pointers_keep_sizes_under_4_gib(void **state)
+{
+    struct world *world = *state;
+
+    world_add_card(world, 8 * GIB);
+    assert_in_range(
+        limits_of(world_build(world), (struct situation){.small_program = true}, UNKNOWN).heap_size,
+        3 * GIB, UINT32_MAX);
+    world_add_rule(world)->settings.pointer_bits = (struct number_setting){"a", 32};
+    assert_sizes(world, MOST_IN_32_BITS, MOST_IN_32_BITS);
+    assert_int_equal(
+        limits_of(world->table->cards.items, (struct situation){0}, UNKNOWN).address_bits, 64);
+}
+
+static void a_proof_raises_buffers_but_not_svm_and_leaves_room_for_the_driver(void **state)
+{
+    struct world *world = *state;
+    struct sighting *seen = world_add_card(world, 80 * GIB);
+
+    seen->platform = "NVIDIA CUDA";
+    seen->svm = true;
+    seen->figures.max_alloc_size = 20 * GIB;
+
+    struct card *card = world_build(world);
+    struct memo memo = memo_renew(card, card->views.items);
+    memo.proof =
+        &(struct proof){.max_alloc_size = 78 * GIB, .total_size = 78 * GIB, .overhead = known(GIB)};
+    history_put(&world->history, &memo);
+    assert_sizes(world, 80 * GIB, 78 * GIB);
+
+    struct limits limits =
+        limits_of(world->table->cards.items, (struct situation){0}, known(30 * GIB));
+    assert_in_range(limits.max_alloc_size, 28 * GIB, 29 * GIB);
+    assert_int_equal(limits.max_svm_alloc_size.value, 20 * GIB);
+    assert_true(limits.proved);
+
+    seen->version = "2";
+    assert_sizes(world, 80 * GIB, 20 * GIB);
+}
+
+static void every_plan_covers_the_data_within_the_limits(void **state)
+{
+    const struct limits limits = {.heap_size = 2 * GIB + 5, .max_alloc_size = 512 * MIB + 3};
+    const uint64_t overhead = 100 * MIB + 1;
+
+    (void)state;
+    for (uint64_t size = 1; size <= WIRE_INT_MAX; size += size / 64 + 1) {
+        struct fit fit = fit_plan(&limits, overhead, 4096, size);
+
+        assert_true(fit.passes * fit.pieces * fit.piece_size >= size);
+        assert_true(fit.piece_size <= limits.max_alloc_size);
+        assert_true(fit.pieces * fit.piece_size <= limits.heap_size - overhead);
+        assert_true(size <= limits.max_alloc_size || fit.piece_size % 4096 == 0);
+    }
+    assert_string_equal(fit_plan(&limits, 0, 4096, 512 * MIB).verdict, "one_buffer");
+    assert_string_equal(fit_plan(&limits, 0, 4096, 2 * GIB).verdict, "pieces");
+    assert_int_equal(fit_plan(&limits, 0, 4096, 2 * GIB).pieces, 4);
+    assert_int_equal(fit_plan(&limits, 0, 4096, 5 * GIB).passes, 3);
+    assert_string_equal(fit_plan(&(struct limits){0}, 0, 4096, 1).verdict, "never");
+}
+
+static int make_world(void **state)
+{
+    *state = xcalloc(1, sizeof(struct world));
+    return 0;
+}
+
+static int free_world(void **state)
+{
+    world_free(*state);
+    free(*state);
+    return 0;
+}
+
+#define WORLD_TEST(test) cmocka_unit_test_setup_teardown(test, make_world, free_world)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WORLD_TEST(the_last_match_wins_for_each_key),
+        WORLD_TEST(a_personal_rule_only_narrows),
+        WORLD_TEST(no_setting_gives_more_than_is_there),
+        WORLD_TEST(a_display_keeps_a_reserve_unless_the_admin_says_otherwise),
+        WORLD_TEST(narrow_pointers_keep_sizes_under_4_gib),
+        WORLD_TEST(a_proof_raises_buffers_but_not_svm_and_leaves_room_for_the_driver),
+        cmocka_unit_test(every_plan_covers_the_data_within_the_limits),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
