@@ -34,7 +34,7 @@ check_LTLIBRARIES =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = .ci/run .clang-format .clang-tidy .flake8 LICENSE dev
 # cmocka programs, which the test suite runs.
 unit_tests =
 
@@ -53,3 +53,7 @@ include tests/local.am
 if HAVE_CMOCKA
 check_PROGRAMS += $(unit_tests)
 endif
+
+# `make tidy/daemon/main.c` checks one file with the flags that it is built with.
+tidy/%: $(BUILT_SOURCES)
+	$(AM_V_at)clang-tidy --quiet $(srcdir)/$* -- -std=c11 -I. $(AM_CPPFLAGS) -fno-caret-diagnostics
