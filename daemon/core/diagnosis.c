@@ -15,7 +15,7 @@ static void report_drivers(struct table *table, survey_list surveys)
         EACH (problem, survey->problems)
             table_add_problem(table, survey->source, *problem);
         /* Distributions install drivers for hardware that is absent, so alone this is no fault. */
-        if (table->cards.count == 0 && !survey->pending && !survey->is_nvml &&
+        if (table->cards.count == 0 && table->complete && !survey->is_nvml &&
             survey->problems.count == 0)
             table_add_problem(table, survey->source,
                               "the driver is installed, but shows no device");

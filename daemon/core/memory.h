@@ -16,9 +16,11 @@ char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((return
 /* Makes room for one more element, doubling the array whenever `count` is a power of two. */
 void *grow_array(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 
+#define ITEM_SIZE(list) sizeof(__typeof__(*(list).items))
+
 /* Appends a zeroed element to a LIST_OF that only this macro has grown, and points to it. */
-#define APPEND(list)                                                                 \
-    ((list).items = grow_array((list).items, (list).count, sizeof((list).items[0])), \
+#define APPEND(list)                                                         \
+    ((list).items = grow_array((list).items, (list).count, ITEM_SIZE(list)), \
      &(list).items[(list).count++])
 
 /* Many allocations with one lifetime. A zeroed arena is empty. */
@@ -34,6 +36,6 @@ void *arena_grow_array(struct arena *arena, void *items, size_t count, size_t si
 void arena_free(struct arena *arena);
 
 /* APPEND, for a list that lives in an arena. */
-#define ARENA_APPEND(arena, list)                                                                 \
-    ((list).items = arena_grow_array(arena, (list).items, (list).count, sizeof((list).items[0])), \
+#define ARENA_APPEND(arena, list)                                                         \
+    ((list).items = arena_grow_array(arena, (list).items, (list).count, ITEM_SIZE(list)), \
      &(list).items[(list).count++])
