@@ -10,7 +10,7 @@
 #include <CL/cl_icd.h>
 #include <stdatomic.h>
 
-#define DEVICES_MAX 16
+#define DEVICES_MAX 64
 #define ARGUMENTS_MAX 8
 
 /* Intel's, and missing from Khronos's headers. */
