@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import sys
 
 import pytest
 
@@ -225,6 +226,35 @@ def test_watch_prints_changes_and_rides_out_a_restart(gpumemd):
     daemon.start()
     daemon.ctl("reserve", "1G")
     await_reserved(2 * GIB)
+
+
+def test_watch_names_a_device_that_comes_later(gpumemd):
+    daemon, _ = radeon(gpumemd)
+    watcher = daemon.spawn([staged("bindir", "gpumemctl"), "watch"])
+    assert watcher.stdout.readline()
+    card = h100()
+    simulated.nvidia(card).install(daemon)
+    daemon.ctl("rescan")
+    assert card.name in next(line for line in watcher.stdout if card.uuid in line)
+
+
+def test_a_user_with_too_many_connections_is_told(gpumemd):
+    user = other_user()
+    daemon, _ = radeon(gpumemd)
+    script = """
+import os, resource, socket, subprocess, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+held = []
+while not held or b"LimitExceeded" not in held[-1].recv(1000):
+    held.append(socket.socket(socket.AF_UNIX))
+    held[-1].connect(os.environ["GPUMEM_SOCKET"])
+    try:
+        held[-1].send(b'{"method":"io.gpumem.GetLimits"}\\0')
+    except BrokenPipeError:
+        pass
+sys.exit(max(subprocess.call(["gpumemctl", "free"]) != 5 for _ in range(20)))
+"""
+    assert "connections" in daemon.run([sys.executable, "-c", script], user=user).stderr
 
 
 def test_explain_names_the_figures_the_line_and_the_variables(gpumemd):

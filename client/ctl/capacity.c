@@ -5,6 +5,7 @@
 
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
+#include "client/lib/devices.h"
 #include "client/lib/watcher.h"
 
 static void print_capacity(struct invocation *invocation, const struct capacity_reply *reply)
@@ -55,6 +56,10 @@ static void print_change(struct invocation *invocation, const struct capacity_re
     char clock[32];
     time_t now = time(NULL);
 
+    /* A device may have come since the last survey. */
+    EACH (capacity, reply->capacity)
+        if (!devices_find(&invocation->survey.table, capacity->device))
+            survey_free(&invocation->survey);
     strftime(clock, sizeof(clock), "%F %T", localtime(&now));
     printf("%s%s\n", first ? "" : "\n", clock);
     print_capacity(invocation, reply);

@@ -7,7 +7,7 @@
 #include "client/ctl/output.h"
 
 static const struct {
-    enum exit_status status;
+    int status; /* STATUS_FAILED if left out */
     const char *advice;
 } outcomes[FAULT_KINDS] = {
     [FAULT_NO_SUCH_DEVICE] = {STATUS_NOT_FOUND, "`gpumemctl status` lists the devices."},
@@ -97,7 +97,7 @@ static void point_to_help(const struct command *command)
 
 void die(struct invocation *invocation, const struct fault *fault)
 {
-    enum exit_status status = outcomes[fault->kind].status;
+    int status = outcomes[fault->kind].status;
 
     complain("%s", caller_describe(fault));
     if (outcomes[fault->kind].advice)

@@ -51,16 +51,15 @@ const char *join_texts(struct invocation *invocation, string_list texts, const c
 
 const char *device_label(struct invocation *invocation, const char *id)
 {
+    static char label[320];
     const struct survey *survey = ask_survey(invocation);
     const struct device *device = devices_find(&survey->table, id);
 
     if (!device)
         return "(missing)";
-    if (ids_contain(survey->visible, id))
-        return device->name;
-
-    const char *words[] = {device->name, "(hidden from this process)"};
-    return join_texts(invocation, (string_list){words, COUNT_OF(words)}, " ");
+    snprintf(label, sizeof(label), "%s%s", device->name,
+             ids_contain(survey->visible, id) ? "" : " (hidden from this process)");
+    return label;
 }
 
 const char *user_name(uint64_t uid)

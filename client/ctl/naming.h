@@ -13,7 +13,7 @@ const char *chosen_device(struct invocation *invocation, size_t operand);
 /* The id of the device with that name, which must exist. */
 const char *device_id(struct invocation *invocation, const char *name);
 
-/* The model's name, with a remark if this process cannot use the device. */
+/* The model's name, with a remark if it is hidden. It lasts until the next call. */
 const char *device_label(struct invocation *invocation, const char *id);
 
 /* The user's name, else the uid in digits. It lasts until the next call. */

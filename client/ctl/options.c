@@ -21,7 +21,7 @@ const struct command_option *const common_options =
 
 /* The options in force, in getopt's terms. */
 struct syntax {
-    const struct command_option *options[OPTIONS_MOST];
+    const struct command_option *options[OPTIONS_MOST + 1]; /* ended by NULL */
     struct option longs[OPTIONS_MOST + 1];
     char letters[3 * OPTIONS_MOST + 3];
     int count;
@@ -47,7 +47,7 @@ static void syntax_add(struct syntax *syntax, const struct command_option *optio
 
 static const struct command_option *syntax_find(const struct syntax *syntax, int code)
 {
-    for (int i = 0; code != 0 && i < syntax->count; i++)
+    for (int i = 0; code != 0 && syntax->options[i]; i++)
         if (code == FIRST_CODE + i || code == syntax->options[i]->letter)
             return syntax->options[i];
     return NULL;
@@ -75,19 +75,21 @@ static const char *parse_user(const char *text, uint64_t *uid)
 /* Returns what is wrong with the value, or NULL. */
 static const char *parse_value(struct given_option *given)
 {
+    /* A flag, or a wait with no time. */
+    if (!given->text) {
+        given->number = WAIT_FOREVER;
+        return NULL;
+    }
     switch (given->option->kind) {
     case OPTION_SIZE:
         return parse_size(given->text, &given->number);
     case OPTION_TIME:
     case OPTION_WAIT:
-        given->number = WAIT_FOREVER;
-        return given->text ? parse_duration(given->text, &given->number) : NULL;
+        return parse_duration(given->text, &given->number);
     case OPTION_COUNT:
         return parse_count(given->text, &given->number);
     case OPTION_USER:
         return parse_user(given->text, &given->number);
-    case OPTION_FLAG:
-        return NULL;
     default:
         return *given->text && text_is_printable(given->text)
                    ? NULL
