@@ -45,7 +45,8 @@ def environment(foreign):
     }
     if foreign:
         variables["ASAN_OPTIONS"] += f":detect_leaks=0:{_suppressions('foreign.supp')}"
-        variables["LD_PRELOAD"] = _runtime()
+        # Clover throws exceptions, and ASan looks for the C++ runtime only as it starts.
+        variables["LD_PRELOAD"] = f"{_runtime()}:libstdc++.so.6"
     return variables
 
 
