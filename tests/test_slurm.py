@@ -6,6 +6,7 @@ n2 has one AMD card.
 
 import contextlib
 import os
+import re
 import signal
 import stat
 from pathlib import Path
@@ -61,6 +62,7 @@ def new_cluster(**nodes):
         for daemon in daemons.values():
             make_device_files(daemon)
             daemon.start()
+        cluster.configure()
         yield cluster
 
 
@@ -185,6 +187,8 @@ def test_a_job_submitted_from_a_step_has_its_own_gpus(cluster):
     inner = "sbatch --parsable --gres=gpu:2 --wrap 'printenv CUDA_VISIBLE_DEVICES'"
     outer = cluster.submit(f"srun {inner}", "--gres=shard:1", "--nodelist=n2")
     assert cluster.finish(cluster.finish(outer).strip()).count("GPU-") == 2
+    outer = cluster.submit("srun sbatch --parsable --wrap 'echo ran'", "--gres=shard:1")
+    assert cluster.finish(cluster.finish(outer).strip()) == "ran\n"
 
 
 def test_a_job_with_no_gpu_is_untouched_and_needs_no_daemon(cluster):
@@ -316,15 +320,17 @@ def device_cgroup():
     wait_until(removed, "the cgroup to empty")
 
 
-def test_constrained_and_renumbered_devices(device_cgroup):
+@pytest.mark.parametrize("swapped", [False, True], ids=["as-printed", "lines-swapped"])
+def test_constrained_and_renumbered_devices(device_cgroup, swapped):
     with new_cluster(n1=nvidia_node()) as cluster:
         (cluster.directory / "cgroup.conf").write_text(
             "CgroupPlugin=cgroup/v1\nConstrainDevices=yes\n"
         )
-        cluster.start(
-            "TaskPlugin=task/cgroup", ["--shard-size", "512M"],
-            launcher=["sh", "-c", CONFINE, "sh", device_cgroup],
-        )
+        cluster.configure("TaskPlugin=task/cgroup", ["--shard-size", "512M"])
+        gres = cluster.directory / "gres.conf"
+        if swapped:
+            gres.write_text(re.sub("(?<=nvidia)[01]", lambda n: "10"[int(n[0])], gres.read_text()))
+        cluster.start(launcher=["sh", "-c", CONFINE, "sh", device_cgroup])
         started(cluster, cluster.submit(HOLD, "--gres=gpu:1"))
         files = cluster.nodes["n1"].host.root / "dev/nvidia[01]"
         job = cluster.submit(

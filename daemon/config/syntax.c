@@ -22,18 +22,34 @@ static bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* Skips indentation, no-break spaces, and the BOM that each of several joined files brings. */
-static char *skip_invisible(char *text)
+/* What comes along from web pages and word processors, and the BOM of each of joined files. */
+static const struct {
+    const char *text;
+    bool is_space;
+} invisibles[] = {
+    {"\t", true}, {"\u00a0", true}, {"\u202f", true}, {"\u200b", false}, {"\ufeff", false},
+};
+
+/* Leaves plain spaces as the only blanks, in place. */
+static char *tidy(char *line)
 {
-    for (;;) {
-        text += strspn(text, " \t\v\f");
-        if (starts_with(text, "\ufeff"))
-            text += strlen("\ufeff");
-        else if (starts_with(text, "\u00a0"))
-            text += strlen("\u00a0");
-        else
-            return text;
+    char *to = line;
+
+    for (const char *from = line; *from;) {
+        size_t i = 0;
+
+        while (i < COUNT_OF(invisibles) && !starts_with(from, invisibles[i].text))
+            i++;
+        if (i == COUNT_OF(invisibles)) {
+            *to++ = *from++;
+            continue;
+        }
+        from += strlen(invisibles[i].text);
+        if (invisibles[i].is_space)
+            *to++ = ' ';
     }
+    *to = '\0';
+    return text_trim(line);
 }
 
 /* A line ends in LF, CRLF or CR. */
@@ -45,9 +61,7 @@ static char *take_line(struct scanner *scanner)
     scanner->rest = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
     scanner->place->line++;
     *end = '\0';
-    for (char *tab = line; (tab = strchr(tab, '\t'));)
-        *tab = ' ';
-    return text_trim(skip_invisible(line));
+    return tidy(line);
 }
 
 static bool is_comment_sign(char letter)
@@ -106,7 +120,7 @@ static bool read_header(struct scanner *scanner, char *line)
         return refuse(scanner->place, "the section header " QUOTED " is not closed; end it with ]",
                       line);
 
-    const char *after = skip_invisible(closing + 1);
+    const char *after = text_trim(closing + 1);
     if (*after && !is_comment_sign(*after))
         return refuse(scanner->place,
                       QUOTED " follows the section header; give it a line of its "
@@ -121,7 +135,7 @@ static bool read_value(struct scanner *scanner, const char *key, char *value)
 {
     if (!cut_comment(value))
         return refuse(scanner->place, "a quote in the value of %s is not closed; close it", key);
-    value = unquote(text_trim(skip_invisible(value)));
+    value = unquote(text_trim(value));
     if (starts_with(value, "\u201c") || starts_with(value, "\u2018") ||
         starts_with(value, "\u201e"))
         return refuse(scanner->place, "the value of %s is in typographic quotes; write \" or none",

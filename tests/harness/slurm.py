@@ -59,10 +59,9 @@ class Cluster(Sandbox):
         self.outputs.mkdir()
         self.outputs.chmod(0o777)
 
-    def start(self, extra="", options=(), launcher=()):
-        """`extra` is for slurm.conf, `options` for slurm-config; `launcher` runs each slurmd."""
+    def start(self, launcher=()):
+        """Call configure() first. `launcher` runs each slurmd."""
         self._install_hooks()
-        self._write_config(extra, options)
         self.run(["mkdir", "/run/munge", "/run/node", "/run/gpumem", "/run/gpumem-slurm"])
         key = self.directory / "munge.key"
         self.run(["mungekey", "--keyfile", key])
@@ -95,7 +94,8 @@ class Cluster(Sandbox):
         lines = [f"{name}={shlex.quote(str(value))}\n" for name, value in settings.items()]
         (self.directory / "slurm.env").write_text("".join(lines))
 
-    def _write_config(self, extra, options):
+    def configure(self, extra="", options=()):
+        """`extra` is for slurm.conf, and `options` for slurm-config."""
         lines = CONFIG.format(host=HOST_NAME, directory=self.directory).splitlines()
         gres = ""
         for number, (name, daemon) in enumerate(self.nodes.items()):

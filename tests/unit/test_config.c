@@ -156,7 +156,7 @@ static void comment_signs_stay_in_words_and_quotes(void **state)
 {
     (void)state;
     const struct rule *rule = accepted("[device]\nmatch_id = a#1;2\nmatch_name = \"GPU #2 ; x\"\n"
-                                       "match_vendor = O'Brien [x] = y # z\n");
+                                       "match_vendor = O'Brien\u00a0[x]\u200b = y # z\n");
     assert_string_equal(rule->match_id, "a#1;2");
     assert_string_equal(rule->match_name, "GPU #2 ; x");
     assert_string_equal(rule->match_vendor, "O'Brien [x] = y");
