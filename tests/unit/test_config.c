@@ -63,9 +63,10 @@ static bool reread(bool must_exist)
 static const struct rule *accepted(const char *text)
 {
     write_text("main", text);
-    if (!reread(true))
-        fail_msg("%.200s: %s", text, fault.message);
-    return config->rules.items;
+    if (reread(true))
+        return config->rules.items;
+    fail_msg("%.200s: %s", text, fault.message);
+    abort();
 }
 
 static void assert_refused(const char *start, const char *advice)

@@ -10,21 +10,22 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/ctl/output.h"
 #include "proto/text.h"
 
 char *keep(struct invocation *invocation, const char *format, ...)
 {
     va_list arguments;
+    char *text;
 
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    int length = vasprintf(&text, format, arguments);
     va_end(arguments);
+    text = must(length < 0 ? NULL : text);
 
-    char *text = allocate(invocation, size, 1);
-    va_start(arguments, format);
-    vsnprintf(text, size, format, arguments);
-    va_end(arguments);
-    return text;
+    char *kept = memcpy(allocate(invocation, (size_t)length + 1, 1), text, (size_t)length + 1);
+    free(text);
+    return kept;
 }
 
 maybe_u64 parse_digits(const char *text)
