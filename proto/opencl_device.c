@@ -13,9 +13,6 @@
 #define DEVICE_TOPOLOGY_AMD 0x4037
 #define TOPOLOGY_PCIE_AMD 1
 
-#define AMD_QUERIES "cl_amd_device_attribute_query"
-#define NVIDIA_QUERIES "cl_nv_device_attribute_query"
-
 struct amd_topology {
     cl_uint type;
     uint8_t unused[17];
@@ -28,20 +25,10 @@ struct subject {
     const char *extensions;
 };
 
-static bool offers(struct subject subject, const char *extension)
-{
-    size_t length = strlen(extension);
-
-    for (const char *at = subject.extensions; at && (at = strstr(at, extension)); at += length)
-        if (at[length] == ' ' || at[length] == '\0')
-            return true;
-    return false;
-}
-
 static bool read_fact(struct subject subject, const char *extension, cl_device_info fact,
                       void *value, size_t size)
 {
-    return offers(subject, extension) &&
+    return opencl_offers(subject.extensions, extension) &&
            opencl_device_value(subject.device, fact, value, size) == CL_SUCCESS;
 }
 
@@ -119,7 +106,7 @@ static void prefer_board_name(struct subject subject, struct opencl_identity *id
     static const char unlisted[] = "Device "; /* and the PCI id of a board that it does not know */
     char board[sizeof(identity->name)];
 
-    if (offers(subject, AMD_QUERIES) &&
+    if (opencl_offers(subject.extensions, AMD_QUERIES) &&
         !opencl_device_text(subject.device, CL_DEVICE_BOARD_NAME_AMD, board, sizeof(board)) &&
         board[0] && strncmp(board, unlisted, strlen(unlisted)) != 0)
         memcpy(identity->name, board, sizeof(board));

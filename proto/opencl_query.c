@@ -69,6 +69,16 @@ char *opencl_extensions(cl_device_id device)
     return ask_string((struct question){device, CL_DEVICE_EXTENSIONS}, &error);
 }
 
+bool opencl_offers(const char *extensions, const char *extension)
+{
+    size_t length = strlen(extension);
+
+    for (const char *at = extensions; at && (at = strstr(at, extension)); at += length)
+        if (at[length] == ' ' || at[length] == '\0')
+            return true;
+    return false;
+}
+
 cl_int opencl_list_devices(cl_platform_id platform, opencl_device_list *devices)
 {
     const cl_icd_dispatch *calls = opencl_calls(platform);

@@ -5,6 +5,9 @@
 
 #include "proto/basics.h"
 
+#define AMD_QUERIES "cl_amd_device_attribute_query"
+#define NVIDIA_QUERIES "cl_nv_device_attribute_query"
+
 typedef LIST_OF(cl_device_id) opencl_device_list;
 
 /* Every object of an installable driver starts with a pointer to the driver's functions. */
@@ -22,6 +25,9 @@ cl_int opencl_platform_name(cl_platform_id platform, char *text, size_t size);
 
 /* The device's extensions, which the caller frees. NULL if the driver does not answer. */
 char *opencl_extensions(cl_device_id device);
+
+/* Whether `extension` is among those `extensions`, which may be NULL. */
+bool opencl_offers(const char *extensions, const char *extension);
 
 /* A platform with no device gives an empty list. The caller frees `devices->items`. */
 cl_int opencl_list_devices(cl_platform_id platform, opencl_device_list *devices);

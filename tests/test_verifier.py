@@ -13,7 +13,7 @@ from harness import simulated, wait_until
 def command(machine, driver, most_total, most_buffer=None, card=None, source=None, index=0):
     lines = machine.run([helper("gpumem-probe"), "opencl", driver.library]).stdout.splitlines()
     device = json.loads(lines[index])["device"]
-    target = card and {
+    target = source and {
         "device": "card", "source": source, "uuid": card.uuid, "pci": card.pci,
         "partition": False, "size": card.capacity,
     }
@@ -86,10 +86,11 @@ def test_a_limit_below_the_reported_one_is_found(machine, trait, cause):
     assert cause in progress
 
 
-def test_a_spill_to_the_host_does_not_count(machine):
+@pytest.mark.parametrize("source", ["amdgpu", None], ids=["sysfs tells", "the driver tells"])
+def test_a_spill_to_the_host_does_not_count(machine, source):
     card = amd_card(8 * GIB, reserved=2 * GIB)
     driver = simulated.rocr(card)
-    proof, progress = verify(machine([driver]), driver, 8 * GIB, 4 * GIB, card, "amdgpu")
+    proof, progress = verify(machine([driver]), driver, 8 * GIB, 4 * GIB, card, source)
     assert proof["spilled"] and proof["total_is_ceiling"]
     assert 6 * GIB - 16 * MIB <= proof["total_size"] <= 6 * GIB
     assert "is on the device" in progress

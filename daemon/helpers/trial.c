@@ -18,10 +18,27 @@ struct reading {
     uint64_t own;
 };
 
-static struct reading take_reading(const struct proof_order *order)
+/* Of all drivers only AMD's tell, and Catalyst's kernel module has no other way to. */
+static maybe_u64 free_by_driver(cl_device_id device)
+{
+    char *extensions = opencl_extensions(device);
+    bool tells = opencl_offers(extensions, AMD_QUERIES);
+    cl_bool unified = CL_TRUE;
+    size_t kibibytes[2] = {0}; /* in all, and in the largest block */
+
+    free(extensions);
+    opencl_device_value(device, CL_DEVICE_HOST_UNIFIED_MEMORY, &unified, sizeof(unified));
+    if (!tells || unified ||
+        opencl_device_value(device, CL_DEVICE_GLOBAL_FREE_MEMORY_AMD, kibibytes, sizeof(kibibytes)))
+        return UNKNOWN;
+    return known(mul_capped(kibibytes[0], KIB));
+}
+
+/* `device` is NULL before the driver is loaded. */
+static struct reading take_reading(const struct proof_order *order, cl_device_id device)
 {
     if (!order->target)
-        return (struct reading){0};
+        return (struct reading){.free = device ? free_by_driver(device) : UNKNOWN};
 
     struct arena arena = {0};
     struct sample_target target = *order->target;
@@ -60,7 +77,7 @@ static void attempt(const struct proof_order *order, uint64_t total, uint64_t pi
                     struct trial *trial)
 {
     struct marker marker;
-    struct reading idle = take_reading(order);
+    struct reading idle = take_reading(order, NULL);
 
     /* A driver puts off some of its own allocations until the first kernel runs. */
     if (!marker_open(&marker, order, &trial->fault) ||
@@ -72,11 +89,11 @@ static void attempt(const struct proof_order *order, uint64_t total, uint64_t pi
                         &trial->reported.max_alloc_size, sizeof(cl_ulong));
     trial->outcome = TRIAL_FAILED;
 
-    struct reading ready = take_reading(order);
+    struct reading ready = take_reading(order, marker.session.device);
     if (!hold_buffers(&marker, total, piece, &trial->fault))
         return;
 
-    struct reading full = take_reading(order);
+    struct reading full = take_reading(order, marker.session.device);
     maybe_u64 taken = growth(idle, full);
     trial->resident = growth(ready, full);
     trial->overhead = taken.known ? known(sub_capped(taken.value, total)) : UNKNOWN;

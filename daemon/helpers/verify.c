@@ -20,6 +20,7 @@
 struct inquiry {
     struct proof_order order;
     uint64_t room; /* most_total, less the driver's overhead */
+    bool watched;  /* what is written shows in the device's use */
     struct figures reported;
     struct proof proof;
     struct fault fault;
@@ -55,7 +56,7 @@ static void report_trial(const struct trial *trial, uint64_t size, uint64_t piec
 /* Learns that the driver works at all, what it takes for itself, and whether spills would show. */
 static bool make_first_trial(struct inquiry *inquiry)
 {
-    struct proof_order *order = &inquiry->order;
+    const struct proof_order *order = &inquiry->order;
     uint64_t size = min_u64(FIRST_SIZE, min_u64(order->most_buffer, order->most_total / 2));
 
     if (size < KIB)
@@ -67,10 +68,10 @@ static bool make_first_trial(struct inquiry *inquiry)
         inquiry->fault = trial.fault;
         return false;
     }
-    if (order->target && (!trial.resident.known || has_spilled(&trial, size))) {
-        report_progress(xasprintf("%s does not show what was written, so a spill would go unseen",
-                                  order->target->source));
-        order->target = NULL;
+    inquiry->watched = trial.resident.known && !has_spilled(&trial, size);
+    if (!inquiry->watched && (order->target || trial.resident.known)) {
+        report_progress(
+            xstrdup("what is written does not show as use, so a spill would go unseen"));
         trial.overhead = UNKNOWN;
     }
     inquiry->reported = trial.reported;
@@ -91,6 +92,8 @@ static bool find_largest(struct inquiry *inquiry, struct search *search, uint64_
             inquiry->fault = trial.fault;
             return false;
         }
+        if (!inquiry->watched)
+            trial.resident = UNKNOWN;
         report_trial(&trial, size, piece);
 
         bool passed = trial.outcome == TRIAL_PASSED && !has_spilled(&trial, size);
