@@ -12,8 +12,6 @@ from harness.sources import build_step, unpack_release
 
 PACKAGES = ["gpumem", "gpumem-cuda", "libgpumem-dev", "libgpumem0"]
 CONFIG = "/etc/gpumem/gpumem.conf"
-# Other packages' triggers need their own files under /etc, which the container lacks.
-DPKG = "dpkg --no-triggers"
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +29,14 @@ def system(packages):
         for package in packages.glob("*.deb"):
             if "-dbgsym_" not in package.name:
                 shutil.copy(package, container.shared)
-        container.shell(f"{DPKG} --install /shared/*.deb")
+        shutil.copy("/var/lib/dpkg/status", container.shared)
+        # Build images ship a policy that starts no service. The container is to be like a server.
+        container.shell("""
+            mkdir -p /var/lib/dpkg/info /var/lib/dpkg/updates
+            cp /shared/status /var/lib/dpkg
+            rm -f /usr/sbin/policy-rc.d
+        """)
+        container.shell("dpkg --install /shared/*.deb")
         yield container
 
 
@@ -64,15 +69,17 @@ def test_an_upgrade_keeps_the_configuration_and_the_reservations(system):
     wait_until(lambda: len(ask(system, "reservations")) == 2, "the job to reserve")
     before = {held["id"] for held in ask(system, "reservations")}
     old_daemon = system.show("gpumemd.service", "MainPID")
+    old_socket = system.show("gpumemd.socket", "InvocationID")
 
     system.shell(f"""
         dpkg-deb --raw-extract /shared/gpumem_*.deb /tmp/next
         sed -i 's/^Version: .*/&+next/' /tmp/next/DEBIAN/control
         echo '# The shipped file has changed.' >> /tmp/next{CONFIG}
         dpkg-deb -Znone --build /tmp/next /tmp/next.deb
-        {DPKG} --force-confold --install /tmp/next.deb
+        dpkg --force-confold --install /tmp/next.deb
     """)
     assert system.show("gpumemd.service", "MainPID") not in (old_daemon, "0")
+    assert system.show("gpumemd.socket", "InvocationID") == old_socket
     system.run("gpumemctl", "rescan")
     assert ask(system, "limits")[0]["heap_size"] == 512 * MIB
     assert {held["id"] for held in ask(system, "reservations")} == before
@@ -80,8 +87,8 @@ def test_an_upgrade_keeps_the_configuration_and_the_reservations(system):
 
 def test_removal_leaves_nothing_behind(system):
     system.shell("gpumemctl rescan; gpumemctl reserve 64M")
-    system.shell(f"{DPKG} --remove {' '.join(PACKAGES)}")
+    system.shell(f"dpkg --remove {' '.join(PACKAGES)}")
     assert system.run("systemctl", "list-units", "--no-legend", "*gpumem*").stdout == ""
     assert system.exists(CONFIG)
-    system.shell(f"{DPKG} --purge gpumem")
+    system.shell("dpkg --purge gpumem")
     assert system.run("find", "/etc", "/run", "/usr", "/var", "-name", "*gpumem*").stdout == ""

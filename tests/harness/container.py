@@ -21,8 +21,7 @@ mount -t tmpfs tmpfs /run
 mount -t tmpfs tmpfs /sys/fs/cgroup
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mount -t tmpfs tmpfs "$0"
-cd "$0"
-mkdir -p usr/changes dpkg/changes
+mkdir "$0/usr"
 exec "$@"
 """
 
@@ -72,14 +71,11 @@ class Container:
         # With no id it would be a first boot, which enables every unit that is installed.
         machine_id = self._directory / "machine-id"
         machine_id.write_text(f"{uuid.uuid4().hex}\n")
-        overlays = {"/usr": "usr", "/var/lib/dpkg": "dpkg"}
         return [
             "unshare", "--mount", "sh", "-ec", ISOLATE, changes,
             "systemd-nspawn", "--register=no", "--keep-unit", "--private-network", "--quiet",
             "--directory=/", "--volatile=yes", "--link-journal=no", "--console=pipe",
-            "--tmpfs=/var/lib:mode=0755", f"--bind-ro={machine_id}:/etc/machine-id",
-            *[f"--overlay={path}:{changes}/{name}/changes:{path}"
-              for path, name in overlays.items() if os.path.isdir(path)],
+            f"--overlay=/usr:{changes}/usr:/usr", f"--bind-ro={machine_id}:/etc/machine-id",
             *(["--bind-ro=/etc/alternatives"] if os.path.isdir("/etc/alternatives") else []),
             f"--bind={self.shared}:/shared", "--boot", "--", "--unit=basic.target",
         ]
