@@ -5,34 +5,18 @@ import re
 import shlex
 import shutil
 import sys
-import uuid
 
 import pytest
 
 from harness import (
     GIB, MIB, SANITIZED, SOURCE_DIR, Nvml, build_variable, h100, run, simulated, staged,
 )
-from harness.libraries import SimulatedLibrary
+from harness.libraries import Cuda
 from harness.paths import scratch
 
 SOURCES = SOURCE_DIR / "tests" / "cuda"
 sys.path.insert(0, str(SOURCES))
 from checks import CHECKS  # noqa: E402
-
-
-class Cuda(SimulatedLibrary):
-    def __init__(self, *cards, context_size=518 * MIB, defers_mapping=True):
-        super().__init__("tests/cuda/libcuda.so", "libcuda.so.1", None)
-        self.cards = cards
-        self.traits = {"context_size": context_size, "defers_mapping": defers_mapping}
-
-    def describe(self):
-        for card in self.cards:
-            card.install(self.machine)
-        return {**self.traits, "devices": [
-            {"uuid": card.uuid, "bytes": list(uuid.UUID(card.uuid).bytes), "card": card.describe()}
-            for card in self.cards
-        ]}
 
 
 @functools.cache

@@ -47,9 +47,11 @@ static inline void budget_include(struct budget_accounts *accounts, unsigned acc
 
 static inline struct budget_accounts budget_only(unsigned account)
 {
-    struct budget_accounts accounts = {0};
+    struct budget_accounts accounts;
 
-    budget_include(&accounts, account);
+    /* With no variable index, this stays in registers. */
+    for (unsigned i = 0; i < COUNT_OF(accounts.bits); i++)
+        accounts.bits[i] = (uint64_t)(account / 64 == i) << account % 64;
     return accounts;
 }
 

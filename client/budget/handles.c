@@ -56,7 +56,9 @@ void handles_add(struct handles *handles, unsigned kind, uint64_t value,
 
     if (!handle)
         return;
-    *handle = (struct handle){.key = {kind, value}, .charge = *charge, .references = 1};
+    handle->key = (struct key){kind, value};
+    handle->charge = *charge;
+    handle->references = 1;
     HASH_ADD(hh, handles->table, key, sizeof(handle->key), handle);
     if (!handle->hh.tbl)
         free(handle);

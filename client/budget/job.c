@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #include "client/lib/deadline.h"
 #include "client/lib/devices.h"
@@ -32,6 +33,15 @@ struct device_list {
 static uint64_t now_ms(void)
 {
     return deadline_after(0);
+}
+
+/* Good to a few milliseconds, and several times cheaper: every CUDA allocation reads it. */
+static uint64_t coarse_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
 /* After a failure, a daemon that hangs may take no more than a tenth of the program's time. */
@@ -247,12 +257,12 @@ void job_measure(struct job *job, struct use_reply *use, struct answer *answer)
     *answer = (struct answer){0};
     if (now_ms() < job->quiet_until_ms || !call(job, &method_get_use, NULL, use, answer, &fault))
         *use = (struct use_reply){0};
-    job->measured_at_ms = now_ms();
+    job->measured_at_ms = coarse_ms();
 }
 
 bool job_measurement_is_old(const struct job *job)
 {
-    return now_ms() - job->measured_at_ms > MEASUREMENT_LIFE_MS;
+    return coarse_ms() - job->measured_at_ms > MEASUREMENT_LIFE_MS;
 }
 
 void job_leave(struct job *job)

@@ -27,7 +27,7 @@ bool block_charge(struct block *block, uint64_t size, bool managed)
         .owner = (uintptr_t)context,
         .unmeasured = managed,
     };
-    return charge_or_reclaim(block->budget, block->charge);
+    return charge_or_reclaim(block->budget, &block->charge);
 }
 
 CUresult block_allocated(struct block *block, CUresult result, unsigned kind, uint64_t handle)

@@ -41,7 +41,7 @@ static void *find(void *library, const char *name)
     return function ? function : (void *)missing;
 }
 
-static const struct libcuda *load(void)
+FIRST_USE static const struct libcuda *load(void)
 {
     void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     struct libcuda *functions = library ? malloc(sizeof(*functions)) : NULL;

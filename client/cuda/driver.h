@@ -21,5 +21,8 @@ typedef void *dlsym_function(void *handle, const char *name);
 /* The dlsym that the program would call without the shim. */
 dlsym_function *next_dlsym(void);
 
+/* Keeps work that is done once out of its caller, which every hook runs. */
+#define FIRST_USE __attribute__((cold, noinline))
+
 /* For what the sanitizers' runtime reaches, through dlsym, before it has set itself up. */
 #define BEFORE_SANITIZERS __attribute__((no_sanitize("address", "thread", "undefined")))

@@ -25,13 +25,11 @@ static void attach(void)
     decided = true;
 }
 
-const struct budget *job_budget(void)
+FIRST_USE static const struct budget *decide(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int count;
 
-    if (decided)
-        return budget;
     if (driver()->cuDeviceGetCount(&count) != CUDA_SUCCESS)
         return NULL;
     /* Not within `once`, for which a thread that holds the dynamic loader's lock may be waiting. */
@@ -40,7 +38,12 @@ const struct budget *job_budget(void)
     return budget;
 }
 
-static unsigned find_account(CUdevice device)
+const struct budget *job_budget(void)
+{
+    return decided ? budget : decide();
+}
+
+FIRST_USE static unsigned find_account(CUdevice device)
 {
     uint8_t uuid[16];
     char text[sizeof("01234567-89ab-cdef-0123-456789abcdef")], *end = text;

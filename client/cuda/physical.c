@@ -20,7 +20,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     struct budget_charge charge = {.accounts = budget_only(job_account(properties->location_id)),
                                    .size = size};
 
-    if (!charge_or_reclaim(budget, charge))
+    if (!charge_or_reclaim(budget, &charge))
         return CUDA_ERROR_OUT_OF_MEMORY;
 
     CUresult result = driver()->cuMemCreate(handle, size, properties, flags);

@@ -76,18 +76,18 @@ void pools_refresh(const struct budget *budget)
     follow_all(budget, false);
 }
 
-bool charge_or_reclaim(const struct budget *budget, struct budget_charge charge)
+bool charge_or_reclaim(const struct budget *budget, struct budget_charge *charge)
 {
-    charge.quiet = true;
+    charge->quiet = true;
 
-    enum budget_verdict verdict = budget->charge(&charge);
+    enum budget_verdict verdict = budget->charge(charge);
 
     if (verdict == BUDGET_GRANTED)
         return true;
     if (verdict == BUDGET_NO_ROOM)
         follow_all(budget, true);
-    charge.quiet = false;
-    return budget->charge(&charge) == BUDGET_GRANTED;
+    charge->quiet = false;
+    return budget->charge(charge) == BUDGET_GRANTED;
 }
 
 bool would_fit(const struct budget *budget, CUdevice device, uint64_t size)
@@ -95,7 +95,7 @@ bool would_fit(const struct budget *budget, CUdevice device, uint64_t size)
     struct budget_charge trial = {
         .accounts = budget_only(job_account(device)), .size = size, .shape = BUDGET_BULK};
 
-    if (size && !charge_or_reclaim(budget, trial))
+    if (size && !charge_or_reclaim(budget, &trial))
         return false;
     budget->refund(&trial);
     return true;

@@ -7,7 +7,7 @@
 #include "client/cuda/job.h"
 
 /* The budget's charge(), except that the pools give up their idle memory before it refuses. */
-bool charge_or_reclaim(const struct budget *budget, struct budget_charge charge);
+bool charge_or_reclaim(const struct budget *budget, struct budget_charge *charge);
 
 /* Charges nothing, but says whether memory that the driver will take unseen would fit now. */
 bool would_fit(const struct budget *budget, CUdevice device, uint64_t size);

@@ -11,9 +11,11 @@ A fault is a dict of:
 
 import json
 import shutil
+import uuid
 
 from .host import replace_file, split_address
 from .paths import built
+from .sizes import MIB
 
 
 class SimulatedLibrary:
@@ -87,3 +89,20 @@ class Nvml(SimulatedLibrary):
             "pci": card.pci, "domain": domain, "bus": bus, "slot": slot, "minor": index,
             "display": int(card.display), "mig_mode": 1 if card.partitions else None,
         }
+
+
+class Cuda(SimulatedLibrary):
+    """libcuda.so.1, from tests/cuda. Without `defers_mapping` it tells no array's size."""
+
+    def __init__(self, *cards, context_size=518 * MIB, defers_mapping=True):
+        super().__init__("tests/cuda/libcuda.so", "libcuda.so.1", None)
+        self.cards = cards
+        self.traits = {"context_size": context_size, "defers_mapping": defers_mapping}
+
+    def describe(self):
+        for card in self.cards:
+            card.install(self.machine)
+        return {**self.traits, "devices": [
+            {"uuid": card.uuid, "bytes": list(uuid.UUID(card.uuid).bytes), "card": card.describe()}
+            for card in self.cards
+        ]}
