@@ -13,7 +13,8 @@ struct reply_envelope {
 };
 
 #define THIS struct call_envelope
-static CODEC_TYPE(call_envelope_type, FIELD(method), OPTIONAL(more), OPTIONAL(oneway));
+static CODEC_TYPE(call_envelope_type, FIELD(method), OPTIONAL(more), OPTIONAL(oneway),
+                  OPTIONAL(upgrade));
 #undef THIS
 
 #define THIS struct reply_envelope

@@ -29,6 +29,7 @@ struct call_envelope {
     const char *method;
     bool more;
     bool oneway;
+    bool upgrade;                   /* no method takes it up */
     struct json_object *parameters; /* NULL if left out */
 };
 

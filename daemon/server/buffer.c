@@ -1,11 +1,14 @@
 #include "daemon/server/buffer.h"
 
-bool buffer_append(struct buffer *buffer, const char *bytes, size_t length, struct fault *fault)
+bool buffer_may_grow(const struct buffer *buffer, uint64_t length, struct fault *fault)
+{
+    return quota_allows(buffer->quota, buffer->uid, RESOURCE_BUFFERED_BYTES, length, fault);
+}
+
+void buffer_append(struct buffer *buffer, const char *bytes, size_t length)
 {
     if (length == 0)
-        return true;
-    if (!quota_allows(buffer->quota, buffer->uid, RESOURCE_BUFFERED_BYTES, length, fault))
-        return false;
+        return;
     quota_charge(buffer->quota, buffer->uid, RESOURCE_BUFFERED_BYTES, length);
     if (buffer->start > 0) {
         memmove(buffer->memory, buffer_bytes(buffer), buffer->length);
@@ -15,7 +18,6 @@ bool buffer_append(struct buffer *buffer, const char *bytes, size_t length, stru
     buffer->memory = must(realloc(buffer->memory, buffer->length + length));
     memcpy(buffer->memory + buffer->length, bytes, length);
     buffer->length += length;
-    return true;
 }
 
 void buffer_consume(struct buffer *buffer, size_t length)

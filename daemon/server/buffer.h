@@ -17,6 +17,8 @@ static inline const char *buffer_bytes(const struct buffer *buffer)
 }
 
 /* False, with `fault`, if the user may not have that much more. */
-bool buffer_append(struct buffer *buffer, const char *bytes, size_t length, struct fault *fault);
+bool buffer_may_grow(const struct buffer *buffer, uint64_t length, struct fault *fault);
+
+void buffer_append(struct buffer *buffer, const char *bytes, size_t length);
 void buffer_consume(struct buffer *buffer, size_t length);
 void buffer_clear(struct buffer *buffer);

@@ -8,6 +8,9 @@
 /* Remembered replies leave a user this much of its buffers, so they never cause a refusal. */
 #define BUFFERS_KEPT_FREE (48 * MIB)
 
+/* How much larger a valid request can be once parsed: a list of empty strings is the worst. */
+#define PARSED_BYTES_PER_BYTE 32
+
 static struct connection *connection_of(struct call *call)
 {
     return CONTAINER_OF(call, struct connection, call);
@@ -22,18 +25,19 @@ void call_park(struct call *call, struct call **list)
         DL_APPEND(*list, call);
 }
 
+void call_wake(struct call *call)
+{
+    struct connection *connection = connection_of(call);
+
+    call->woken = true;
+    turn_request(&connection->server->turns, &connection->turn);
+}
+
 void calls_resume(struct call **list)
 {
-    struct call *batch = NULL;
-
-    /* Set apart first, since a resumed call may park in the same list again. */
-    while (*list)
-        call_park(*list, &batch);
-    while (batch) {
-        struct call *call = batch;
-
-        call_park(call, NULL);
-        call->resume(call);
+    while (*list) {
+        call_wake(*list);
+        call_park(*list, NULL);
     }
 }
 
@@ -46,6 +50,9 @@ void call_end(struct call *call)
         call->on_end(call);
     json_object_put(call->message);
     arena_free(&call->arena);
+    if (call->charged > 0)
+        quota_refund(connection->server->quota, call->peer->person.uid, RESOURCE_BUFFERED_BYTES,
+                     call->charged);
     connection->calling = false;
     /* A call that ends later than its own turn may have requests, or the end, waiting behind it. */
     if (connection->frame.length == 0)
@@ -61,12 +68,11 @@ static void remember(struct connection *connection, const char *reply, size_t le
     buffer_clear(&last->request);
     buffer_clear(&last->reply);
     if (connection->frame.length == 0 ||
-        !quota_allows(connection->server->quota, last->reply.uid, RESOURCE_BUFFERED_BYTES,
-                      BUFFERS_KEPT_FREE + connection->frame.length + length, &fault))
+        !buffer_may_grow(&last->reply, BUFFERS_KEPT_FREE + connection->frame.length + length,
+                         &fault))
         return;
-    buffer_append(&last->request, buffer_bytes(&connection->input), connection->frame.length,
-                  &fault);
-    buffer_append(&last->reply, reply, length, &fault);
+    buffer_append(&last->request, buffer_bytes(&connection->input), connection->frame.length);
+    buffer_append(&last->reply, reply, length);
     last->generation = connection->server->generation;
     last->until_ms = until_ms;
 }
@@ -113,10 +119,17 @@ void call_reply(struct call *call, const void *reply)
 
 void call_reply_with_fds(struct call *call, const void *reply, const int fds[2])
 {
-    send_message(call, message_new_reply(call->method->reply, reply, false), fds, 0);
+    struct connection *connection = connection_of(call);
+    struct fault fault;
+
+    if (parcels_add(&connection->server->parcels, &connection->parcel, call->peer, &fault)) {
+        send_message(call, message_new_reply(call->method->reply, reply, false), fds, 0);
+        call_end(call);
+    } else {
+        call_fail(call, &fault);
+    }
     close(fds[0]);
     close(fds[1]);
-    call_end(call);
 }
 
 bool call_reply_more(struct call *call, const void *reply)
@@ -149,6 +162,19 @@ static bool parse(struct call *call, const char *text, size_t length, struct fau
     return message_open_call(call->message, &call->envelope, fault);
 }
 
+static bool charge_for_waiting(struct connection *connection, struct fault *fault)
+{
+    struct quota *quota = connection->server->quota;
+    uint64_t uid = connection->peer.person.uid;
+    uint64_t bytes = (uint64_t)connection->frame.length * PARSED_BYTES_PER_BYTE;
+
+    if (!quota_allows(quota, uid, RESOURCE_BUFFERED_BYTES, bytes, fault))
+        return false;
+    quota_charge(quota, uid, RESOURCE_BUFFERED_BYTES, bytes);
+    connection->call.charged = bytes;
+    return true;
+}
+
 void call_begin(struct connection *connection)
 {
     struct server *server = connection->server;
@@ -160,8 +186,11 @@ void call_begin(struct connection *connection)
         return;
     *call = (struct call){.peer = &connection->peer, .context = server->context};
     connection->calling = true;
-    if (parse(call, buffer_bytes(&connection->input), connection->frame.length, &fault))
-        server->on_call(call);
-    else
+    if (!parse(call, buffer_bytes(&connection->input), connection->frame.length, &fault)) {
+        call_fail(call, &fault);
+        return;
+    }
+    server->on_call(call);
+    if (connection->calling && !charge_for_waiting(connection, &fault))
         call_fail(call, &fault);
 }

@@ -21,6 +21,8 @@ struct call {
     void (*resume)(struct call *call);
     void (*on_end)(struct call *call); /* however it ends, the client's leaving included */
 
+    bool woken;
+    uint64_t charged; /* for what its request holds while it waits */
     struct call **parked_in;
     struct call *prev, *next;
 };
@@ -29,7 +31,7 @@ struct call {
 void call_reply(struct call *call, const void *reply);
 void call_fail(struct call *call, const struct fault *fault);
 
-/* Also passes the descriptors, and closes them. */
+/* Also passes the descriptors, and closes them. Fails the call if too many are still unread. */
 void call_reply_with_fds(struct call *call, const void *reply, const int fds[2]);
 
 /* Also answers the same request again, until that time or the server's next generation. */
@@ -41,5 +43,8 @@ bool call_reply_more(struct call *call, const void *reply);
 /* Puts the call last in a list of waiting calls, which it leaves when it ends; NULL for none. */
 void call_park(struct call *call, struct call **list);
 
-/* Takes each call that is in the list now out of it, and resumes it. */
+/* Has `resume` called in the connection's next turn, so that many calls cannot run in one go. */
+void call_wake(struct call *call);
+
+/* Empties the list, and wakes each call that was in it. */
 void calls_resume(struct call **list);

@@ -1,6 +1,7 @@
 #include "daemon/server/connection.h"
 
 #include <errno.h>
+#include <json.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -42,6 +43,17 @@ static void refuse(struct connection *connection, const struct fault *fault)
     give_up(connection);
 }
 
+void send_last_word(int socket, const struct fault *fault)
+{
+    size_t length;
+    struct json_object *reply = must(fault_encode(fault));
+    char *text = xasprintf("%s\n", (const char *)must((void *)message_print(reply, &length)));
+
+    send(socket, text, length + 2, MSG_NOSIGNAL);
+    free(text);
+    json_object_put(reply);
+}
+
 /* Returns how much went. */
 static size_t transmit(struct connection *connection, struct iovec *parts, size_t n_parts,
                        const int *fds)
@@ -66,17 +78,28 @@ static size_t transmit(struct connection *connection, struct iovec *parts, size_
     return sent < 0 ? 0 : (size_t)sent;
 }
 
+/* One reply may pass the user's limit, since other users' reservations decide how long a list is.
+ */
+static void keep_output(struct connection *connection, const char *text, size_t length)
+{
+    struct fault fault;
+
+    if (!buffer_may_grow(&connection->output, 1, &fault)) {
+        refuse(connection, &fault);
+        return;
+    }
+    buffer_append(&connection->output, text, length);
+    buffer_append(&connection->output, &connection->frame.ending, 1);
+}
+
 void connection_send(struct connection *connection, const char *text, size_t length, const int *fds)
 {
     struct iovec parts[] = {{(void *)text, length}, {&connection->frame.ending, 1}};
     size_t sent =
         connection->output.length > 0 ? 0 : transmit(connection, parts, COUNT_OF(parts), fds);
-    struct fault fault;
 
-    if (sent <= length && !connection->hung_up &&
-        !(buffer_append(&connection->output, text + sent, length - sent, &fault) &&
-          buffer_append(&connection->output, &connection->frame.ending, 1, &fault)))
-        refuse(connection, &fault);
+    if (sent <= length && !connection->hung_up)
+        keep_output(connection, text + sent, length - sent);
     watch(connection);
 }
 
@@ -87,16 +110,28 @@ static void flush(struct connection *connection)
     buffer_consume(&connection->output, transmit(connection, &rest, 1, NULL));
 }
 
+static void keep_input(struct connection *connection, const char *bytes, size_t length)
+{
+    struct fault fault;
+
+    if (buffer_may_grow(&connection->input, length, &fault)) {
+        buffer_append(&connection->input, bytes, length);
+        return;
+    }
+    if (connection->output.length == 0)
+        send_last_word(connection->peer.socket, &fault);
+    refuse(connection, &fault);
+}
+
 /* A plain read drops any descriptors that the client passes. Returns whether more may be there. */
 static bool receive(struct connection *connection)
 {
     char bytes[READ_SIZE];
     ssize_t length = read(connection->peer.socket, bytes, sizeof(bytes));
-    struct fault fault;
 
-    if (length > 0 && !buffer_append(&connection->input, bytes, (size_t)length, &fault))
-        refuse(connection, &fault);
-    else if (length == 0 || (length < 0 && errno != EAGAIN))
+    if (length > 0)
+        keep_input(connection, bytes, (size_t)length);
+    else if (length == 0 || errno != EAGAIN)
         connection->input_ended = true;
     connection->starved &= length <= 0;
     return length > 0;
@@ -140,7 +175,7 @@ static void close_connection(struct connection *connection)
     DL_DELETE(server->connections, connection);
     quota_refund(server->quota, connection->peer.person.uid, RESOURCE_CONNECTIONS, 1);
     uv_close((uv_handle_t *)&connection->poll, free_connection);
-    close(connection->peer.socket);
+    parcels_close_socket(&server->parcels, &connection->parcel, connection->peer.socket);
 }
 
 static bool find_request(struct connection *connection)
@@ -170,10 +205,13 @@ void connection_serve(struct turn *turn)
 {
     struct connection *connection = CONTAINER_OF(turn, struct connection, turn);
 
-    /* A client that does not read its replies gets no more: that is the back-pressure. */
-    if (connection->output.length > 0)
+    if (connection->calling && connection->call.woken) {
+        connection->call.woken = false;
+        connection->call.resume(&connection->call);
+    } else if (connection->output.length > 0) {
+        /* A client that does not read its replies gets no more: that is the back-pressure. */
         return;
-    if (!connection->calling && !connection->closing && find_request(connection)) {
+    } else if (!connection->calling && !connection->closing && find_request(connection)) {
         if (connection->frame.length > 0)
             call_begin(connection);
         buffer_consume(&connection->input, connection->frame.consumed);

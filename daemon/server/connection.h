@@ -27,6 +27,7 @@ struct connection {
     struct frame frame; /* the request at the front of the input, while it is being served */
     struct buffer output;
     struct remembered last;
+    struct parcel *parcel; /* descriptors that the client may not have read yet */
     struct call call;
 
     bool calling;
@@ -46,6 +47,9 @@ void connection_serve(struct turn *turn);
 /* Sends `text` with the frame's ending, and with two descriptors unless `fds` is NULL. */
 void connection_send(struct connection *connection, const char *text, size_t length,
                      const int *fds);
+
+/* Says why the socket is about to close, with an ending that suits either framing. */
+void send_last_word(int socket, const struct fault *fault);
 
 /* Parses the framed request and hands it on; in call.c. */
 void call_begin(struct connection *connection);

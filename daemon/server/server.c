@@ -1,25 +1,21 @@
 #include "daemon/server/server.h"
 
 #include <errno.h>
-#include <json.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "daemon/server/connection.h"
 
+#ifndef SO_PASSRIGHTS
+#define SO_PASSRIGHTS 83 /* Linux 6.16 */
+#endif
+
 #define ACCEPT_PAUSE_MS 100
 
-/* No request has shown its framing yet, so the reply ends in a way that suits both. */
 static void turn_away(int fd, const struct fault *fault)
 {
-    size_t length;
-    struct json_object *reply = must(fault_encode(fault));
-    char *text = xasprintf("%s\n", (const char *)must((void *)message_print(reply, &length)));
-
-    send(fd, text, length + 2, MSG_NOSIGNAL);
+    send_last_word(fd, fault);
     close(fd);
-    free(text);
-    json_object_put(reply);
 }
 
 static void admit(struct server *server, int fd)
@@ -40,17 +36,20 @@ static void admit(struct server *server, int fd)
 
 static void resume_accepting(uv_timer_t *timer);
 
-static void accept_one(uv_poll_t *listening, int status, int events)
+/* After a slow request it goes on for as long, or a full backlog would move one place for each. */
+static void accept_some(uv_poll_t *listening, int status, int events)
 {
     struct server *server = listening->data;
-    int listener;
+    uint64_t end = uv_hrtime() + server->turns.overrun_ns;
+    int listener, fd;
 
     (void)events;
     uv_fileno((uv_handle_t *)listening, &listener);
-
-    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd >= 0)
+    while ((fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0) {
         admit(server, fd);
+        if (uv_hrtime() >= end)
+            break;
+    }
     /* Out of descriptors or memory: the client stays in the backlog, and the loop must not spin. */
     if (status < 0 || (fd < 0 && errno != EAGAIN && errno != ECONNABORTED)) {
         uv_poll_stop(listening);
@@ -62,11 +61,14 @@ static void resume_accepting(uv_timer_t *timer)
 {
     struct server *server = timer->data;
 
-    uv_poll_start(&server->listening, UV_READABLE, accept_one);
+    uv_poll_start(&server->listening, UV_READABLE, accept_some);
 }
 
 void server_start(struct server *server, uv_loop_t *loop, int listener)
 {
+    /* Even dropping a client's descriptor can block, as a lingering TCP socket's does. */
+    setsockopt(listener, SOL_SOCKET, SO_PASSRIGHTS, &(int){false}, sizeof(int));
+    parcels_start(&server->parcels, loop, server->quota);
     turns_start(&server->turns, loop, connection_serve);
     uv_timer_init(loop, &server->accept_again);
     uv_poll_init(loop, &server->listening, listener);

@@ -3,6 +3,7 @@
 
 #include "daemon/core/quota.h"
 #include "daemon/server/call.h"
+#include "daemon/server/parcels.h"
 #include "daemon/server/turns.h"
 
 struct server {
@@ -15,6 +16,7 @@ struct server {
 
     struct connection *connections;
     struct turns turns;
+    struct parcels parcels;
     uv_poll_t listening;
     uv_timer_t accept_again;
 };

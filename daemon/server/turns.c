@@ -17,7 +17,7 @@ struct line {
 
 static void move_line(struct line *line, struct line **list)
 {
-    if (line->list)
+    if (line->list) /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that list */
         DL_DELETE(*line->list, line);
     line->list = list;
     if (list)
@@ -83,9 +83,11 @@ static void serve_a_slice(uv_check_t *check)
 {
     struct turns *turns = check->data;
     uint64_t now = turns->ready ? uv_hrtime() : 0;
+    uint64_t end = now + SLICE_NS;
 
-    for (uint64_t end = now + SLICE_NS; turns->ready && now < end;) {
+    while (turns->ready && now < end) {
         struct line *line = turns->ready;
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a line leaves its list before it is freed */
         struct turn *turn = line->waiting;
         uint64_t began = now;
 
@@ -98,6 +100,7 @@ static void serve_a_slice(uv_check_t *check)
         requeue(turns, line, (now - began) / NS_PER_MS);
         release_line(turns, line);
     }
+    turns->overrun_ns = sub_capped(now, end);
     keep_awake_if_ready(turns);
 }
 

@@ -20,6 +20,7 @@ struct turns {
     struct line *lines; /* by uid */
     struct line *ready;
     struct line *resting;
+    uint64_t overrun_ns; /* how much longer than planned the last slice of serving took */
     uv_check_t after_poll;
     uv_idle_t keep_polling;
     uv_timer_t end_of_rest;

@@ -68,10 +68,8 @@ static void on_round(void *context, const struct sample_reply *reply, const char
 {
     struct service *service = context;
     struct meter *meter = &service->meter;
-    struct call *served = NULL;
 
-    while (meter->awaiting_this)
-        call_park(meter->awaiting_this, &served);
+    calls_resume(&meter->awaiting_this);
     while (meter->awaiting_next)
         call_park(meter->awaiting_next, &meter->awaiting_this);
 
@@ -85,7 +83,6 @@ static void on_round(void *context, const struct sample_reply *reply, const char
     tell_if_health_changed(meter, reply, why);
     meter_read_host(service);
     queue_run(service, true);
-    calls_resume(&served);
     watchers_wake(service);
 }
 

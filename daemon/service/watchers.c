@@ -67,13 +67,18 @@ static void tell(struct service *service, struct call *call, bool first)
     }
 }
 
+static void tell_again(struct call *call)
+{
+    tell(call->context, call, false);
+}
+
 static void on_push(uv_timer_t *timer)
 {
     struct service *service = timer->data;
 
     meter_read_host(service);
     for (struct call *call = service->watchers.calls; call; call = call->next)
-        tell(service, call, false);
+        call_wake(call);
 }
 
 void watchers_wake(struct service *service)
@@ -119,6 +124,7 @@ void watchers_add(struct service *service, struct call *call)
         uv_timer_start(&service->watchers.tick, on_tick, TICK_MS, TICK_MS);
     quota_charge(&service->quota, uid, RESOURCE_WATCHERS, 1);
     call->state = arena_calloc(&call->arena, 1, sizeof(struct told));
+    call->resume = tell_again;
     call->on_end = on_leave;
     call_park(call, &service->watchers.calls);
     tell(service, call, true);
