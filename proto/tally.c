@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#define ROWS_PER_LOOK_AT_CLOCK 8
+
 size_t tally_file_size(void)
 {
     return sizeof(struct tally);
@@ -51,7 +53,19 @@ static uint64_t read_column(int fd, size_t slot, const bool lives[], size_t rows
     return min_u64(sum, WIRE_INT_MAX);
 }
 
-void tally_read(int fd, uint64_t charged[ALLOWANCE_SLOTS])
+static void find_living(int fd, clock_t patience, bool lives[], size_t rows)
+{
+    clock_t end = clock() + patience;
+    bool in_time = true;
+
+    for (size_t row = 0; row < rows; row++) {
+        lives[row] = !in_time || tally_row_lives(fd, row);
+        if (in_time && row % ROWS_PER_LOOK_AT_CLOCK == ROWS_PER_LOOK_AT_CLOCK - 1)
+            in_time = clock() < end;
+    }
+}
+
+void tally_read(int fd, clock_t patience, uint64_t charged[ALLOWANCE_SLOTS])
 {
     struct tally_header header;
     bool lives[TALLY_ROWS];
@@ -62,8 +76,7 @@ void tally_read(int fd, uint64_t charged[ALLOWANCE_SLOTS])
 
     size_t rows = tally_rows_used(&header);
 
-    for (size_t row = 0; row < rows; row++)
-        lives[row] = tally_row_lives(fd, row);
+    find_living(fd, patience, lives, rows);
     for (size_t slot = 0; slot < ALLOWANCE_SLOTS; slot++)
         if (header.column_used[slot])
             charged[slot] = read_column(fd, slot, lives, rows);

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <time.h>
+
 #include "proto/allowance.h"
 
 #define TALLY_ROWS 1024
@@ -50,6 +52,7 @@ bool tally_row_lives(int fd, size_t row);
 
 /*
  * Sums what living processes have charged in each slot. Any file, however damaged, is safe to read,
- * but the sums are the job's own word: believe none above what the job was allowed.
+ * but the sums are the job's own word: believe none above what the job was allowed. A job can make
+ * its locks slow to look at, so rows that are left when `patience` is spent count as living.
  */
-void tally_read(int fd, uint64_t charged[ALLOWANCE_SLOTS]);
+void tally_read(int fd, clock_t patience, uint64_t charged[ALLOWANCE_SLOTS]);

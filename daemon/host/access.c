@@ -91,3 +91,11 @@ bool node_admits(const char *path, uint64_t uid, int_list groups)
     return grants(file.st_mode >> 3, &applicant) &&
            (standing.named ? standing.named_admits : standing.member_admits);
 }
+
+bool nodes_admit(string_list paths, uint64_t uid, int_list groups)
+{
+    EACH (path, paths)
+        if (!node_admits(*path, uid, groups))
+            return false;
+    return true;
+}

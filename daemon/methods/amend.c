@@ -94,8 +94,13 @@ bool handle_resize(struct service *service, struct call *call, struct fault *fau
     struct lease *lease = find_resizable(service, call, fault);
     if (!lease)
         return false;
-    if (growing_accounts(lease, request->size, &call->arena).count == 0)
+
+    account_list growing = growing_accounts(lease, request->size, &call->arena);
+    if (growing.count == 0)
         return resize(service, call, lease, fault);
+    EACH (account, growing)
+        if ((*account)->card && !caller_may_take(service, call, (*account)->card))
+            return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
     if (service->config->admins_reserve && !lease->parent && !caller_is_admin(service, call))
         return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
 

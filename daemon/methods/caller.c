@@ -7,6 +7,7 @@
 
 #include "daemon/core/capacity.h"
 #include "daemon/core/snapshot.h"
+#include "daemon/host/access.h"
 
 /* A record lists its holds, and is written again for each new one. */
 #define HOLDS_OF_ONE_MOST 4096
@@ -14,6 +15,14 @@
 bool caller_is_admin(const struct service *service, const struct call *call)
 {
     return quota_is_admin(&service->quota, call->peer->person.uid);
+}
+
+bool caller_may_take(const struct service *service, const struct call *call,
+                     const struct card *card)
+{
+    const struct person *person = &call->peer->person;
+
+    return caller_is_admin(service, call) || nodes_admit(card->nodes, person->uid, person->groups);
 }
 
 bool find_card(const struct service *service, const char *name, const struct card **card,
@@ -46,6 +55,9 @@ static struct lease *search_ancestry(const struct service *service, const struct
     for (const struct holder *holder;
          !found && (holder = ancestry_next(&ancestry, &service->ledger));)
         found = pick(holder);
+    /* A connection can outlive its process, and the pid can pass to another user's job. */
+    if (found && found->owner.uid != call->peer->person.uid && !peer_keeps_its_pid(call->peer))
+        return NULL;
     return found;
 }
 
@@ -137,4 +149,15 @@ bool caller_hold(struct service *service, const struct call *call, struct lease 
         *added = hold_add(&service->ledger, holder, lease, joined);
     holder_end_if_idle(&service->ledger, holder);
     return *added;
+}
+
+bool caller_hold_and_store(struct service *service, const struct call *call, struct lease *lease,
+                           bool joined, struct hold **added, struct fault *fault)
+{
+    if (!caller_hold(service, call, lease, joined, added, fault))
+        return false;
+    if (!*added || ledger_store_put(&service->stored, lease, fault))
+        return true;
+    hold_remove(&service->ledger, *added);
+    return false;
 }

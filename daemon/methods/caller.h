@@ -7,6 +7,10 @@
 
 bool caller_is_admin(const struct service *service, const struct call *call);
 
+/* Nobody may tie up the memory of a card that they cannot open. An admin may place anything. */
+bool caller_may_take(const struct service *service, const struct call *call,
+                     const struct card *card);
+
 /* With a NULL name, `*card` is NULL, which stands for all. */
 bool find_card(const struct service *service, const char *name, const struct card **card,
                struct fault *fault);
@@ -46,3 +50,7 @@ struct lease *lease_open(struct service *service, struct lease_terms terms, stru
 /* Gives the caller a hold. `*added` is the hold if it is new, so that it can be taken back. */
 bool caller_hold(struct service *service, const struct call *call, struct lease *lease, bool joined,
                  struct hold **added, struct fault *fault);
+
+/* The same, but a new hold is also stored, or else taken back. */
+bool caller_hold_and_store(struct service *service, const struct call *call, struct lease *lease,
+                           bool joined, struct hold **added, struct fault *fault);

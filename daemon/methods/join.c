@@ -36,10 +36,7 @@ static bool enter(struct service *service, const struct call *call, struct lease
     const struct lease *old_home = holder ? holder_home(holder) : NULL;
     struct hold *added;
 
-    if (!caller_hold(service, call, lease, joined, &added, fault) ||
-        (added && !ledger_store_put(&service->stored, lease, fault))) {
-        if (added)
-            hold_remove(&service->ledger, added);
+    if (!caller_hold_and_store(service, call, lease, joined, &added, fault)) {
         ledger_end_if_abandoned(&service->ledger, lease);
         return false;
     }

@@ -1,20 +1,7 @@
 #include "daemon/methods/placement.h"
 
-#include "daemon/host/access.h"
 #include "daemon/methods/caller.h"
 #include "proto/allowance.h"
-
-/* Nobody may tie up the memory of a card that they cannot open. An admin may place anything. */
-static bool admits_caller(const struct service *service, const struct call *call,
-                          const struct card *card)
-{
-    const struct person *person = &call->peer->person;
-
-    EACH (node, card->nodes)
-        if (!caller_is_admin(service, call) && !node_admits(*node, person->uid, person->groups))
-            return false;
-    return true;
-}
 
 static bool is_listed(account_list accounts, const struct account *account)
 {
@@ -36,7 +23,7 @@ static bool take_named(const struct service *service, struct call *call, string_
             return false;
         if (is_listed(demand->accounts, card->account))
             return fail_about(fault, FAULT_INVALID_PARAMETER, "devices");
-        if (!admits_caller(service, call, card))
+        if (!caller_may_take(service, call, card))
             return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
         *ARENA_APPEND(&call->arena, demand->accounts) = card->account;
     }
@@ -66,7 +53,7 @@ static bool take_candidates(const struct service *service, struct call *call, st
         if (demand->parent ? !lease_share(demand->parent, card->account)
                            : gpus_only && card_is_cpu(card))
             continue;
-        if (admits_caller(service, call, card))
+        if (caller_may_take(service, call, card))
             *ARENA_APPEND(&call->arena, demand->accounts) = card->account;
         else
             shut_out = true;

@@ -145,8 +145,7 @@ static bool tie_to_caller(struct service *service, const struct call *call, stru
 {
     struct hold *hold;
 
-    if (lease->parent && (!caller_hold(service, call, lease->parent, true, &hold, fault) ||
-                          (hold && !ledger_store_put(&service->stored, lease->parent, fault))))
+    if (lease->parent && !caller_hold_and_store(service, call, lease->parent, true, &hold, fault))
         return false;
     if (service->jobs)
         job_outdate(caller_home(service, call));

@@ -1,6 +1,10 @@
 #include "daemon/service/jobs.h"
 
 #include "daemon/core/capacity.h"
+#include "daemon/host/access.h"
+
+/* Enough for a thousand honest jobs. */
+#define PATIENCE_PER_USER (CLOCKS_PER_SEC / 200)
 
 static bool open_files(struct service *service, struct lease *lease, struct fault *fault)
 {
@@ -84,21 +88,82 @@ void jobs_outdate_all(struct service *service)
         job_files_outdate(&job->files);
 }
 
+/* A job that reserved nothing must not claim the memory of a card that its user cannot open. */
+static void drop_false_claims(struct job *job, const struct table *table)
+{
+    const struct person *owner = &job->lease->owner;
+
+    EACH (card, table->cards) {
+        int slot = job_files_slot(&job->files, card->id, false);
+
+        if (slot >= 0 && job->files.charged[slot] > 0 &&
+            !nodes_admit(card->nodes, owner->uid, owner->groups))
+            job->files.charged[slot] = 0;
+    }
+}
+
+static bool is_on_unsampled_card(struct job *job, const struct table *table)
+{
+    EACH (card, table->cards)
+        if (!card_is_sampled(card) && job_files_slot(&job->files, card->id, false) >= 0)
+            return true;
+    return false;
+}
+
+/* The processor time that is left for one user's tallies in this reading. */
+struct patience {
+    uint64_t uid;
+    clock_t left;
+    UT_hash_handle hh;
+};
+
+static clock_t *patience_for(struct patience **users, uint64_t uid, struct arena *arena)
+{
+    struct patience *user;
+
+    HASH_FIND(hh, *users, &uid, sizeof(uid), user);
+    if (!user) {
+        user = arena_calloc(arena, 1, sizeof(*user));
+        *user = (struct patience){.uid = uid, .left = PATIENCE_PER_USER};
+        HASH_ADD(hh, *users, uid, sizeof(uid), user);
+    }
+    return &user->left;
+}
+
+/* Those that there was no time for keep their last figures, and come first the next time. */
+static void read_tallies(struct service *service)
+{
+    struct arena arena = {0};
+    struct patience *users = NULL;
+    struct job *job, *next, *done = NULL;
+
+    DL_FOREACH_SAFE (service->jobs, job, next) {
+        clock_t *left = patience_for(&users, job->lease->owner.uid, &arena);
+
+        if (*left <= 0 || !is_on_unsampled_card(job, service->table))
+            continue;
+
+        clock_t began = clock();
+        job_files_read_tally(&job->files, *left);
+        if (job->lease->elastic)
+            drop_false_claims(job, service->table);
+        *left -= clock() - began;
+        DL_DELETE(service->jobs, job);
+        DL_APPEND(done, job);
+    }
+    DL_CONCAT(service->jobs, done);
+    HASH_CLEAR(hh, users);
+    arena_free(&arena);
+}
+
 void jobs_book_tallies(struct service *service)
 {
-    for (struct job *job = service->jobs; job; job = job->next) {
-        uint64_t charged[ALLOWANCE_SLOTS];
-        bool read = false;
-
+    read_tallies(service);
+    for (struct job *job = service->jobs; job; job = job->next)
         EACH (card, service->table->cards) {
             int slot = card_is_sampled(card) ? -1 : job_files_slot(&job->files, card->id, false);
 
-            if (slot < 0)
-                continue;
-            if (!read)
-                job_files_read_tally(&job->files, charged);
-            read = true;
-            holders_book_use(job->lease, NULL, card->account, charged[slot]);
+            if (slot >= 0)
+                holders_book_use(job->lease, NULL, card->account, job->files.charged[slot]);
         }
-    }
 }

@@ -99,12 +99,21 @@ static struct holder *hold(struct processes *processes, struct process process, 
     return error ? NULL : holder;
 }
 
+static uint64_t accepted_tick(const struct peer *peer)
+{
+    return peer->accepted_ns / (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+bool peer_keeps_its_pid(const struct peer *peer)
+{
+    return value_or(read_stat_field(peer->pid, STAT_START_TIME), UINT64_MAX) <= accepted_tick(peer);
+}
+
 struct holder *processes_hold_peer(struct processes *processes, const struct peer *peer,
                                    struct fault *fault)
 {
     struct process process = {.pid = peer->pid, .uid = peer->person.uid};
     socklen_t size = sizeof(process.pidfd);
-    uint64_t accepted = peer->accepted_ns / (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK));
 
     if (peer->pid == 0) {
         fail(fault, FAULT_CONFLICT,
@@ -119,7 +128,7 @@ struct holder *processes_hold_peer(struct processes *processes, const struct pee
     if (getsockopt(peer->socket, SOL_SOCKET, SO_PEERPIDFD, &process.pidfd, &size) < 0)
         process.pidfd = errno == ENOPROTOOPT ? open_pidfd(peer->pid) : -1;
 
-    struct holder *holder = hold(processes, process, 0, accepted);
+    struct holder *holder = hold(processes, process, 0, accepted_tick(peer));
     if (!holder && (errno == ESRCH || errno == EINVAL))
         fail(fault, FAULT_CONFLICT,
              "the process that made this connection has ended; connect again");

@@ -15,6 +15,9 @@ bool processes_open(struct processes *processes, struct ledger *ledger, struct f
 struct holder *processes_hold_peer(struct processes *processes, const struct peer *peer,
                                    struct fault *fault);
 
+/* Whether the process that has the peer's pid now is old enough to be the one that connected. */
+bool peer_keeps_its_pid(const struct peer *peer);
+
 /* The holder for a stored process. NULL with errno ESRCH if it has died, or its pid is another's.
  */
 struct holder *processes_hold_again(struct processes *processes, struct process stored);

@@ -168,10 +168,10 @@ bool job_files_share(struct job_files *files, int fds[2], struct fault *fault)
     return false;
 }
 
-void job_files_read_tally(struct job_files *files, uint64_t charged[ALLOWANCE_SLOTS])
+void job_files_read_tally(struct job_files *files, clock_t patience)
 {
     restore_tally_size(files);
-    tally_read(files->tally_fd, charged);
+    tally_read(files->tally_fd, patience, files->charged);
     for (size_t slot = 0; slot < ALLOWANCE_SLOTS; slot++)
-        charged[slot] = min_u64(charged[slot], files->most_allowed[slot]);
+        files->charged[slot] = min_u64(files->charged[slot], files->most_allowed[slot]);
 }

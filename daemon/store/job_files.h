@@ -12,6 +12,8 @@ struct job_files {
     int tally_fd;
     struct allowance written;
     uint64_t most_allowed[ALLOWANCE_SLOTS];
+    /* What the job last said, believed only up to the most that it was ever allowed. */
+    uint64_t charged[ALLOWANCE_SLOTS];
 };
 
 /* Opens the files that the job had before a restart, or makes new ones. */
@@ -32,5 +34,5 @@ void job_files_outdate(struct job_files *files);
 /* New descriptors for one process: the allowance to read, and the tally to write. */
 bool job_files_share(struct job_files *files, int fds[2], struct fault *fault);
 
-/* What the job says it has charged, believed only up to the most that it was ever allowed. */
-void job_files_read_tally(struct job_files *files, uint64_t charged[ALLOWANCE_SLOTS]);
+/* Renews `charged`. See tally_read for `patience`. */
+void job_files_read_tally(struct job_files *files, clock_t patience);

@@ -56,7 +56,7 @@ static uint64_t daemons_view(void)
 {
     uint64_t charged[ALLOWANCE_SLOTS];
 
-    tally_read(file, charged);
+    tally_read(file, CLOCKS_PER_SEC, charged);
     return charged[SLOT];
 }
 
