@@ -133,13 +133,19 @@ static bool host_has_room(const struct ledger *ledger, const struct demand *dema
     EACH (account, demand->accounts)
         if ((*account)->card->source == SOURCE_HOST)
             need = add_capped(need, survey(ledger, demand, *account, pass).need);
-    if (need <= room)
-        return true;
+    if (need <= room || !fault)
+        return need <= room;
     fail(fault, FAULT_NOT_ENOUGH_MEMORY,
          "these devices share host memory, of which %s is available", format_size(room).text);
     fault->requested = need;
     fault->available = known(room);
     return false;
+}
+
+/* What tells apart devices that were judged alike. */
+static uint64_t offer(const struct room *room, enum judgement judgement)
+{
+    return judgement == JUDGED_NEVER ? room->ever : unearmarked(room);
 }
 
 enum judgement admission_judge(const struct ledger *ledger, const struct demand *demand,
@@ -152,8 +158,7 @@ enum judgement admission_judge(const struct ledger *ledger, const struct demand 
     for (size_t i = 1; i < demand->accounts.count; i++) {
         struct room room = survey(ledger, demand, demand->accounts.items[i], pass);
         enum judgement own = judge_room(&room, demand->size);
-        bool better =
-            own < result || (own == result && unearmarked(&room) > unearmarked(&decisive));
+        bool better = own < result || (own == result && offer(&room, own) > offer(&decisive, own));
 
         if (demand->any_one ? better : own > result) {
             decisive = room;
@@ -161,10 +166,12 @@ enum judgement admission_judge(const struct ledger *ledger, const struct demand 
         }
     }
     *chosen = decisive.account;
-    if (result != JUDGED_FITS)
+    if (result == JUDGED_FITS)
+        return demand->any_one || demand->parent || host_has_room(ledger, demand, pass, fault)
+                   ? JUDGED_FITS
+                   : JUDGED_NOT_NOW;
+    if (fault)
         explain_refusal(&decisive, demand, fault);
-    else if (!demand->any_one && !demand->parent && !host_has_room(ledger, demand, pass, fault))
-        result = JUDGED_NOT_NOW;
     return result;
 }
 

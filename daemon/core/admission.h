@@ -24,7 +24,7 @@ enum judgement {
     JUDGED_NEVER
 };
 
-/* Unless it fits, `fault` says why. For any_one, `*chosen` is set when it fits. */
+/* Unless it fits, `fault`, if not NULL, says why. For any_one, `*chosen` is set when it fits. */
 enum judgement admission_judge(const struct ledger *ledger, const struct demand *demand,
                                uint64_t pass, struct account **chosen, struct fault *fault);
 

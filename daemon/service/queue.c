@@ -25,12 +25,21 @@ static void on_timer(uv_timer_t *timer)
         }
 }
 
+/* Words cost more than judging, so a request gets them only as it leaves, not in every pass. */
+static void refuse(struct service *service, struct call *call, const struct ticket *ticket)
+{
+    struct account *chosen;
+    struct fault fault;
+
+    admission_judge(&service->ledger, &ticket->demand, service->queue.pass, &chosen, &fault);
+    call_fail(call, &fault);
+}
+
 static void judge(struct service *service, struct call *call, bool just_sampled)
 {
     struct ticket *ticket = call->state;
     uint64_t pass = service->queue.pass;
     struct account *chosen;
-    struct fault fault;
 
     if (!ticket->revise(call, ticket))
         return;
@@ -38,7 +47,7 @@ static void judge(struct service *service, struct call *call, bool just_sampled)
         ticket->round = sampler_want(&service->meter.sampler);
 
     enum judgement judgement =
-        admission_judge(&service->ledger, &ticket->demand, pass, &chosen, &fault);
+        admission_judge(&service->ledger, &ticket->demand, pass, &chosen, NULL);
     bool fresh = ticket->round == 0 ||
                  (just_sampled && service->meter.sampler.rounds_ended >= ticket->round);
     bool out_of_time = service_now(service) - ticket->arrived_ms >= ticket->wait_ms;
@@ -46,7 +55,7 @@ static void judge(struct service *service, struct call *call, bool just_sampled)
     if (judgement == JUDGED_FITS && fresh)
         ticket->grant(call, ticket, chosen);
     else if (judgement == JUDGED_NEVER || (fresh && out_of_time))
-        call_fail(call, &fault);
+        refuse(service, call, ticket);
     else
         admission_earmark(&service->ledger, &ticket->demand, pass);
 }
