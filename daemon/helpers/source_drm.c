@@ -3,7 +3,6 @@
 #include "daemon/helpers/fdinfo.h"
 #include "daemon/helpers/sources.h"
 #include "daemon/host/files.h"
-#include "daemon/host/kfd.h"
 
 /* The sum of one card's clients. */
 struct card_use {
@@ -83,18 +82,26 @@ static struct card_use note_clients(struct round *round, const char *pci, struct
     return use;
 }
 
+static void list_kfd(struct round *round)
+{
+    round->kfd_gpus = kfd_read_gpus(round->root, round->arena);
+    round->kfd_pids =
+        file_names(path_of("%s" KFD_DIRECTORY "/proc", round->root).text, "[0-9]*", round->arena);
+    round->kfd_listed = true;
+}
+
 /* Anyone may read KFD's figures, whoever the process belongs to. */
 static void note_kfd_processes(struct round *round, const char *pci, struct sample *sample)
 {
-    const struct kfd_gpu *gpu = kfd_find_gpu(kfd_read_gpus(round->root, round->arena), pci);
+    if (!round->kfd_listed)
+        list_kfd(round);
 
+    const struct kfd_gpu *gpu = kfd_find_gpu(round->kfd_gpus, pci);
     if (!gpu)
         return;
-
-    struct path directory = path_of("%s" KFD_DIRECTORY "/proc", round->root);
-    string_list pids = file_names(directory.text, "[0-9]*", round->arena);
-    EACH (pid, pids) {
-        struct path file = path_of("%s/%s/vram_%ju", directory.text, *pid, (uintmax_t)gpu->gpu_id);
+    EACH (pid, round->kfd_pids) {
+        struct path file = path_of("%s" KFD_DIRECTORY "/proc/%s/vram_%ju", round->root, *pid,
+                                   (uintmax_t)gpu->gpu_id);
         uint64_t used = value_or(file_number(file.text), 0);
         sample_note_use(sample, text_number(*pid).value, used, round->arena);
         sample->computing |= used > 0;

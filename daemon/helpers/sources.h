@@ -3,6 +3,7 @@
 
 #include "daemon/helpers/drm_client.h"
 #include "daemon/helpers/measure.h"
+#include "daemon/host/kfd.h"
 #include "proto/fault.h"
 
 struct held_client {
@@ -20,6 +21,10 @@ struct round {
     bool scanned;
     bool partial;
     client_list clients; /* by id, then pid */
+    /* So are KFD's lists. */
+    bool kfd_listed;
+    kfd_gpu_list kfd_gpus;
+    string_list kfd_pids;
 };
 
 typedef bool source_reader(struct round *round, const struct sample_target *target,
