@@ -13,7 +13,7 @@ AM_CPPFLAGS = -include config.h -I$(srcdir) -idirafter $(srcdir)/client/lib \
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffunction-sections -fdata-sections \
 	-fstack-protector-strong -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wundef -Wvla -Wwrite-strings $(WERROR)
-AM_LDFLAGS = -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro
+AM_LDFLAGS = -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro -Wl,-z,now
 
 # Fills in the installation's directories: $(SUBSTITUTE) in a rule that makes X from X.in.
 SUBSTITUTE = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) \
