@@ -42,23 +42,6 @@ bool rule_matches_card(const struct rule *rule, const struct card *card)
     return name && vendor && (!rule->match_id || matches_id(rule->match_id, card));
 }
 
-static bool holds(int_list ids, uint64_t id)
-{
-    EACH (each, ids)
-        if (*each == id)
-            return true;
-    return false;
-}
-
-static bool rule_matches_person(const struct rule *rule, const struct person *person)
-{
-    bool group = rule->groups.names.count == 0;
-
-    EACH (id, rule->groups.ids)
-        group = group || holds(person->groups, *id);
-    return group && (rule->users.names.count == 0 || holds(rule->users.ids, person->uid));
-}
-
 static void overlay(struct settings *settings, const struct settings *later)
 {
     if (later->heap_size.origin)
@@ -88,16 +71,19 @@ static maybe_u64 reachable_host_memory(const struct card *card, maybe_u64 instal
     return known(resolve(card->settings.host_memory_size, installed.value, automatic));
 }
 
-void policy_apply(struct card *card, const struct config *config, const struct host *host,
+void policy_apply(struct card *card, struct rulebook *rulebook, const struct host *host,
                   struct arena *arena)
 {
+    const struct config *config = rulebook->config;
+
+    card->rulebook = rulebook;
+    card->matches_rule = arena_calloc(arena, config->rules.count, sizeof(*card->matches_rule));
     card->settings = (struct settings){.alloc_share.value = SHARE_WHOLE};
     EACH (rule, config->rules) {
         if (!rule_matches_card(rule, card))
             continue;
-        if (rule_is_personal(rule))
-            *ARENA_APPEND(arena, card->personal_rules) = rule;
-        else
+        card->matches_rule[rule - config->rules.items] = true;
+        if (!rule_is_personal(rule))
             overlay(&card->settings, &rule->settings);
     }
     card->host_memory_size = reachable_host_memory(card, host->memory_size);
@@ -126,23 +112,14 @@ struct policy policy_for(const struct card *card, const struct person *person)
 {
     struct policy policy = {.settings = card->settings};
     struct settings own = {0};
+    int_list places = person ? rulebook_about(card->rulebook, person) : (int_list){0};
 
-    EACH (rule, card->personal_rules)
-        if (person && rule_matches_person(*rule, person))
-            overlay(&own, &(*rule)->settings);
+    EACH (place, places)
+        if (card->matches_rule[*place])
+            overlay(&own, &card->rulebook->config->rules.items[*place].settings);
     narrow_by(&policy, card, &own);
     policy.heap_size = heap_of(card, policy.settings.heap_size);
     policy.alloc_share = policy.settings.alloc_share.value;
     policy.narrow = policy.settings.pointer_bits.value == 32;
     return policy;
-}
-
-struct person person_copy(const struct person *person)
-{
-    struct person copy = {.uid = person->uid};
-
-    copy.groups.items = xcalloc(person->groups.count, sizeof(*copy.groups.items));
-    EACH (group, person->groups)
-        copy.groups.items[copy.groups.count++] = *group;
-    return copy;
 }

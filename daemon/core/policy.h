@@ -6,11 +6,6 @@
 /* Kept free on a card that drives a display, when heap_size is auto. */
 #define DISPLAY_RESERVE (256 * MIB)
 
-struct person {
-    uint64_t uid;
-    int_list groups;
-};
-
 struct policy {
     struct settings settings; /* the ones that won, with their origins */
     uint64_t heap_size;
@@ -22,12 +17,9 @@ struct policy {
 /* Leaves the rule's users and groups aside. */
 bool rule_matches_card(const struct rule *rule, const struct card *card);
 
-/* Sets the card's settings, personal rules and reachable host memory. */
-void policy_apply(struct card *card, const struct config *config, const struct host *host,
+/* Sets the card's settings, rules and reachable host memory. */
+void policy_apply(struct card *card, struct rulebook *rulebook, const struct host *host,
                   struct arena *arena);
 
 /* With no person, the policy for everyone. */
 struct policy policy_for(const struct card *card, const struct person *person);
-
-/* The caller frees the copy's groups. */
-struct person person_copy(const struct person *person);

@@ -89,6 +89,7 @@ struct table *table_build(const struct table_inputs *inputs)
 {
     struct table *table = xcalloc(1, sizeof(*table));
 
+    table->rulebook.config = inputs->config;
     table->complete = true;
     EACH (survey, inputs->surveys)
         table->complete &= !(*survey)->pending;
@@ -96,7 +97,7 @@ struct table *table_build(const struct table_inputs *inputs)
                         inputs->config);
     EACH (card, table->cards) {
         describe_card(card, inputs);
-        policy_apply(card, inputs->config, inputs->host, &table->arena);
+        policy_apply(card, &table->rulebook, inputs->host, &table->arena);
         card->heap_size = limits_card_heap(card);
     }
     diagnose(table, inputs);
@@ -107,6 +108,7 @@ void table_free(struct table *table)
 {
     if (!table)
         return;
+    rulebook_clear(&table->rulebook);
     arena_free(&table->arena);
     free(table);
 }

@@ -1,8 +1,8 @@
 /* The device table: every card, with each driver's view of it and its policy. */
 #pragma once
 
-#include "daemon/core/config.h"
 #include "daemon/core/family.h"
+#include "daemon/core/rulebook.h"
 
 /* One driver's devices, in each environment that it was probed in. */
 struct survey {
@@ -55,8 +55,9 @@ struct card {
     bool unified_memory;
     bool drives_display;
 
-    struct settings settings; /* those that hold for everyone */
-    LIST_OF(const struct rule *) personal_rules;
+    struct settings settings;  /* those that hold for everyone */
+    struct rulebook *rulebook; /* the table's */
+    bool *matches_rule;        /* for each of the config's */
     maybe_u64 host_memory_size;
     uint64_t heap_size; /* what all programs together may use */
 
@@ -66,6 +67,7 @@ struct card {
 struct table {
     struct arena arena;
     LIST_OF(struct card) cards; /* GPUs first, by address */
+    struct rulebook rulebook;
     problem_list problems;
     bool complete;    /* no driver's first probe is still running */
     bool has_orphans; /* the kernel shows a GPU that no driver does */

@@ -46,6 +46,30 @@ static void the_last_match_wins_for_each_key(void **state)
     assert_int_equal(world->table->problems.count, 1);
 }
 
+static void each_person_gets_their_own_rules_whoever_asked_before(void **state)
+{
+    struct world *world = *state;
+    struct person member = {someone.uid, {(uint64_t[]){7}, 1}};
+    struct person outsider = {someone.uid, {(uint64_t[]){8}, 1}};
+    struct person other_member = {someone.uid + 1, member.groups};
+
+    world_add_card(world, 8 * GIB);
+    world_add_card(world, 8 * GIB);
+
+    struct rule *rule = world_add_rule_for(world, someone.uid);
+    rule->groups = (struct accounts){{(const char *[]){"seven"}, 1}, member.groups};
+    rule->match_id = "0000:01:00.0";
+    rule->settings.heap_size = (struct size_setting){"a", SIZE_BYTES, GIB};
+
+    const struct card *cards = world_build(world);
+    const struct person *others[] = {&outsider, &someone, &other_member};
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        assert_int_equal(policy_for(&cards[0], &member).heap_size, GIB);
+        assert_int_equal(policy_for(&cards[1], &member).heap_size, 8 * GIB);
+        assert_int_equal(policy_for(&cards[0], others[i]).heap_size, 8 * GIB);
+    }
+}
+
 static void a_personal_rule_only_narrows(void **state)
 {
     struct world *world = *state;
@@ -163,6 +187,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WORLD_TEST(the_last_match_wins_for_each_key),
+        WORLD_TEST(each_person_gets_their_own_rules_whoever_asked_before),
         WORLD_TEST(a_personal_rule_only_narrows),
         WORLD_TEST(no_setting_gives_more_than_is_there),
         WORLD_TEST(a_display_keeps_a_reserve_unless_the_admin_says_otherwise),
