@@ -222,7 +222,7 @@ static bool child_asks_rightly(void)
 /* Threads share the handle; and as often as the third argument says, it is forked under them. */
 static int do_threads(void)
 {
-    char names[THREADS][16];
+    char names[THREADS][24];
     pthread_t threads[THREADS];
     uint64_t right = 0;
 

@@ -183,6 +183,7 @@ def test_completion_offers_every_command_and_option():
     assert complete("gpumemctl --timeout 1s rese") == {"reserve", "reservations"}
     for command in commands():
         assert complete(f"gpumemctl {command} --") == set(options_of(command))
+    assert complete("gpumemctl slurm-config ") == {"slurm.conf", "gres.conf"}
     assert "root" in complete("gpumemctl reserve 1G -u ro")
     assert "uname" in complete("gpumemctl run -m 1G -- unam")
 

@@ -84,8 +84,8 @@ const struct command command_limits = {
     .operands = "[DEVICE]",
     .most_operands = 1,
     .summary = "show what a program may use",
-    .details = "Shows your limits on each device: the heap, the largest buffer and SVM block, the\n"
-               "host memory that the device also reaches, the width of its addresses, and\n"
+    .details = "Shows your limits on each device: the heap, the largest buffer and SVM block,\n"
+               "the host memory that the device also reaches, the width of its addresses, and\n"
                "whether `verify` proved them. Inside a reservation they are the reservation's.\n"
                "If they need driver variables, those follow.\n",
     .examples = "gpumemctl limits\n"

@@ -170,8 +170,8 @@ const struct command command_release = {
     .least_operands = 1,
     .most_operands = 1,
     .summary = "end a reservation",
-    .details = "Ends a reservation, named by its id or name, and those that came out of it. A job\n"
-               "that still runs inside it gets no more memory.\n",
+    .details = "Ends a reservation, named by its id or name, and those that came out of it. A\n"
+               "job that still runs inside it gets no more memory.\n",
     .examples = "gpumemctl release nightly\n"
                 "sudo gpumemctl release --user alice nightly\n",
     .options = OPTIONS(OWNER_OPTION),
@@ -217,10 +217,10 @@ const struct command command_reservations = {
     .operands = "[DEVICE]",
     .most_operands = 1,
     .summary = "list the reservations",
-    .details =
-        "Lists each reservation's grants beside their measured use. ENFORCED names the APIs\n"
-        "whose enforcement has attached, and OVERRUN marks use above the grant. An elastic\n"
-        "one is a job that reserved nothing, and may use what others have not reserved.\n",
+    .details = "Lists each reservation's grants beside their measured use. ENFORCED names the\n"
+               "APIs whose enforcement has attached, and OVERRUN marks use above the grant. An\n"
+               "elastic one is a job that reserved nothing, and may use what others have not\n"
+               "reserved.\n",
     .examples = "gpumemctl reservations --user \"$USER\"\n",
     .options = OPTIONS(DEVICE_OPTION, {"user", 'u', OPTION_USER, "USER", "only this user's"}),
     .run = run_reservations,
