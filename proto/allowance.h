@@ -37,11 +37,21 @@ struct allowance {
     struct allowance_slot slots[ALLOWANCE_SLOTS];
 };
 
+/* A card's own memory, which is where drivers have overhead, is handed out in pages of this size.
+ */
+#define DEVICE_PAGE (2 * MIB)
+
+/* What is left for buffers in a heap of which the driver takes `overhead`. */
+static inline uint64_t room_for_buffers(uint64_t heap_size, uint64_t overhead)
+{
+    return overhead ? sub_capped(heap_size, overhead) / DEVICE_PAGE * DEVICE_PAGE : heap_size;
+}
+
 /* The largest buffer that works in a heap of which the driver takes `overhead`. */
 static inline uint64_t largest_buffer(uint64_t heap_size, uint64_t alloc_share, uint64_t overhead,
                                       uint64_t driver_most)
 {
     uint64_t by_policy = share_of(heap_size, alloc_share);
 
-    return min_u64(min_u64(by_policy, driver_most), sub_capped(heap_size, overhead));
+    return min_u64(min_u64(by_policy, driver_most), room_for_buffers(heap_size, overhead));
 }

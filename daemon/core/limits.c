@@ -16,7 +16,8 @@ static void lower(struct bounded *figure, uint64_t size, enum bound by)
 
 uint64_t limits_overhead(const struct card *card, const struct view *view)
 {
-    const struct proof *proof = view_proof(view);
+    /* CUDA's contexts are like those of the vendor's OpenCL driver, which comes first. */
+    const struct proof *proof = view_proof(view_is_cuda(view) ? card->views.items : view);
     uint64_t units = 0;
 
     if (card->unified_memory)
