@@ -16,9 +16,9 @@ static maybe_u64 attribute(const char *directory, const char *name)
     return file_number(path_of("%s/%s", directory, name).text);
 }
 
-static bool is_gpu(const char *directory)
+bool pci_class_is_gpu(uint64_t class_code)
 {
-    uint64_t base_class = value_or(attribute(directory, "class"), 0) >> 16;
+    uint64_t base_class = class_code >> 16;
 
     return base_class == PCI_CLASS_DISPLAY || base_class == PCI_CLASS_ACCELERATOR;
 }
@@ -109,7 +109,7 @@ struct host host_read(const char *root, struct arena *arena)
         qsort(addresses.items, addresses.count, sizeof(*addresses.items), compare_addresses);
     EACH (address, addresses) {
         struct path directory = path_of("%s" PCI_DEVICES "/%s", root, *address);
-        if (!is_gpu(directory.text))
+        if (!pci_class_is_gpu(value_or(attribute(directory.text, "class"), 0)))
             continue;
 
         const struct kfd_gpu *node = kfd_find_gpu(kfd, *address);

@@ -7,5 +7,8 @@
 /* Reads nothing that wakes a sleeping GPU. Device files are given with `root` before them. */
 struct host host_read(const char *root, struct arena *arena);
 
+/* Display controllers and processing accelerators. */
+bool pci_class_is_gpu(uint64_t class_code);
+
 /* MemAvailable, or less if the machine's commit limit is strict. */
 maybe_u64 host_memory_available(const char *root);

@@ -2,12 +2,9 @@
 
 #include <stdlib.h>
 
-#include "proto/basics.h"
+#include "daemon/host/inventory.h"
 
 #define SETTLE_MS 500
-
-#define PCI_CLASS_DISPLAY 0x03
-#define PCI_CLASS_ACCELERATOR 0x12
 
 static bool concerns_a_gpu(sd_device *device)
 {
@@ -19,9 +16,7 @@ static bool concerns_a_gpu(sd_device *device)
     /* Other than PCI, only graphics subsystems pass the filter: these are their device files. */
     if (sd_device_get_property_value(device, "PCI_CLASS", &pci_class) < 0)
         return action == SD_DEVICE_ADD || action == SD_DEVICE_REMOVE;
-
-    unsigned long base_class = strtoul(pci_class, NULL, 16) >> 16;
-    return (base_class == PCI_CLASS_DISPLAY || base_class == PCI_CLASS_ACCELERATOR) &&
+    return pci_class_is_gpu(strtoul(pci_class, NULL, 16)) &&
            (action == SD_DEVICE_BIND || action == SD_DEVICE_UNBIND);
 }
 
