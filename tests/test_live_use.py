@@ -233,6 +233,12 @@ def test_a_sampler_that_was_killed_is_replaced(nvidia):
     settles(nvidia.daemon, other_use=GIB)
 
 
+@pytest.mark.slow
+def test_a_sampler_that_nobody_needs_leaves(nvidia):
+    sampler = nvidia.nvml.reached("processes")[-1]
+    wait_until(lambda: not os.path.exists(f"/proc/{sampler}"), "the sampler to leave", timeout=120)
+
+
 def test_a_card_whose_files_vanish_is_not_free_memory(gpumemd):
     rig = Rig(gpumemd, "amdgpu")
     rig.card.unplug()

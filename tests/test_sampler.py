@@ -1,6 +1,7 @@
 """gpumem-sampler by itself, on simulated sources. test_live_use.py has it behind the daemon."""
 
 import json
+import signal
 
 import pytest
 
@@ -86,6 +87,13 @@ def test_the_privileged_instance_takes_no_other_root(machine):
     line = request(here.host.root, card, "amdgpu")
     result = here.run([helper("gpumem-sampler"), "--privileged"], input=line, status=77)
     assert result.stdout == "" and "only the real /sys and /proc" in result.stderr
+
+
+@pytest.mark.slow
+def test_a_request_that_hangs_ends_it(machine):
+    card = h100()
+    here = machine([Nvml(card, faults={"memory": {"hang": True}})])
+    here.run([helper("gpumem-sampler")], input=request("", card, "nvml"), status=-signal.SIGALRM)
 
 
 def test_a_bad_request_ends_it(machine):

@@ -2,8 +2,17 @@
 
 import os
 
+import pytest
+
 from .paths import BUILD_DIR
 from .processes import run
+from .sanitizers import SANITIZED
+
+# The marks of a test that builds the project again.
+own_build = [
+    pytest.mark.slow,
+    pytest.mark.skipif(SANITIZED, reason="it makes a build of its own, with no sanitizers"),
+]
 
 
 def build_step(command, directory):

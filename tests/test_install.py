@@ -1,7 +1,4 @@
-"""Builds and installs as a user would, outside the checkout.
-
-Like every slow_*.py it runs only when named: make check PYTEST_ARGS='slow_*.py'
-"""
+"""Builds and installs as a user would, outside the checkout."""
 
 import os
 import shlex
@@ -9,7 +6,9 @@ import shlex
 import pytest
 
 from harness import GIB, MIB, SOURCE_DIR, need_program, pocl, wait_until
-from harness.sources import build_step, unpack_release
+from harness.sources import build_step, own_build, unpack_release
+
+pytestmark = own_build
 
 POLICY = "[defaults]\nheap_size = 50%\nalloc_percent = 25\n"
 

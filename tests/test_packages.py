@@ -8,7 +8,9 @@ import pytest
 from harness import MIB, need_program, wait_until
 from harness.container import Container
 from harness.paths import temporary_directory
-from harness.sources import build_step, unpack_release
+from harness.sources import build_step, own_build, unpack_release
+
+pytestmark = own_build
 
 PACKAGES = ["gpumem", "gpumem-cuda", "libgpumem-dev", "libgpumem0"]
 CONFIG = "/etc/gpumem/gpumem.conf"
