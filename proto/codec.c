@@ -1,6 +1,7 @@
 #include "proto/codec.h"
 
 #include <json.h>
+#include <limits.h>
 #include <stdlib.h>
 
 /* Every LIST_OF has this layout; it is copied in and out so as not to alias the real type. */
@@ -58,6 +59,55 @@ static struct json_object *encode_list(const struct codec_field *field, const vo
     return array;
 }
 
+struct record_list {
+    const struct codec_type *type;
+    any_list list;
+};
+
+static bool print_text(struct printbuf *out, const char *text, size_t length)
+{
+    return text && length <= INT_MAX && printbuf_memappend(out, text, (int)length) >= 0;
+}
+
+static bool print_record(struct printbuf *out, const struct codec_type *type, const void *record,
+                         int flags)
+{
+    size_t length = 0;
+    struct json_object *object = codec_encode(type, record);
+    const char *text = object ? json_object_to_json_string_length(object, flags, &length) : NULL;
+    bool printed = print_text(out, text, length);
+
+    json_object_put(object);
+    return printed;
+}
+
+static int print_records(struct json_object *array, struct printbuf *out, int level, int flags)
+{
+    const struct record_list *records = json_object_get_userdata(array);
+    bool printed = print_text(out, "[", 1);
+
+    (void)level;
+    for (size_t i = 0; printed && i < records->list.count; i++)
+        printed =
+            print_text(out, ",", i > 0) &&
+            print_record(out, records->type, records->list.items + i * records->type->size, flags);
+    return printed && print_text(out, "]", 1) ? 0 : -1;
+}
+
+/* A tree takes twenty times the memory of its text, so these are built one at a time, in print. */
+static struct json_object *encode_records(const struct codec_type *type, const void *place)
+{
+    struct json_object *array = json_object_new_array_ext(1);
+    struct record_list *records = array ? malloc(sizeof(*records)) : NULL;
+
+    if (!records)
+        return discard(array);
+    records->type = type;
+    memcpy(&records->list, place, sizeof(records->list));
+    json_object_set_serializer(array, print_records, records, json_object_free_userdata);
+    return array;
+}
+
 static struct json_object *encode_map(const string_map *map)
 {
     struct json_object *object = json_object_new_object();
@@ -90,6 +140,8 @@ static struct json_object *encode_value(const struct codec_field *field, const v
         return codec_encode(field->type, place);
     case CODEC_POINTER:
         return codec_encode(field->type, pointer_at(place));
+    case CODEC_RECORDS:
+        return encode_records(field->type, place);
     default:
         return encode_list(field, place);
     }

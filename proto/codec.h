@@ -67,7 +67,10 @@ struct codec_type {
 /* For methods that take or return nothing. */
 extern const struct codec_type empty_type;
 
-/* Returns a new object, or NULL if memory ran out. */
+/*
+ * Returns a new object, or NULL if memory ran out. Lists of records are read only when it is
+ * printed: they must last until then, and look empty to anything else.
+ */
 struct json_object *codec_encode(const struct codec_type *type, const void *record);
 
 /*

@@ -46,7 +46,8 @@ static void assert_encodes_as(const struct codec_type *type, const void *record,
     struct json_object *expected = json(text);
     struct json_object *encoded = codec_encode(type, record);
 
-    assert_string_equal(json_object_to_json_string(encoded), json_object_to_json_string(expected));
+    assert_string_equal(json_object_to_json_string_ext(encoded, JSON_C_TO_STRING_PLAIN),
+                        json_object_to_json_string_ext(expected, JSON_C_TO_STRING_PLAIN));
     json_object_put(encoded);
     json_object_put(expected);
 }

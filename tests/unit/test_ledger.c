@@ -255,8 +255,10 @@ static void do_restart(struct model *model)
 
     for (const struct lease *lease = model->ledger.leases; lease; lease = lease->by_id.next) {
         struct snapshot snapshot = snapshot_take(lease, "boot", &arena);
+        struct json_object *record = codec_encode(&snapshot_type, &snapshot);
 
-        *ARENA_APPEND(&arena, records) = codec_encode(&snapshot_type, &snapshot);
+        *ARENA_APPEND(&arena, records) = json_tokener_parse(json_object_to_json_string(record));
+        json_object_put(record);
     }
     ledger_clear(&model->ledger);
     assert_null(model->quota.users);
