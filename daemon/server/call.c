@@ -5,9 +5,6 @@
 
 #include "daemon/server/connection.h"
 
-/* Remembered replies leave a user this much of its buffers, so they never cause a refusal. */
-#define BUFFERS_KEPT_FREE (48 * MIB)
-
 /* How much larger a valid request can be once parsed: a list of empty strings is the worst. */
 #define PARSED_BYTES_PER_BYTE 32
 
@@ -59,36 +56,25 @@ void call_end(struct call *call)
         turn_request(&connection->server->turns, &connection->turn);
 }
 
+/* A request that had to wait has left the input, and is not remembered. */
 static void remember(struct connection *connection, const char *reply, size_t length,
                      uint64_t until_ms)
 {
-    struct remembered *last = &connection->last;
-    struct fault fault;
-
-    buffer_clear(&last->request);
-    buffer_clear(&last->reply);
-    if (connection->frame.length == 0 ||
-        !buffer_may_grow(&last->reply, BUFFERS_KEPT_FREE + connection->frame.length + length,
-                         &fault))
-        return;
-    buffer_append(&last->request, buffer_bytes(&connection->input), connection->frame.length);
-    buffer_append(&last->reply, reply, length);
-    last->generation = connection->server->generation;
-    last->until_ms = until_ms;
+    if (connection->frame.length > 0)
+        repeats_put(&connection->repeats, connection->call.method,
+                    (struct validity){connection->server->generation, until_ms}, &connection->input,
+                    connection->frame.length, reply, length);
 }
 
 static bool answer_from_memory(struct connection *connection)
 {
-    const struct remembered *last = &connection->last;
+    const struct buffer *reply =
+        repeats_find(connection->repeats, &connection->input, connection->frame.length,
+                     connection->server->generation, uv_now(connection->poll.loop));
 
-    if (last->request.length != connection->frame.length ||
-        last->generation != connection->server->generation ||
-        uv_now(connection->poll.loop) >= last->until_ms ||
-        memcmp(buffer_bytes(&last->request), buffer_bytes(&connection->input),
-               last->request.length) != 0)
-        return false;
-    connection_send(connection, buffer_bytes(&last->reply), last->reply.length, NULL);
-    return true;
+    if (reply)
+        connection_send(connection, buffer_bytes(reply), reply->length, NULL);
+    return reply;
 }
 
 /* Takes `message`. */

@@ -169,8 +169,7 @@ static void close_connection(struct connection *connection)
         call_end(&connection->call);
     buffer_clear(&connection->input);
     buffer_clear(&connection->output);
-    buffer_clear(&connection->last.request);
-    buffer_clear(&connection->last.reply);
+    repeats_free(connection->repeats);
     turn_close(&server->turns, &connection->turn);
     DL_DELETE(server->connections, connection);
     quota_refund(server->quota, connection->peer.person.uid, RESOURCE_CONNECTIONS, 1);
@@ -233,8 +232,7 @@ void connection_open(struct server *server, const struct peer *peer)
 
     connection->server = server;
     connection->peer = *peer;
-    connection->input = connection->output = connection->last.request = connection->last.reply =
-        empty;
+    connection->input = connection->output = empty;
     if (uv_poll_init(server->listening.loop, &connection->poll, peer->socket) < 0) {
         close(peer->socket);
         free(peer->person.groups.items);
