@@ -261,11 +261,14 @@ static bool begin_context(const struct budget_accounts *set)
     return !refuser;
 }
 
-static void end_context(const struct budget_accounts *set)
+static bool end_context(const struct budget_accounts *set)
 {
     LOCKED;
+    const struct account *overrun = charging_end_context(&accounts, set);
 
-    charging_end_context(&accounts, set);
+    if (overrun)
+        refusal_of_context(&accounts, overrun);
+    return !overrun;
 }
 
 static bool measure(void)

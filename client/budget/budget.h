@@ -156,9 +156,10 @@ struct budget {
     /*
      * Slow. A pair, around a call that may create a context. The first holds room for the driver's
      * overhead, or refuses; the second follows only if it did not, and charges what was measured.
+     * If that proves too much it refuses too: the caller destroys the context, and says so.
      */
     bool (*begin_context)(const struct budget_accounts *accounts);
-    void (*end_context)(const struct budget_accounts *accounts);
+    bool (*end_context)(const struct budget_accounts *accounts);
 
     /*
      * Slow. Charges what the process is measured to use beyond its charges: call it after code is

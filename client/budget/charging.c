@@ -198,19 +198,34 @@ const struct account *charging_begin_context(struct accounts *accounts,
     return open_all(accounts, set);
 }
 
-void charging_end_context(struct accounts *accounts, const struct budget_accounts *set)
+static bool is_over(struct accounts *accounts, const struct account *account)
 {
+    return account_job_total(accounts, account) > account_heap(accounts, account);
+}
+
+const struct account *charging_end_context(struct accounts *accounts,
+                                           const struct budget_accounts *set)
+{
+    const struct account *overrun = NULL;
     struct use_reply reply;
     struct answer answer;
 
     ask_use(accounts, &reply, &answer);
     EACH_ACCOUNT (account, accounts, set) {
-        if (account->card) {
-            holding_end_context(&account->card->holding, use_of(&reply, account->card));
-            card_update(accounts, account->card);
-        }
+        struct card *card = account->card;
+
+        if (!card)
+            continue;
+
+        uint64_t before = card->holding.fixed;
+
+        holding_end_context(&card->holding, use_of(&reply, card));
+        card_update(accounts, card);
+        if (card->holding.fixed > before && is_over(accounts, account))
+            overrun = account;
     }
     answer_free(&answer);
+    return overrun;
 }
 
 uint64_t charging_room(struct accounts *accounts, const struct account *account)
@@ -220,11 +235,8 @@ uint64_t charging_room(struct accounts *accounts, const struct account *account)
 
 bool charging_within_limits(struct accounts *accounts)
 {
-    for (unsigned i = 0; i < accounts->n_accounts; i++) {
-        const struct account *account = &accounts->list[i];
-
-        if (account_job_total(accounts, account) > account_heap(accounts, account))
+    for (unsigned i = 0; i < accounts->n_accounts; i++)
+        if (is_over(accounts, &accounts->list[i]))
             return false;
-    }
     return true;
 }

@@ -14,7 +14,8 @@ const struct account *charging_take(struct accounts *accounts, const struct budg
 const struct account *charging_begin_context(struct accounts *accounts,
                                              const struct budget_accounts *set);
 
-void charging_end_context(struct accounts *accounts, const struct budget_accounts *set);
+const struct account *charging_end_context(struct accounts *accounts,
+                                           const struct budget_accounts *set);
 
 void charging_force(struct accounts *accounts, const struct budget_charge *charge);
 void charging_refund(struct accounts *accounts, const struct budget_charge *charge);

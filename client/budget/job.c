@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <json.h>
-#include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
 
+#include "client/lib/caller.h"
 #include "client/lib/deadline.h"
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
@@ -146,7 +146,7 @@ static bool attach_api(struct job *job, enum budget_api api, string_list visible
         .id = environment_reservation(),
         .visible = visible,
         .untouched = job->untouched,
-        .pointer_bits = known(CHAR_BIT * sizeof(void *)),
+        .pointer_bits = CALLER_POINTER_BITS,
     };
     struct attach_reply terms;
     struct answer answer;
@@ -176,7 +176,7 @@ static bool check_environment(struct job *job, string_list visible)
 {
     struct limits_request request = {
         .visible = visible,
-        .pointer_bits = known(CHAR_BIT * sizeof(void *)),
+        .pointer_bits = CALLER_POINTER_BITS,
     };
     struct limits_reply reply;
     struct answer answer;

@@ -77,13 +77,8 @@ void refusal_no_room(struct accounts *accounts, const struct account *account, u
 
 void refusal_of_context(struct accounts *accounts, const struct account *account)
 {
-    char what[64];
-
-    if (spoken)
-        return;
-    snprintf(what, sizeof(what), "a context, which takes about %s,",
-             format_size(account->card->holding.estimate).text);
-    explain(accounts, account, what);
+    if (!spoken)
+        explain(accounts, account, "the driver's own memory for a context");
 }
 
 void refusal_too_large(struct accounts *accounts, const struct account *account,

@@ -38,18 +38,17 @@ static void take_over_driver(const char *file)
 }
 
 /*
- * Loaders cut the variable at each colon in the live environment, so that child processes would
- * get only its first entry. The loader is past those colons by now; this puts them back.
+ * Loaders cut the variable at each colon in the live environment, as they go. This puts the colons
+ * back, up to the layer's last entry, for our own use and so that children get the whole list. What
+ * lies past the variable's true end is another variable, or soon an empty string.
  */
 static void mend_list(char *list)
 {
     char *last = list;
 
-    while (!strstr(last, LAYER_MODULE)) {
-        last += strlen(last) + 1;
-        if (!*last || strchr(last, '='))
-            return;
-    }
+    for (char *piece = list; *piece && !strchr(piece, '='); piece += strlen(piece) + 1)
+        if (strstr(piece, LAYER_MODULE))
+            last = piece;
     for (char *at = list; at < last; at++)
         if (!*at)
             *at = ':';

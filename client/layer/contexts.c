@@ -36,9 +36,11 @@ static cl_context CL_API_CALL create_context(const cl_context_properties *proper
 
     cl_context context = next->clCreateContext(properties, count, devices, notify, data, error);
 
-    if (charged)
-        the_budget()->end_context(&accounts);
-    return context;
+    if (!charged || the_budget()->end_context(&accounts) || !context)
+        return context;
+    next->clReleaseContext(context);
+    the_budget()->refund_owned((uintptr_t)context);
+    return refuse(error, CL_OUT_OF_RESOURCES);
 }
 
 static const cl_context_properties *find_platform(const cl_context_properties *properties)
@@ -90,8 +92,8 @@ static cl_int CL_API_CALL release_context(cl_context context)
 
     cl_int status = next->clReleaseContext(context);
 
-    if (references == 1)
-        measure();
+    if (references == 1 && the_budget())
+        the_budget()->refund_owned((uintptr_t)context);
     return status;
 }
 

@@ -68,13 +68,17 @@ const cl_icd_dispatch *beneath(const void *object)
     return original ? &original->functions : &next_layer;
 }
 
-cl_platform_id dispatch_first_platform(void)
+cl_platform_id dispatch_first_platform(bool (*unwanted)(cl_platform_id platform))
 {
-    const struct original *original = originals;
+    cl_platform_id first = NULL;
+    cl_platform_id first_wanted = NULL;
 
-    while (original && original->older)
-        original = original->older;
-    return original ? original->platform : NULL;
+    for (const struct original *original = originals; original; original = original->older) {
+        first = original->platform;
+        if (!unwanted(first))
+            first_wanted = first;
+    }
+    return first_wanted ? first_wanted : first;
 }
 
 /* A table ends where its driver's version of OpenCL did. */

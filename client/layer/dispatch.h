@@ -30,5 +30,5 @@ bool dispatch_take_over(cl_platform_id platform);
 /* The functions that come after ours for a call on this OpenCL object, which may be NULL. */
 const cl_icd_dispatch *beneath(const void *object);
 
-/* The first platform that was taken over, or NULL. */
-cl_platform_id dispatch_first_platform(void);
+/* The first platform that was taken over, or NULL. An `unwanted` one is the last resort. */
+cl_platform_id dispatch_first_platform(bool (*unwanted)(cl_platform_id platform));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/layer/roster.h"
+#include "proto/allowance.h"
 
 /* cl_khr_external_memory: a list of devices ended by 0, and the kinds of handle to import. */
 #define PROPERTY_DEVICE_LIST 0x2051
@@ -14,7 +15,6 @@
 #define PROPERTY_FLAGS 0x1101
 #define PROPERTY_FLAGS_INTEL 0x10001
 
-#define NVIDIA_PAGE (2 * MIB)
 #define NVIDIA_ALIGNMENT 512
 
 void *refuse(cl_int *error, cl_int code)
@@ -88,9 +88,9 @@ static bool takes_memory_of(const struct order *order, unsigned account)
  */
 static uint64_t nvidia_padding(uint64_t size)
 {
-    if (size > NVIDIA_PAGE)
-        return -size % NVIDIA_PAGE;
-    return NVIDIA_PAGE / (NVIDIA_PAGE / (size + -size % NVIDIA_ALIGNMENT)) - size;
+    if (size > DEVICE_PAGE)
+        return -size % DEVICE_PAGE;
+    return DEVICE_PAGE / (DEVICE_PAGE / (size + -size % NVIDIA_ALIGNMENT)) - size;
 }
 
 static void bill(struct order *order, cl_device_id device)

@@ -42,6 +42,8 @@ static bool is_emptied(cl_platform_id platform)
 {
     struct device_list list;
 
+    if (!the_budget())
+        return false;
     list_type(platform, CL_DEVICE_TYPE_ALL, &list);
     free(list.items);
     return list.count == 0 && list.n_hidden > 0;
@@ -85,11 +87,22 @@ static cl_int CL_API_CALL get_platform_ids(cl_uint num_entries, cl_platform_id *
     return status == CL_SUCCESS && count == 0 ? CL_PLATFORM_NOT_FOUND_KHR : status;
 }
 
+/* A loader with no layers keeps the list itself, but drops a platform that tells it no suffix. */
+static cl_int CL_API_CALL get_platform_info(cl_platform_id platform, cl_platform_info name,
+                                            size_t size, void *value, size_t *size_ret)
+{
+    if (!platform)
+        platform = visibility_default_platform();
+    if (name == CL_PLATFORM_ICD_SUFFIX_KHR && is_emptied(platform))
+        return CL_INVALID_PLATFORM;
+    return beneath(platform)->clGetPlatformInfo(platform, name, size, value, size_ret);
+}
+
 cl_platform_id visibility_default_platform(void)
 {
-    cl_platform_id platform = dispatch_first_platform();
+    cl_platform_id platform = dispatch_first_platform(is_emptied);
 
-    if (!platform && the_budget() && is_emptied(NULL))
+    if (!platform && is_emptied(NULL))
         get_platform_ids(1, &platform, NULL);
     return platform;
 }
@@ -115,5 +128,6 @@ static cl_int CL_API_CALL get_device_ids(cl_platform_id platform, cl_device_type
 void visibility_hook(cl_icd_dispatch *table)
 {
     table->clGetPlatformIDs = get_platform_ids;
+    table->clGetPlatformInfo = get_platform_info;
     table->clGetDeviceIDs = get_device_ids;
 }
