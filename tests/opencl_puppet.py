@@ -14,7 +14,7 @@ from ctypes import CDLL, CFUNCTYPE, byref, c_char_p, c_int, c_size_t, c_uint, c_
 from ctypes import create_string_buffer, sizeof
 
 SUCCESS, DEVICE_NOT_FOUND, ALLOCATION_FAILURE, OUT_OF_RESOURCES = 0, -1, -4, -5
-INVALID_IMAGE_SIZE, INVALID_BUFFER_SIZE = -40, -61
+INVALID_BUFFER_SIZE = -61
 # What the puppet reports for an allocator that only returns NULL.
 NULL_POINTER = 1
 USE_HOST_PTR, ALLOC_HOST_PTR, UNRESTRICTED_SIZE_INTEL = 1 << 3, 1 << 4, 1 << 23
@@ -176,8 +176,8 @@ class Program:
         return self._keep("clCreateBuffer", self.context, READ_WRITE | flags, size,
                           self._host_pointer(size, flags))
 
-    def buffer_by(self, function, size, *properties):
-        return self._keep(function, self.context, array(c_uint64, *properties, 0), 0, size, None)
+    def buffer_by(self, function, size, flags=0):
+        return self._keep(function, self.context, None, flags, size, None)
 
     def buffer_nv(self, size, nvidia_flags=0):
         return self._keep("clCreateBufferNV", self.context, READ_WRITE, nvidia_flags, size, None)
@@ -186,7 +186,8 @@ class Program:
         return self._keep("clCreateBuffer", self.context, USE_HOST_PTR, size, self.pointers[-1])
 
     def sub_buffer(self, size):
-        return self._keep("clCreateSubBuffer", self.objects[-1], 0, REGION, array(c_size_t, 0, size))
+        region = array(c_size_t, 0, size)
+        return self._keep("clCreateSubBuffer", self.objects[-1], 0, REGION, region)
 
     def _image(self, function, kind, width, height, parent):
         description = array(c_size_t, kind, width, height, 0, 0, 0, 0, 0, parent)
@@ -232,20 +233,26 @@ class Program:
             count += 1
         return count, status
 
-    def touch(self, size, last=0):
-        """Fills `size` bytes of every buffer, or of the last few, so that they take memory."""
+    def touch(self, last=0):
+        """Fills a word of every buffer, or of the last few, so that they take memory."""
         for handle in self.objects[-last:]:
             status = self._call("clEnqueueFillBuffer", self.queue, handle, byref(c_uint(7)), 4, 0,
-                                size, 0, None, None)
+                                4, 0, None, None)
             if status != SUCCESS:
                 return status
         return self._call("clFinish", self.queue)
 
-    def read_word(self, offset):
-        word = c_uint()
-        status = self._call("clEnqueueReadBuffer", self.queue, self.objects[-1], 1, offset, 4,
-                            byref(word), 0, None, None)
-        return word.value if status == SUCCESS else status
+    def holds_data(self, offsets):
+        """Whether the newest buffer keeps a different word at each offset."""
+        def transfer(function, offset, value):
+            word = c_uint64(value)
+            status = self._call(function, self.queue, self.objects[-1], 1, offset, sizeof(word),
+                                byref(word), 0, None, None)
+            return word.value if status == SUCCESS else None
+
+        for offset in offsets:
+            transfer("clEnqueueWriteBuffer", offset, offset + 1)
+        return all(transfer("clEnqueueReadBuffer", offset, 0) == offset + 1 for offset in offsets)
 
     def retain(self):
         self.objects.append(self.objects[-1])
@@ -259,9 +266,9 @@ class Program:
             self.release()
 
     def renew(self, size, times):
-        """Frees the newest buffer and at once makes and fills another. Returns the first error."""
+        """Frees the newest buffer and at once makes and uses another. Returns the first error."""
         for _ in range(times):
-            status = self.release() or self.buffer(size) or self.touch(size, last=1)
+            status = self.release() or self.buffer(size) or self.touch(last=1)
             if status != SUCCESS:
                 return status
         return SUCCESS
@@ -292,8 +299,12 @@ class Program:
     def become(self, *words):
         os.execvp(words[0], words)
 
-    def call_library(self, path, name, *arguments):
-        return getattr(CDLL(path), name)(*arguments)
+    def reserve_own(self, size):
+        """The one thing that it knows of gpumem."""
+        library = CDLL("libgpumem.so.0")
+        library.gpumem_new.restype = c_void_p
+        service = c_void_p(library.gpumem_new(None))
+        return library.gpumem_reserve(service, c_uint64(size), None, c_uint64(0), byref(c_void_p()))
 
 
 def main():
