@@ -72,7 +72,8 @@ def test_limits_follow_the_reservation_in_the_environment(gpumemd):
 
 
 @pytest.mark.parametrize("size, words", [
-    ("1G", "as one buffer"), ("5G", "as 3 pieces of 1.66 GiB"), ("21G", "in 3 passes of 4 x 1.75 GiB"),
+    ("1G", "as one buffer"), ("5G", "as 3 pieces of 1.66 GiB"),
+    ("21G", "in 3 passes of 4 x 1.75 GiB"),
 ])
 def test_fit(gpumemd, size, words):
     daemon, _ = radeon(gpumemd, "[defaults]\nalloc_percent = 25\n")

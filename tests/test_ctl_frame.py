@@ -129,6 +129,7 @@ def test_a_release_that_was_cut_off_is_not_sent_again(scripted):
     assert len(result.daemon.requests("Release")) == 1
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_reservations_are_listed(scripted):
     many = [{**RESERVATION, "id": f"r{n}", "name": "n" * 200} for n in range(100_000)]
     lines = scripted("reservations", ListReservations=[{"reservations": many}]).stdout.splitlines()

@@ -24,7 +24,7 @@ static struct limits_request describe_program(struct invocation *invocation, con
     return (struct limits_request){
         .device = device,
         .platform = option_text(invocation, "platform"),
-        .visible = ask_survey(invocation)->visible,
+        .visible = survey_subset(ask_survey(invocation)),
         .untouched = option_given(invocation, "untouched"),
         .pointer_bits = option_given(invocation, "32-bit") ? known(32) : UNKNOWN,
     };
@@ -199,10 +199,11 @@ static int run_env(struct invocation *invocation)
     struct limits_request request = describe_program(invocation, NULL);
     struct limits_reply reply;
 
-    if (option_given(invocation, "device"))
+    if (option_given(invocation, "device")) {
         request.visible = option_texts(invocation, "device");
-    EACH (name, request.visible)
-        *name = device_id(invocation, *name);
+        EACH (name, request.visible)
+            *name = device_id(invocation, *name);
+    }
 
     struct json_object *parameters = ask(invocation, &method_get_limits, &request, &reply);
     if (invocation->json)

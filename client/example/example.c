@@ -7,6 +7,7 @@
  * On a GPU the buffer is the largest allowed. On a device that lives in host memory it is a part of
  * that, unless --all is given.
  */
+#undef CL_TARGET_OPENCL_VERSION
 #define CL_TARGET_OPENCL_VERSION 120
 
 #include <CL/cl.h>

@@ -23,6 +23,11 @@ void survey_free(struct survey *survey)
     *survey = (struct survey){0};
 }
 
+string_list survey_subset(const struct survey *survey)
+{
+    return survey->visible.count < survey->table.devices.count ? survey->visible : (string_list){0};
+}
+
 /* Only the daemon knows a device's aliases, and whether one is missing or not yet probed. */
 const struct device *survey_find(const struct survey *survey, const char *name, struct fault *fault)
 {
@@ -103,10 +108,10 @@ bool caller_confine(struct reserve_request *request, const struct survey *survey
             return fail(fault, FAULT_NO_SUCH_DEVICE,
                         "device %s is hidden from this process by " WHY_HIDDEN, *name);
     }
-    if (request->devices.count > 0 || survey->visible.count == survey->table.devices.count)
+    if (request->devices.count > 0)
         return true;
-    request->among = survey->visible;
-    return survey->visible.count > 0 ||
+    request->among = survey_subset(survey);
+    return !request->among.items || request->among.count > 0 ||
            fail(fault, FAULT_NO_SUCH_DEVICE,
                 "every device is hidden from this process by " WHY_HIDDEN);
 }

@@ -18,6 +18,9 @@ struct survey {
 bool survey_take(struct survey *survey, struct link *link, struct fault *fault);
 void survey_free(struct survey *survey);
 
+/* For a request: the visible devices, or a null list if that is all of them. */
+string_list survey_subset(const struct survey *survey);
+
 /* The device with any name that the daemon accepts for it. */
 const struct device *survey_find(const struct survey *survey, const char *name,
                                  struct fault *fault);

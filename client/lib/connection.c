@@ -20,6 +20,16 @@
 /* Longer waits are made of several, so that the seconds fit any time_t. */
 #define TIMEOUT_MOST_MS (UINT64_C(24) * 60 * 60 * 1000)
 
+/* More methods than a program calls often. */
+#define MEMOS 8
+
+/* A method's last call and reply. */
+struct memo {
+    const struct method *method;
+    struct question *question;
+    struct decoded *reply;
+};
+
 struct connection {
     int fd;
     pid_t owner;
@@ -33,9 +43,7 @@ struct connection {
     size_t searched; /* there is no end of a reply between start and here */
     struct answer next;
 
-    struct question *last_question;
-    struct decoded *last_reply;
-    struct decoded *last_devices; /* apart, since it is long and comes between other replies */
+    struct memo memos[MEMOS];
 };
 
 /*
@@ -146,9 +154,10 @@ void connection_close(struct connection *connection)
     if (holds_socket(connection))
         close(connection->fd);
     answer_free(&connection->next);
-    question_free(connection->last_question);
-    decoded_unref(connection->last_reply);
-    decoded_unref(connection->last_devices);
+    for (size_t i = 0; i < MEMOS; i++) {
+        question_free(connection->memos[i].question);
+        decoded_unref(connection->memos[i].reply);
+    }
     free(connection->buffer);
     free(connection);
 }
@@ -183,11 +192,23 @@ static bool send_all(struct connection *connection, const char *bytes, size_t co
     }
 }
 
+/* Methods that find no place of their own share the last. */
+static struct memo *memo_for(struct connection *connection, const struct method *method)
+{
+    struct memo *memo = connection->memos;
+
+    while (memo->method && memo->method != method && memo < &connection->memos[MEMOS - 1])
+        memo++;
+    memo->method = method;
+    return memo;
+}
+
 bool connection_send(struct connection *connection, const struct method *method,
                      const void *request, bool more, uint64_t deadline, struct fault *fault)
 {
     size_t length;
-    const char *text = question_print(&connection->last_question, method, request, more, &length);
+    const char *text =
+        question_print(&memo_for(connection, method)->question, method, request, more, &length);
 
     return text ? send_all(connection, text, length + 1, deadline, fault) : fail_no_memory(fault);
 }
@@ -270,9 +291,6 @@ static void drop_reply(struct connection *connection)
 bool connection_receive(struct connection *connection, const struct method *method, void *reply,
                         struct answer *answer, uint64_t deadline, struct fault *fault)
 {
-    struct decoded **memo =
-        method == &method_list_devices ? &connection->last_devices : &connection->last_reply;
-
     *answer = (struct answer){0};
     while (!find_end(connection))
         if (!make_room(connection, fault) || !read_more(connection, deadline, fault))
@@ -282,7 +300,7 @@ bool connection_receive(struct connection *connection, const struct method *meth
     connection->next = (struct answer){0};
     bool decoded = answer_decode(answer, connection->buffer + connection->start,
                                  connection->searched - connection->start - 1, method->reply, reply,
-                                 memo, fault);
+                                 &memo_for(connection, method)->reply, fault);
     drop_reply(connection);
     if (!decoded)
         answer_free(answer);

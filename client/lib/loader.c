@@ -36,12 +36,26 @@ bool library_is_loaded(const char *name)
     return library;
 }
 
+static bool uses_library(const struct device *device, const char *library)
+{
+    EACH (driver, device->drivers)
+        if (same_text(driver->library, library))
+            return true;
+    return false;
+}
+
 const struct driver *loaded_driver(const struct devices_reply *table)
 {
-    EACH (device, table->devices)
-        EACH (driver, device->drivers)
-            if (!same_text(driver->platform, PLATFORM_CUDA) && library_is_loaded(driver->library))
+    EACH (device, table->devices) {
+        EACH (driver, device->drivers) {
+            /* Each look searches the disk, and a driver's devices mostly stand together. */
+            bool seen = device > table->devices.items && uses_library(device - 1, driver->library);
+
+            if (!seen && !same_text(driver->platform, PLATFORM_CUDA) &&
+                library_is_loaded(driver->library))
                 return driver;
+        }
+    }
     return NULL;
 }
 

@@ -80,7 +80,7 @@ gpumem_status gpumem_prepare(gpumem *service)
         !survey_take(&survey, service->link, &fault))
         return report(&fault);
 
-    struct limits_request request = {.visible = survey.visible,
+    struct limits_request request = {.visible = survey_subset(&survey),
                                      .pointer_bits = CALLER_POINTER_BITS};
     gpumem_status status =
         link_call(service->link, &method_get_limits, &request, &wanted, &answer, &fault)

@@ -26,7 +26,7 @@ static bool ask(gpumem *service, const struct view *view, struct limits_request 
                 struct limits_reply *reply, struct answer *answer, struct fault *fault)
 {
     answer_free(answer);
-    request->visible = view->survey.visible;
+    request->visible = survey_subset(&view->survey);
     request->untouched = view->untouched;
     request->pointer_bits = CALLER_POINTER_BITS;
     return link_call(service->link, &method_get_limits, request, reply, answer, fault);
