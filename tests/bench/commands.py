@@ -7,7 +7,8 @@ from .race import race
 
 COMMANDS = (
     "free", "free --json", "status", "limits", "explain", "fit 1G", "env", "watch --count 1",
-    "reservations", "run true", "run --memory 1G true", "reload", "rescan",
+    "reservations", "run true", "run --memory 1G true", "reload", "rescan", "metrics",
+    "condor-cron", "condor-inventory",
 )
 
 

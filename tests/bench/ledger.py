@@ -24,6 +24,10 @@ OTHERS = {
     "ListReservations, socket":
         lambda rig: rig.socket_timer([request("ListReservations")], SERVER_CPU),
     "ListReservations, library": library("reservations"),
+    "gpumemctl reserve, resize and release, from sh": lambda rig: rig.process_timer(
+        "sh", "-ec", "gpumemctl reserve --name n 1G; gpumemctl resize n 2G; gpumemctl release n"
+    ),
+    "gpumemctl metrics": lambda rig: rig.ctl_timer("metrics"),
     "gpumemctl reservations": lambda rig: rig.ctl_timer("reservations"),
     "gpumemctl status": lambda rig: rig.ctl_timer("status"),
     "gpumemctl run --memory 1G true": lambda rig: rig.process_timer(*rig.job(GIB), "true"),

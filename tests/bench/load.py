@@ -12,6 +12,9 @@ from .race import race
 from .rigs import CLIENT_CPU, OTHER_CPUS, request, unremembered
 
 REDIS_GET = "*2\r\n$3\r\nGET\r\n$1\r\nk\r\n"
+FLOODERS = {"its own user's": None}
+if os.geteuid() == 0:
+    FLOODERS["another user's"] = User(65534, 65534)
 
 
 def start_redis(rig, size):
@@ -44,7 +47,7 @@ def crowds(rig):
             targets.CROWD.judge(figures["Redis GET"].rate, figures["GetLimits, repeated"].rate)
 
 
-def flood(rig, text, user=None):
+def flood(rig, text, user):
     """Makes a context manager, inside which the flood goes on."""
     @contextlib.contextmanager
     def going_on():
@@ -61,27 +64,28 @@ def flood(rig, text, user=None):
     return going_on
 
 
-def floods(rig, methods):
-    """Returns the ratios of the honest client's p99 to its own alone."""
+def floods(rig, *methods):
+    """Returns the worst ratio of the honest client's p99 to its own alone."""
     honest = [request("GetLimits", device=rig.devices()[0]["id"])]
     timers = {"alone": rig.socket_timer(honest, CLIENT_CPU)}
-    # Users take turns, so a flood is another user's where that can be arranged.
-    user = User(65534, 65534) if os.geteuid() == 0 else None
-    for method in methods:
-        timers[f"beside a flood of {method}"] = rig.socket_timer(
-            honest, CLIENT_CPU, around=flood(rig, request(method), user)
-        )
-    figures = race(f"GetLimits beside {'another' if user else 'its own'} user's flood; {rig.name}",
-                   timers, lives=1, burst_us=100_000)
+    for whose, user in FLOODERS.items():
+        for method in methods:
+            timers[f"beside {whose} {method}"] = rig.socket_timer(
+                honest, CLIENT_CPU, around=flood(rig, request(method), user)
+            )
+    figures = race(f"GetLimits beside a flood; {rig.name}", timers, lives=1, burst_us=100_000)
     alone = figures.pop("alone")
-    return [each.p99 / alone.p99 for each in figures.values()]
+    return max(each.p99 for each in figures.values()) / alone.p99
 
 
 def measure(options):
     with rigs.on_simulated_card() as rig:
         rig.pin()
         crowds(rig)
-        targets.FLOOD.judge(max(floods(rig, ["GetLimits", "Explain", "GetCapacity"])))
+        targets.FLOOD.judge(floods(rig, "GetLimits", "GetCapacity", "Explain"))
+        rig.fill_ledger(10_000)
+        rig.name += ", 10,000 reservations"
+        costly = floods(rig, "ListReservations")
     with rigs.on_many_simulated_cards() as rig:
         rig.pin()
-        floods(rig, ["GetLimits", "Explain"])
+        targets.COSTLY_FLOOD.judge(max(costly, floods(rig, "GetLimits", "Explain")))

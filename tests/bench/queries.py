@@ -67,6 +67,7 @@ def measure(options):
     with rigs.on_simulated_card() as small, rigs.on_many_simulated_cards() as large:
         ratios = []
         for rig in (small, large):
+            rig.start_job()
             rig.pin()
         for place, cpus in PLACES.items():
             ratios += later_query(small, "GetLimits", "limits", cpus, place)

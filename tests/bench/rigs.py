@@ -12,9 +12,9 @@ import pytest
 from harness import (
     GIB, MIB, Daemon, Driver, Nvml, amd_card, built, h100, pocl, simulated, staged, wait_until,
 )
+from harness.libraries import Cuda
 from harness.machine import Machine
 from harness.paths import temporary_directory
-from test_cuda import Cuda
 
 from .race import Timer
 
@@ -101,6 +101,12 @@ class Rig(Daemon):
     def job(self, size):
         """A command prefix."""
         return [staged("bindir", "gpumemctl"), "run", "--memory", f"{size}B", "--"]
+
+    def start_job(self):
+        """While one lives, the daemon must find out which callers are inside it."""
+        self.spawn([*self.job(GIB), "cat"])
+        wait_until(lambda: self.call("ListReservations")["reservations"], "the job to start")
+        self.name += ", a job"
 
     def fill_ledger(self, count):
         with contextlib.closing(self.connect()) as client:

@@ -30,6 +30,7 @@ LATER_QUERY = Target("later query to a bare echo, worst of socket and library", 
 CROWD = Target("time for a reply to Redis's, 50 clients", 1)
 FULL_LEDGER = Target("reserve and release, 10,000 live to 10", 1.2)
 FLOOD = Target("p99 beside a flood to p99 alone", 5)
+COSTLY_FLOOD = Target("  a flood of calls about 64 devices or 10,000 reservations", 5)
 START = Target("start to a complete table, to clinfo -l", 1.5)
 CUDA_START = Target("added to a CUDA job's start, to what HAMi-core adds", 1 / 20)
 CUDA_PAIR = Target("added to allocate and free, to what HAMi-core adds", 1 / 2)
