@@ -134,7 +134,7 @@ class TestFit:
 
     def test_a_plan_for_the_whole_card_allows_for_the_context(self, gpumemd):
         card = h100()
-        daemon = gpumemd(drivers=[simulated.nvidia(card, compute_units=132)])
+        daemon = gpumemd(drivers=[simulated.nvidia(card)])
         for size in (card.capacity - KIB, card.capacity - GIB):
             fit = daemon.fit(size)
             assert try_buffers(daemon, *[fit["piece_size"]] * fit["pieces"]) == 0

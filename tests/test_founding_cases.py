@@ -153,7 +153,7 @@ class TestTheShrinkingHeap:
         assert tells(daemon.explain()["drivers"][0]["notes"])
 
     def test_memory_that_is_swapped_to_the_host_does_not_count(self, gpumemd):
-        card = amd_card(2 * GIB, "HD 6950", reserved=2 * GIB - self.SHRUNK, kfd=False)
+        card = radeon("HD 6950", 2 * GIB, reserved=2 * GIB - self.SHRUNK)
         daemon = gpumemd(drivers=[self.catalyst_11_6(card)])
         assert try_buffers(daemon, 1500 * MIB, env=daemon.handed_out()) == 0
 

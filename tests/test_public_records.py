@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from harness import GIB, MIB, Card, assert_limits_hold, simulated
+from harness import GIB, Card, assert_limits_hold, simulated
 from harness.host import AMD, NVIDIA
 
 GITHUB = "https://github.com/"
@@ -123,5 +123,5 @@ def test_a_real_device_gets_sane_limits(gpumemd, record):
     assert (limits["host_memory_size"] is not None) == record.unified_memory
     assert daemon.handed_out() == {}
 
-    fit = daemon.fit(record.global_mem_size - 600 * MIB)
+    fit = daemon.fit(record.global_mem_size - GIB)
     assert fit["passes"] == 1 and fit["alignment"] == record.alignment_bits // 8

@@ -129,7 +129,7 @@ def test_a_largest_buffer_above_the_total_is_not_passed_on(gpumemd):
 
 def test_the_largest_buffer_leaves_room_for_the_drivers_own_use(gpumemd):
     card = h100()
-    driver = simulated.nvidia(card, max_alloc=card.capacity, compute_units=132)
+    driver = simulated.nvidia(card, max_alloc=card.capacity)
     assert assert_limits_hold(gpumemd(drivers=[driver]))["max_alloc_size"] > 0.98 * card.capacity
 
 

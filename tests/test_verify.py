@@ -33,7 +33,7 @@ def near(value, expected):
 class TestRaising:
     def test_an_h100_goes_from_a_quarter_to_over_nine_tenths_but_not_for_svm(self, gpumemd):
         card = h100()
-        daemon = gpumemd(drivers=[simulated.nvidia(card, compute_units=132), Nvml(card)])
+        daemon = gpumemd(drivers=[simulated.nvidia(card), Nvml(card)])
         before = daemon.limits()
         assert (before["max_alloc_size"], before["proved"]) == (card.capacity // 4, False)
 

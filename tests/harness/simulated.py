@@ -181,6 +181,7 @@ nvidia = _family(
     visible_as=lambda card: card.nvidia_uuid,
     alignment_bits=4096,
     svm=True,
+    compute_units=132,
     context_overhead=518 * MIB,
     lazy=True,
     accepts_any_buffer=True,
