@@ -55,6 +55,16 @@ static inline struct budget_accounts budget_only(unsigned account)
     return accounts;
 }
 
+/* Of a set that is not empty. */
+static inline unsigned budget_first(const struct budget_accounts *accounts)
+{
+    unsigned word = 0;
+
+    while (!accounts->bits[word])
+        word++;
+    return word * 64 + __builtin_ctzll(accounts->bits[word]);
+}
+
 /* Which limit on a single allocation applies. */
 enum budget_shape {
     BUDGET_BUFFER,   /* too large if above max_alloc_size in every account */

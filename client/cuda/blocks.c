@@ -1,5 +1,7 @@
 #include "client/cuda/blocks.h"
 
+#include <stdatomic.h>
+
 #include "client/cuda/pools.h"
 
 /* Blocks of up to half a page share pages, at this alignment, which is also that of a pitch. */
@@ -8,6 +10,25 @@
 
 /* Whether such a free releases a page is unknown, so the process is measured after this much. */
 #define UNSURE_REFUNDS (64 * MIB)
+
+/*
+ * The driver serves a small block from a page that it has, in two microseconds. Likewise up to a
+ * page of what small blocks paid is kept when they are freed, and the next ones draw on that.
+ */
+static _Atomic uint64_t credits[BUDGET_ACCOUNTS];
+
+/* False if the charge is not for a small block, or the credit would run out or pass a page. */
+static bool change_credit(const struct budget_charge *charge, int sign)
+{
+    if (!SHARES_PAGES(charge->size) || charge->unmeasured)
+        return false;
+
+    _Atomic uint64_t *credit = &credits[budget_first(&charge->accounts)];
+    uint64_t change = sign * (charge->size + charge->padding), before = *credit;
+
+    return before + change <= DEVICE_PAGE &&
+           atomic_compare_exchange_strong(credit, &before, before + change);
+}
 
 bool block_charge(struct block *block, uint64_t size, bool managed)
 {
@@ -27,7 +48,7 @@ bool block_charge(struct block *block, uint64_t size, bool managed)
         .owner = (uintptr_t)context,
         .unmeasured = managed,
     };
-    return charge_or_reclaim(block->budget, &block->charge);
+    return change_credit(&block->charge, -1) || charge_or_reclaim(block->budget, &block->charge);
 }
 
 CUresult block_allocated(struct block *block, CUresult result, unsigned kind, uint64_t handle)
@@ -58,7 +79,8 @@ CUresult block_freed(struct block *block, CUresult result)
         block->budget->remember(block->kind, block->handle, &block->charge);
         return result;
     }
-    block->budget->refund(&block->charge);
+    if (!change_credit(&block->charge, +1))
+        block->budget->refund(&block->charge);
     if (SHARES_PAGES(block->charge.size))
         unsure += block->charge.size;
     if (unsure >= UNSURE_REFUNDS) {

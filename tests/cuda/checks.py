@@ -212,6 +212,15 @@ def padding_counts():
 
 
 @check
+def freed_small_blocks_are_refunded_to_within_a_page():
+    before, _ = cuda.memory_info()
+    for size in (MIB, 5 * KIB, MIB):
+        for block in [plain(size) for _ in range(200)]:
+            call("cuMemFree_v2", block)
+    assert before - 4 * MIB <= cuda.memory_info()[0] <= before
+
+
+@check
 def pages_that_small_blocks_keep_count():
     plain(6 * GIB)
     blocks = [plain(512 * KIB) for _ in range(4096)]
