@@ -7,6 +7,7 @@
 
 #include "daemon/config/reader.h"
 #include "daemon/log.h"
+#include "daemon/methods/methods.h"
 #include "daemon/service/reload.h"
 
 #define DEFAULT_CONFIG SYSCONFDIR "/gpumem/gpumem.conf"
@@ -125,6 +126,7 @@ static int serve(struct service *service)
 
     umask(022);
     service->loop = must(uv_default_loop());
+    service->dispatch = methods_dispatch;
     watch_signals(service);
     start_watchdog(service->loop);
     if (!service_start(service, &fault)) {

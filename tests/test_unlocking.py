@@ -164,3 +164,4 @@ class TestSharedMemory:
     def test_a_carve_out_larger_than_what_is_left_to_the_host_is_all_there(self, gpumemd):
         daemon = self.start(gpumemd, amd_card(96 * GIB, "Strix Halo", gtt=16 * GIB), 32 * GIB)
         assert daemon.limits()["heap_size"] == 96 * GIB
+        assert daemon.call("GetCapacity")["capacity"][0]["available"] == 96 * GIB

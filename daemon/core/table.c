@@ -63,6 +63,13 @@ static bool nvml_is_silent(survey_list surveys)
     return false;
 }
 
+/* amdgpu serves an APU from host memory only where that offers more than the carve-out. */
+static bool lives_in_carve_out(const struct card *card)
+{
+    return card->source == SOURCE_AMDGPU && card->size <= card->physical_size.value &&
+           value_or(card->gtt_size, UINT64_MAX) <= card->physical_size.value;
+}
+
 static void describe_card(struct card *card, const struct table_inputs *inputs)
 {
     EACH (view, card->views) {
@@ -80,8 +87,9 @@ static void describe_card(struct card *card, const struct table_inputs *inputs)
                                 value_or(card->physical_size, 0));
 
         card->unified_memory = true;
-        card->source = SOURCE_HOST;
         card->size = min_u64(card->size, most);
+        if (!lives_in_carve_out(card))
+            card->source = SOURCE_HOST;
     }
 }
 

@@ -9,7 +9,6 @@
 
 #include "daemon/core/snapshot.h"
 #include "daemon/log.h"
-#include "daemon/methods/methods.h"
 #include "daemon/server/listener.h"
 #include "daemon/service/devices.h"
 #include "daemon/service/jobs.h"
@@ -164,7 +163,7 @@ static bool start_serving(struct service *service, struct fault *fault)
         return false;
     service->server = (struct server){.quota = &service->quota,
                                       .before_request = before_request,
-                                      .on_call = methods_dispatch,
+                                      .on_call = service->dispatch,
                                       .on_refusal = on_refusal,
                                       .context = service};
     server_start(&service->server, service->loop, listener);

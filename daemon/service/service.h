@@ -69,6 +69,7 @@ struct watchers {
 
 struct service {
     struct options options;
+    void (*dispatch)(struct call *call);
     uv_loop_t *loop;
     struct config *config;
     struct table *table;
@@ -96,7 +97,7 @@ struct service {
     uint64_t refusals[FAULT_KINDS];
 };
 
-/* `options`, `loop` and `config` are set. */
+/* `options`, `dispatch`, `loop` and `config` are set. */
 bool service_start(struct service *service, struct fault *fault);
 
 /* Ends the helpers and removes the socket. The ledger stays for the next start. */
