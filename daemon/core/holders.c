@@ -16,6 +16,8 @@ struct holder *holders_add(struct ledger *ledger, const struct process *process)
     holder->started = process->started;
     holder->uid = process->uid;
     holder->pidfd = process->pidfd;
+    if (!ledger->holders || holder->started < ledger->earliest_start)
+        ledger->earliest_start = holder->started;
     HASH_ADD(hh, ledger->holders, pid, sizeof(holder->pid), holder);
     quota_charge(ledger->quota, holder->uid, RESOURCE_PROCESSES, 1);
     return holder;

@@ -69,7 +69,8 @@ struct ledger {
     struct lease *leases_by_key;
     void *leases_by_expiry;
     struct holder *holders;
-    size_t n_joined; /* holds of that kind, elastic reservations aside */
+    uint64_t earliest_start; /* none of them started before this */
+    size_t n_joined;         /* holds of that kind, elastic reservations aside */
     uint64_t last_serial;
     maybe_u64 host_available; /* for devices that live in host memory */
 

@@ -21,30 +21,51 @@
 #define STAT_PARENT 4
 #define STAT_START_TIME 22
 
-static maybe_u64 read_stat_field(uint64_t pid, int wanted)
+struct process_stat {
+    uint64_t parent;
+    maybe_u64 started;
+};
+
+static maybe_u64 stat_field(const char *text, int wanted)
 {
-    char text[1024];
-
-    snprintf(text, sizeof(text), "/proc/%" PRIu64 "/stat", pid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return UNKNOWN;
-    ssize_t length = read(fd, text, sizeof(text) - 1);
-    close(fd);
-    text[length < 0 ? 0 : length] = '\0';
-
     /* The name may hold anything, so counting starts at its last bracket. */
     const char *at = strrchr(text, ')');
+
     for (int field = STAT_NAME; at && field < wanted; field++)
         at = strchr(at + 1, ' ');
     return at ? known(strtoull(at, NULL, 10)) : UNKNOWN;
+}
+
+/* Zeroed, with errno set, if it cannot be read. */
+static struct process_stat read_stat(uint64_t pid)
+{
+    char text[1024];
+
+    /* The first thread's: for the process's own file, the kernel adds up all of its threads. */
+    snprintf(text, sizeof(text), "/proc/%" PRIu64 "/task/%" PRIu64 "/stat", pid, pid);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return (struct process_stat){0};
+    ssize_t length = read(fd, text, sizeof(text) - 1);
+    close(fd);
+    text[length < 0 ? 0 : length] = '\0';
+    return (struct process_stat){stat_field(text, STAT_PARENT).value,
+                                 stat_field(text, STAT_START_TIME)};
+}
+
+/* 0 if no ancestor can be a holder: each is older still than this process. */
+static uint64_t parent_to_ask(uint64_t pid, const struct ledger *ledger)
+{
+    struct process_stat stat = read_stat(pid);
+
+    return stat.started.value < ledger->earliest_start ? 0 : stat.parent;
 }
 
 struct holder *ancestry_next(struct ancestry *ancestry, const struct ledger *ledger)
 {
     while (ledger->holders && ancestry->steps < ANCESTORS_MOST) {
         if (ancestry->steps++ > 0)
-            ancestry->pid = value_or(read_stat_field(ancestry->pid, STAT_PARENT), 0);
+            ancestry->pid = parent_to_ask(ancestry->pid, ledger);
         if (ancestry->pid == 0)
             break;
 
@@ -80,7 +101,7 @@ static struct holder *hold(struct processes *processes, struct process process, 
         return NULL;
 
     /* If it is alive after this read, the pid was not reused before it. */
-    maybe_u64 started = read_stat_field(process.pid, STAT_START_TIME);
+    maybe_u64 started = read_stat(process.pid).started;
     int error = started.known ? 0 : errno;
     struct holder *holder = holders_find(processes->ledger, process.pid);
     struct epoll_event event = {EPOLLIN, {.u64 = process.pid}};
@@ -106,7 +127,7 @@ static uint64_t accepted_tick(const struct peer *peer)
 
 bool peer_keeps_its_pid(const struct peer *peer)
 {
-    return value_or(read_stat_field(peer->pid, STAT_START_TIME), UINT64_MAX) <= accepted_tick(peer);
+    return value_or(read_stat(peer->pid).started, UINT64_MAX) <= accepted_tick(peer);
 }
 
 struct holder *processes_hold_peer(struct processes *processes, const struct peer *peer,
