@@ -18,12 +18,14 @@ def cpus_for(rig, threads):
     return CLIENT_CPU if threads == 1 and rig.name != "PoCL" else None
 
 
-def layer_ratio(rig, title, work, threads=1, live=1, lives=3):
-    command = ["opencl", work, threads, live]
-    cpus = cpus_for(rig, threads)
+def layer_ratio(rig, title, work, threads=1, live=1, lives=1, floor=None):
+    def timer(work, prefix=()):
+        return Timer(rig, ["opencl", work, threads, live], cpus_for(rig, threads), prefix)
+
     figures = race(f"{title}, {live:,} live, {threads} threads; {rig.name}", {
-        "bare": Timer(rig, command, cpus),
-        "gpumem": Timer(rig, command, cpus, rig.job(OPENCL_LIMIT)),
+        "bare": timer(work),
+        **({f"bare, {floor}": timer(floor)} if floor else {}),
+        "gpumem": timer(work, rig.job(OPENCL_LIMIT)),
     }, lives=lives, rounds=10)
     return figures["gpumem"].median / figures["bare"].median
 
@@ -36,9 +38,10 @@ def measure_layer(rig, options):
         "gpumem": rig.process_timer(*rig.job(OPENCL_LIMIT), *size),
     }, rounds=5)
     for threads, live in ((1, 1), (1, 100_000), (16, 1)):
-        layer_ratio(rig, "Create and release", "create", threads, live, lives=1)
-    fill = layer_ratio(rig, "Create, fill and release", "fill", lives=5)
-    launch = layer_ratio(rig, "Launch a kernel and wait", "launch", lives=5)
+        layer_ratio(rig, "Create and release", "create", threads, live)
+    fill = layer_ratio(rig, "Create, fill and release 1 MiB", "fill", lives=4,
+                       floor="fill-with-callback")
+    launch = layer_ratio(rig, "Launch a kernel and wait", "launch", lives=4)
     if rig.is_gpu:
         targets.OPENCL_FILL.judge(fill)
         targets.OPENCL_LAUNCH.judge(launch)

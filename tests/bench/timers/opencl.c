@@ -11,7 +11,8 @@
 
 #include "tests/bench/timers/timing.h"
 
-#define BUFFER_SIZE (4 * KIB)
+#define SMALL_SIZE (4 * KIB)
+#define FILLED_SIZE MIB
 
 static size_t n_live;
 static cl_device_id device;
@@ -43,10 +44,10 @@ static void query(void)
     memory_size();
 }
 
-static cl_mem create(void)
+static cl_mem create(size_t size)
 {
     cl_int status;
-    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, BUFFER_SIZE, NULL, &status);
+    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &status);
 
     check(status);
     return buffer;
@@ -62,12 +63,12 @@ static void open_device(void)
     queue = clCreateCommandQueue(context, device, 0, &status);
     check(status);
     for (size_t i = 0; i < n_live; i++)
-        create();
+        create(SMALL_SIZE);
 }
 
 static void create_and_release(void)
 {
-    check(clReleaseMemObject(create()));
+    check(clReleaseMemObject(create(SMALL_SIZE)));
 }
 
 static void finish(void)
@@ -75,14 +76,32 @@ static void finish(void)
     check(clFinish(queue));
 }
 
-static void create_fill_and_release(void)
+static void fill_and_release(cl_mem buffer)
 {
-    cl_mem buffer = create();
-
-    check(clEnqueueFillBuffer(queue, buffer, &(cl_int){1}, sizeof(cl_int), 0, BUFFER_SIZE, 0, NULL,
+    check(clEnqueueFillBuffer(queue, buffer, &(cl_int){1}, sizeof(cl_int), 0, FILLED_SIZE, 0, NULL,
                               NULL));
     finish();
     check(clReleaseMemObject(buffer));
+}
+
+static void create_fill_and_release(void)
+{
+    fill_and_release(create(FILLED_SIZE));
+}
+
+static void CL_CALLBACK do_nothing(cl_mem buffer, void *data)
+{
+    (void)buffer;
+    (void)data;
+}
+
+/* Only this callback tells when a buffer's memory is gone, so no exact layer can cost less. */
+static void fill_with_callback(void)
+{
+    cl_mem buffer = create(FILLED_SIZE);
+
+    check(clSetMemObjectDestructorCallback(buffer, do_nothing, NULL));
+    fill_and_release(buffer);
 }
 
 static void build_kernel(void)
@@ -92,7 +111,7 @@ static void build_kernel(void)
 
     open_device();
 
-    cl_mem buffer = create();
+    cl_mem buffer = create(SMALL_SIZE);
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &status);
     check(status);
     check(clBuildProgram(program, 1, &device, NULL, NULL, NULL));
@@ -111,6 +130,7 @@ static const struct work works[] = {
     {"query", .timed = query},
     {"create", .timed = create_and_release, .before_all = open_device},
     {"fill", .timed = create_fill_and_release, .before_all = open_device},
+    {"fill-with-callback", .timed = fill_with_callback, .before_all = open_device},
     {"launch", .timed = launch, .before_all = build_kernel},
     {0},
 };
