@@ -8,9 +8,7 @@ import sys
 
 import pytest
 
-from harness import (
-    GIB, MIB, SANITIZED, SOURCE_DIR, Nvml, build_variable, h100, run, simulated, staged,
-)
+from harness import GIB, SANITIZED, SOURCE_DIR, Nvml, build_variable, h100, run, simulated, staged
 from harness.libraries import Cuda
 from harness.paths import scratch
 
@@ -219,7 +217,7 @@ print(open("/proc/self/maps").read())
 def test_dlsym_keeps_its_meaning_for_the_caller(machine, workdir):
     flags = ["-shared", "-fPIC", "-O0", "-Wl,--no-as-needed"]
     second = compile_c("searcher.c", workdir / "second.so", "-DRANK=2", *flags)
-    first = compile_c("searcher.c", workdir / "first.so", "-DRANK=1", *flags, second)
+    first = compile_c("searcher.c", workdir / "first.so", *flags, second)
     result = preloaded(machine(), python(f"""
 first, second = ctypes.CDLL("{first}"), ctypes.CDLL("{second}")
 default_and_next = ctypes.c_void_p(0), ctypes.c_void_p(-1)

@@ -24,10 +24,8 @@ static bool begin(struct creation *creation, CUdevice device)
 /* False if the context turned out larger than there was room for. */
 static bool may_stay(const struct creation *creation, CUresult result)
 {
-    if (!creation->budget)
-        return true;
-    creation->budget->end_context(&creation->accounts);
-    return result != CUDA_SUCCESS || creation->budget->measure();
+    return !creation->budget || creation->budget->end_context(&creation->accounts) ||
+           result != CUDA_SUCCESS;
 }
 
 static CUresult created(const struct creation *creation, CUresult result, const CUcontext *context)

@@ -2,6 +2,10 @@
 #include <dlfcn.h>
 #include <stddef.h>
 
+#ifndef RANK
+#define RANK 1
+#endif
+
 int rank(void);
 int rank_found_from(void *handle);
 
