@@ -94,8 +94,8 @@ def test_grid_engine_places_jobs_by_it(daemon, workdir):
             return dict(re.findall(r"hl:gpumem_(\w+)=(\S+)", sandbox.output("qhost", "-F")))
 
         def submit(size):
-            command = ["qsub", "-cwd", "-b", "y", "-l", f"gpumem_free={size}", "touch", size]
-            sandbox.run(command, user=user)
+            request = f"gpumem_free={size},gpumem_total_free={size}"
+            sandbox.run(["qsub", "-cwd", "-b", "y", "-l", request, "touch", size], user=user)
 
         sandbox.run(["sh", "-c", SET_UP])
         sandbox.serve("qmaster", ["sge_qmaster"])
@@ -106,6 +106,8 @@ def test_grid_engine_places_jobs_by_it(daemon, workdir):
             "free": "6.000G", "total_free": "10.000G", "heap": "12.000G", "error": "0.000000",
         }
 
+        consumable = ["exechost", "complex_values", "gpumem_total_free=12G", HOST_NAME]
+        sandbox.run(["qconf", "-mattr", *consumable])
         submit("7G")
         submit("5G")
         wait_until((workdir / "5G").exists, "the job that fits")

@@ -37,8 +37,8 @@ def make_device_files(daemon):
         file.chmod(0o666)
 
 
-def nvidia_node():
-    cards = [nvidia_card(8 * GIB, f"card {n}", f"0000:0{n + 1}:00.0") for n in range(2)]
+def nvidia_node(names=("Twin", "Twin")):
+    cards = [nvidia_card(8 * GIB, names[n], f"0000:0{n + 1}:00.0") for n in range(2)]
     return cards, [nvidia(*reversed(cards), max_alloc=8 * GIB), Nvml(*cards)]
 
 
@@ -122,7 +122,7 @@ def test_a_cluster_filled_with_shards_runs_every_job(cluster):
     )
     for job in [job for job, node in grants if node == "n1"]:
         index = int(cluster.output("scontrol", "-d", "show", "job", job).split("IDX:")[1][0])
-        gres = (cluster.directory / "gres.conf").read_text().split("Name=gpu File=")
+        gres = (cluster.directory / "gres.conf").read_text().split("File=")
         card = cluster.cards["n1"][int(gres[index + 1].split()[0][-1])]
         assert cluster.printed(job).split()[1] == card.nvidia_uuid
         assert list(grants[job, "n1"]) == [card.uuid]
@@ -279,6 +279,30 @@ def test_a_gpu_that_the_daemon_lacks_drains_the_node_until_mended(cluster):
         gres.write_text(listed)
     cluster.health("n2")
     wait_until(lambda: cluster.node_states() == ["idle", "idle"], "n2 to resume")
+
+
+def test_a_whole_gpu_is_never_one_whose_shards_are_in_use(cluster):
+    jobs = []
+    for request in ("shard:2", "gpu:1"):
+        jobs.append(cluster.submit(HOLD, f"--gres={request}", "--nodelist=n1"))
+        started(cluster, jobs[-1])
+    shared, whole = (held(cluster)[job, "n1"] for job in jobs)
+    assert sorted({**shared, **whole}.values()) == [2 * GIB, 8 * GIB]
+
+
+@pytest.mark.parametrize("names", [("Twin", "Twin"), ("2 GB (small)", "Large")])
+def test_a_gpu_too_small_for_a_shard_beside_one_with_shards(names):
+    with new_cluster(n1=nvidia_node(names)) as cluster:
+        small, large = ids(cluster, "n1")
+        daemon = cluster.nodes["n1"]
+        daemon.configure(f"[device]\nmatch_id = {small}\nheap_size = 1G\n", "small.conf")
+        daemon.call("Reload")
+        cluster.configure()
+        cluster.start()
+        jobs = [cluster.submit(HOLD, f"--gres={request}") for request in ("shard:2", "gpu:1")]
+        for job in jobs:
+            started(cluster, job)
+        assert held(cluster) == {(jobs[0], "n1"): {large: 2 * GIB}, (jobs[1], "n1"): {small: GIB}}
 
 
 def test_slurmd_runs_the_health_check():

@@ -27,14 +27,17 @@ def health(node, gres, status):
 def test_shards_are_the_heap_less_the_margin(node):
     assert settings(node.ctl("slurm-config", "--node", "n1", "gres.conf").stdout) == [
         "NodeName=n1 AutoDetect=off",
-        f"NodeName=n1 Name=gpu File={node.dri}/renderD128 Flags=amd_gpu_env",
-        f"NodeName=n1 Name=gpu File={node.dri}/renderD129 Flags=amd_gpu_env",
-        f"NodeName=n1 Name=shard File={node.dri}/renderD128 Count=15",
-        f"NodeName=n1 Name=shard File={node.dri}/renderD129 Count=7",
+        f"NodeName=n1 Name=gpu Type=a_b_1 File={node.dri}/renderD128 Flags=amd_gpu_env",
+        f"NodeName=n1 Name=gpu Type=a_b_1 File={node.dri}/renderD129 Flags=amd_gpu_env",
+        f"NodeName=n1 Name=shard Type=a_b_1 File={node.dri}/renderD128 Count=15",
+        f"NodeName=n1 Name=shard Type=a_b_1 File={node.dri}/renderD129 Count=7",
     ]
-    both = node.ctl("slurm-config", "--node", "n1", "--shard-size", "2G", "--margin", "7G").stdout
-    assert "NodeName=n1 Gres=gpu:2,shard:4" in settings(both)
-    assert "# gpumem shard size: 2048 MiB" in both and "Count=0" not in both
+
+
+def test_the_shard_size_and_the_margin_can_be_chosen(node):
+    text = node.ctl("slurm-config", "--node", "n1", "--shard-size", "2G", "--margin", "7G").stdout
+    assert "NodeName=n1 Gres=gpu:a_b_1:2,shard:a_b_1:4" in settings(text)
+    assert "# gpumem shard size: 2048 MiB" in text and "Count=0" not in text
 
 
 @pytest.mark.parametrize("arguments", [["--shard-size", "1K"], ["--node", "a b"], ["other.conf"]])
@@ -67,6 +70,8 @@ def test_a_gres_conf_that_fits_the_node(node, gres):
     ("Name=gpu \\\n File=DRI/renderD129\n# gpumem shard size: 9 MiB\n"
      "Name=shard File=DRI/renderD129 Count=1K", "come to 9 GiB"),
     ("AutoDetect=rsmi\nName=gpu File=DRI/renderD128", "AutoDetect=rsmi"),
+    ("Name=gpu MultipleFiles=DRI/renderD[128-129]", "MultipleFiles"),
+    ("Name=gpu File=DRI/renderD[128-129]\nName=shard File=DRI/renderD129 Count=1", "has no shards"),
     ("# gpumem shard size: 2", "needs a unit"),
     ("Include gres.conf", "include each other"),
     ("Include absent.conf", "absent.conf: No such file"),

@@ -1,4 +1,5 @@
 /* gpumemctl slurm-config: the lines that describe this node to Slurm. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -13,7 +14,8 @@
 
 struct offer {
     const struct device *device;
-    const char *files; /* NULL if Slurm has no way to name it */
+    const char *file;
+    const char *type;
     uint64_t shards;
 };
 
@@ -22,7 +24,6 @@ struct plan {
     uint64_t shard_size;
     const char *flags;
     LIST_OF(struct offer) offers;
-    uint64_t gpus, shards;
 };
 
 /* Every job opens these, so Slurm must not keep them for one GPU's job. */
@@ -33,14 +34,16 @@ static bool is_control_file(const char *path)
     return same_text(name, "/nvidiactl") || same_text(name, "/kfd");
 }
 
-static const char *files_of(struct invocation *invocation, const struct device *device)
+/* A MIG instance shares its card's file, and has its own after that. */
+static const char *own_file(const struct pool *pool, const struct member *member)
 {
-    string_list files = {allocate(invocation, device->nodes.count, sizeof(const char *)), 0};
+    const char *file = NULL;
+    struct fault fault;
 
-    EACH (node, device->nodes)
-        if (!is_control_file(*node))
-            files.items[files.count++] = *node;
-    return join_texts(invocation, files, ",");
+    EACH (node, member->device->nodes)
+        if (!is_control_file(*node) && gres_find_member(*node, pool, &fault) == member)
+            file = *node;
+    return file;
 }
 
 /* Slurm sets the variable of each vendor named here, and the flags must agree across a node. */
@@ -62,19 +65,68 @@ static const char *flags_for(struct invocation *invocation, const struct pool *p
     return flags.count > 0 ? join_texts(invocation, flags, ",") : "no_gpu_env";
 }
 
-static void add_offer(struct invocation *invocation, struct plan *plan, const struct pool *pool,
-                      const struct member *member)
+/*
+ * "nvidia_h100_80gb_hbm3". Slurm 22.05 hands a GPU out whole while its shards are in use, unless it
+ * has a Type. One that started with a digit would be taken for a count.
+ */
+static const char *type_of(struct invocation *invocation, const struct device *device)
+{
+    char *type = keep(invocation, "%s%.60s", isalpha((unsigned char)*device->name) ? "" : "gpu_",
+                      device->name);
+    size_t length = 0;
+
+    for (const char *from = type; *from; from++)
+        if (isalnum((unsigned char)*from))
+            type[length++] = (char)tolower((unsigned char)*from);
+        else if (type[length - 1] != '_')
+            type[length++] = '_';
+    type[length - (type[length - 1] == '_')] = '\0';
+    return type;
+}
+
+/* Those with shards come first, as Slurm needs them to. */
+static void make_offers(struct invocation *invocation, struct plan *plan, const struct pool *pool)
 {
     uint64_t margin = value_or(option_number(invocation, "margin"), DEFAULT_MARGIN);
-    struct gres_gpu gpu = {files_of(invocation, member->device),
-                           sub_capped(member->capacity->heap_size, margin) / plan->shard_size};
-    struct fault fault;
-    bool nameable = gpu.files && gres_find_member(&gpu, pool, &fault) == member;
+    size_t with_shards = 0;
 
-    plan->offers.items[plan->offers.count++] =
-        (struct offer){member->device, nameable ? gpu.files : NULL, gpu.shards};
-    plan->gpus += nameable;
-    plan->shards += nameable ? gpu.shards : 0;
+    plan->offers.items = allocate(invocation, pool->members.count, sizeof(struct offer));
+    EACH (member, pool->members) {
+        struct offer offer = {member->device, own_file(pool, member),
+                              type_of(invocation, member->device),
+                              sub_capped(member->capacity->heap_size, margin) / plan->shard_size};
+
+        if (!offer.file) {
+            complain("%s is left out: it has no device file of its own", offer.device->id);
+            continue;
+        }
+
+        size_t at = offer.shards > 0 ? with_shards++ : plan->offers.count;
+        struct offer *place = &plan->offers.items[at];
+        memmove(place + 1, place, (plan->offers.count++ - at) * sizeof(offer));
+        *place = offer;
+    }
+}
+
+/* "gpu:a100:2,shard:a100:156", once for each type. */
+static void print_totals(const struct plan *plan)
+{
+    EACH (offer, plan->offers) {
+        size_t gpus = 0, earlier = 0;
+        uint64_t shards = 0;
+
+        EACH (other, plan->offers)
+            if (same_text(other->type, offer->type)) {
+                earlier += other < offer;
+                gpus++;
+                shards += other->shards;
+            }
+        if (earlier > 0)
+            continue;
+        printf("%sgpu:%s:%zu", offer == plan->offers.items ? "" : ",", offer->type, gpus);
+        if (shards > 0)
+            printf(",shard:%s:%" PRIu64, offer->type, shards);
+    }
 }
 
 static void print_slurm_lines(const struct plan *plan)
@@ -88,15 +140,9 @@ static void print_slurm_lines(const struct plan *plan)
     say("HealthCheckProgram=" PKGLIBEXECDIR "/slurm-health");
     say("HealthCheckInterval=300");
     say("# Add Gres to the node's own line.");
-    printf("NodeName=%s Gres=gpu:%" PRIu64, plan->node, plan->gpus);
-    if (plan->shards > 0)
-        printf(",shard:%" PRIu64, plan->shards);
+    printf("NodeName=%s Gres=", plan->node);
+    print_totals(plan);
     putchar('\n');
-}
-
-static const char *files_key(const struct offer *offer)
-{
-    return strchr(offer->files, ',') ? "MultipleFiles" : "File";
 }
 
 static void print_gres_lines(const struct plan *plan)
@@ -104,16 +150,14 @@ static void print_gres_lines(const struct plan *plan)
     say(SHARD_SIZE_REMARK " %" PRIu64 " MiB", plan->shard_size / MIB);
     say("NodeName=%s AutoDetect=off", plan->node);
     EACH (offer, plan->offers) {
-        say("# %s (%s)%s", offer->device->id, offer->device->name,
-            offer->files ? "" : " has no device file of its own, and is left out.");
-        if (offer->files)
-            say("NodeName=%s Name=gpu %s=%s Flags=%s", plan->node, files_key(offer), offer->files,
-                plan->flags);
+        say("# %s (%s)", offer->device->id, offer->device->name);
+        say("NodeName=%s Name=gpu Type=%s File=%s Flags=%s", plan->node, offer->type, offer->file,
+            plan->flags);
     }
     EACH (offer, plan->offers)
-        if (offer->files && offer->shards > 0)
-            say("NodeName=%s Name=shard %s=%s Count=%" PRIu64, plan->node, files_key(offer),
-                offer->files, offer->shards);
+        if (offer->shards > 0)
+            say("NodeName=%s Name=shard Type=%s File=%s Count=%" PRIu64, plan->node, offer->type,
+                offer->file, offer->shards);
 }
 
 static bool print_plan(struct invocation *invocation, struct plan *plan, const struct pool *pool,
@@ -122,12 +166,10 @@ static bool print_plan(struct invocation *invocation, struct plan *plan, const s
     const char *only = invocation->operands.items[0];
 
     plan->flags = flags_for(invocation, pool);
-    plan->offers.items = allocate(invocation, pool->members.count, sizeof(struct offer));
-    EACH (member, pool->members)
-        add_offer(invocation, plan, pool, member);
+    make_offers(invocation, plan, pool);
     EACH (problem, pool->table.problems)
         complain("warning: %s: %s", problem->source, problem->message);
-    if (plan->gpus == 0)
+    if (plan->offers.count == 0)
         return fail(fault, FAULT_NO_SUCH_DEVICE,
                     "no device here has a device file, by which Slurm could hand it out");
     if (!only)

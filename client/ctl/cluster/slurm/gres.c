@@ -14,6 +14,7 @@
 #include "proto/units.h"
 
 #define INCLUDE_DEPTH_MAX 8
+#define ADVICE "write the lines that `gpumemctl slurm-config` prints"
 
 /* The keys of one line that matter here; NULL where it lacks one. */
 struct record {
@@ -81,22 +82,24 @@ struct listing {
     size_t *count;
 };
 
-static bool list_gpu(const char *files, void *context)
+static bool list_gpu(const char *file, void *context)
 {
     struct listing *listing = context;
 
     if (*listing->count == GRES_GPUS_MAX)
         return false;
-    listing->items[(*listing->count)++].files = keep(listing->invocation, "%s", files);
+    listing->items[(*listing->count)++].file = keep(listing->invocation, "%s", file);
     return true;
 }
 
 static bool list_gpus(struct reading *reading, const struct record *record, struct listing listing)
 {
-    bool listed = record->multiple_files
-                      ? list_gpu(record->multiple_files, &listing)
-                      : !record->file || hostlist_each(record->file, list_gpu, &listing);
+    /* With shards among its GresTypes, Slurm takes each of those files for a GPU. */
+    if (record->multiple_files)
+        return fail(reading->fault, FAULT_SYSTEM_FAILURE, "%s has MultipleFiles; " ADVICE,
+                    reading->gres->path);
 
+    bool listed = !record->file || hostlist_each(record->file, list_gpu, &listing);
     return listed || fail(reading->fault, FAULT_SYSTEM_FAILURE,
                           "%s lists more than %d GPUs for this node, or a malformed File",
                           reading->gres->path, GRES_GPUS_MAX);
@@ -221,9 +224,28 @@ static void deal_shards(const struct reading *reading)
     EACH (gpu, reading->gres->gpus) {
         gpu->shards = reading->unplaced_shards / reading->gres->gpus.count;
         EACH (share, reading->shares)
-            if (same_text(share->files, gpu->files))
+            if (same_text(share->file, gpu->file))
                 gpu->shards = share->shards;
     }
+}
+
+static bool check_numbering(const struct reading *reading)
+{
+    const struct gres *gres = reading->gres;
+    const char *detect =
+        reading->own_autodetect ? reading->own_autodetect : reading->global_autodetect;
+
+    /* Slurm would number the GPUs in an order of its own, which it tells no hook. */
+    if (detect && strcasecmp(detect, "off") != 0)
+        return fail(reading->fault, FAULT_SYSTEM_FAILURE, "%s has AutoDetect=%.20s for %s; " ADVICE,
+                    gres->path, detect, reading->node);
+    /* Slurm 22.05 would book shards on one GPU, and send the job to another. */
+    for (size_t i = 1; i < gres->gpus.count; i++)
+        if (gres->gpus.items[i].shards > 0 && gres->gpus.items[i - 1].shards == 0)
+            return fail(reading->fault, FAULT_SYSTEM_FAILURE,
+                        "%s lists %s, which has no shards, before a GPU that has; " ADVICE,
+                        gres->path, gres->gpus.items[i - 1].file);
+    return true;
 }
 
 /* The second place is where a node with no config of its own keeps the controller's. */
@@ -253,15 +275,7 @@ bool gres_read(struct invocation *invocation, const char *node, struct gres *gre
     if (!read_file(&reading, gres->path, 0))
         return false;
     deal_shards(&reading);
-
-    /* Slurm would then number the GPUs in an order of its own, which it tells no hook. */
-    const char *detect =
-        reading.own_autodetect ? reading.own_autodetect : reading.global_autodetect;
-    return !detect || strcasecmp(detect, "off") == 0 ||
-           fail(fault, FAULT_SYSTEM_FAILURE,
-                "%s has AutoDetect=%.20s for %s; write the lines that "
-                "`gpumemctl slurm-config` prints",
-                gres->path, detect, node);
+    return check_numbering(&reading);
 }
 
 /* gres.conf may name a device file through a link, such as those in /dev/dri/by-path. */
@@ -273,24 +287,22 @@ static bool is_same_file(const char *a, const char *b)
                                first.st_dev == second.st_dev && first.st_ino == second.st_ino);
 }
 
-static bool device_has(const char *file, void *context)
+static bool device_has(const struct device *device, const char *file)
 {
-    const struct member *member = context;
-
-    EACH (node, member->device->nodes)
+    EACH (node, device->nodes)
         if (is_same_file(*node, file))
             return true;
     return false;
 }
 
-const struct member *gres_find_member(const struct gres_gpu *gpu, const struct pool *pool,
+const struct member *gres_find_member(const char *file, const struct pool *pool,
                                       struct fault *fault)
 {
     const struct member *found = NULL;
     size_t matches = 0;
 
     EACH (member, pool->members)
-        if (hostlist_each(gpu->files, device_has, member)) {
+        if (device_has(member->device, file)) {
             found = member;
             matches++;
         }
@@ -298,7 +310,7 @@ const struct member *gres_find_member(const struct gres_gpu *gpu, const struct p
         return found;
     fail(fault, FAULT_NO_SUCH_DEVICE,
          matches == 0 ? "the GPU at %s is lost: gpumemd has no device there"
-                      : "%s belongs to several devices; list each one's files in gres.conf",
-         gpu->files);
+                      : "%s belongs to several devices; " ADVICE,
+         file);
     return NULL;
 }

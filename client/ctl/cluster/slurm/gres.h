@@ -11,7 +11,7 @@
 #define SHARD_SIZE_REMARK "# gpumem shard size:"
 
 struct gres_gpu {
-    const char *files; /* one, or a list for a MIG instance */
+    const char *file;
     uint64_t shards;
 };
 
@@ -25,6 +25,6 @@ struct gres {
 bool gres_read(struct invocation *invocation, const char *node, struct gres *gres,
                struct fault *fault);
 
-/* The one device that has all of the GPU's files. */
-const struct member *gres_find_member(const struct gres_gpu *gpu, const struct pool *pool,
+/* The one device that has that device file. */
+const struct member *gres_find_member(const char *file, const struct pool *pool,
                                       struct fault *fault);

@@ -93,7 +93,7 @@ static void check_strays(struct checkup *checkup, const struct gres_gpu *gpu,
     checkup->strays = true;
     say("strays hold %s on %s (%s reserved outside Slurm, %s with no reservation), and only %s is "
         "spare",
-        format_size(add_capped(reserved, unreserved)).text, gpu->files, format_size(reserved).text,
+        format_size(add_capped(reserved, unreserved)).text, gpu->file, format_size(reserved).text,
         format_size(unreserved).text, format_size(spare).text);
 }
 
@@ -102,19 +102,19 @@ static void check_gpu(struct checkup *checkup, const struct gres_gpu *gpu, uint6
 {
     struct invocation *invocation = checkup->invocation;
     struct fault fault;
-    const struct member *member = gres_find_member(gpu, pool, &fault);
+    const struct member *member = gres_find_member(gpu->file, pool, &fault);
     uint64_t promised = mul_capped(gpu->shards, shard_size);
 
     if (!member)
         find_fault(checkup, fault.message);
     else if (!member->capacity->available.known)
         find_fault(checkup,
-                   keep(invocation, "the GPU at %s does not say how much is free", gpu->files));
+                   keep(invocation, "the GPU at %s does not say how much is free", gpu->file));
     else if (promised > member->capacity->heap_size)
         find_fault(checkup, keep(invocation,
                                  "the shards of %s come to %s, but its heap is %s; run "
                                  "`gpumemctl slurm-config` again",
-                                 gpu->files, format_size(promised).text,
+                                 gpu->file, format_size(promised).text,
                                  format_size(member->capacity->heap_size).text));
     else
         check_strays(checkup, gpu, member->capacity,

@@ -64,7 +64,8 @@ static bool add_device(struct job *job, const char *index, const struct gres *gr
         return fail(&job->fault, FAULT_NO_SUCH_DEVICE, "%s lists no GPU number %.20s for this node",
                     gres->path, index);
 
-    const struct member *member = gres_find_member(&gres->gpus.items[number], pool, &job->fault);
+    const struct member *member =
+        gres_find_member(gres->gpus.items[number].file, pool, &job->fault);
     if (!member)
         return false;
     job->note.indices.items[job->note.indices.count++] = index;
