@@ -34,7 +34,7 @@ check_LTLIBRARIES =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = .ci/run .clang-format .clang-tidy .flake8 CHANGELOG.md LICENSE README.md dev \
+EXTRA_DIST = .ci/run .clang-format .clang-tidy tests/.clang-tidy .flake8 CHANGELOG.md LICENSE README.md dev \
 	$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/docs/*.md))
 # cmocka programs, which the test suite runs.
 unit_tests =

@@ -30,6 +30,8 @@ AC_DEFINE([CL_TARGET_OPENCL_VERSION], [300], [The OpenCL headers' version.])
 # The distribution's Python comes first: it is the one that sees packaged modules.
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])
 
+AM_CONDITIONAL([CUDA_SHIM], [test "$host_cpu" = x86_64 || test "$host_cpu" = aarch64])
+
 AC_ARG_ENABLE([werror], AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors]))
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 

@@ -89,3 +89,8 @@ static inline bool same_text(const char *a, const char *b)
 {
     return a && b && strcmp(a, b) == 0;
 }
+
+static inline bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}

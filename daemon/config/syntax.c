@@ -17,11 +17,6 @@ struct scanner {
     void *context;
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* What comes along from web pages and word processors, and the BOM of each of joined files. */
 static const struct {
     const char *text;

@@ -28,11 +28,6 @@ maybe_u64 file_number(const char *path);
 /* The names in a directory that match a shell pattern, with numbers in their natural order. */
 string_list file_names(const char *directory, const char *pattern, struct arena *arena);
 
-static inline bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* The number that `text` starts with, times a unit of kB, KiB or MiB if one follows. */
 maybe_u64 text_number(const char *text);
 
