@@ -7,6 +7,7 @@ import pytest
 
 import opencl_puppet
 from harness import staged, wait_until
+from harness.reserving import reservations
 
 SYSTEM_LOADER = "libOpenCL.so.1"
 
@@ -65,10 +66,6 @@ def open_member(daemon, reservation, **options):
 
 def reserve(daemon, size, name="job"):
     return daemon.call("Reserve", size=size, name=name)["reservation"]["id"]
-
-
-def reservations(daemon):
-    return daemon.call("ListReservations")["reservations"]
 
 
 def wait_for_use(daemon, size):

@@ -9,7 +9,8 @@ import pytest
 
 from harness import BUILD_DIR, GIB, MIB, SOURCE_DIR, Nvml, build_variable, built, h100
 from harness import need_program, other_user, pocl, run, simulated, wait_until
-from jobs import is_running, layer, open_job, open_member, reservations, reserve, run_words
+from harness.reserving import reservations
+from jobs import is_running, layer, open_job, open_member, reserve, run_words
 from jobs import start_puppet, wait_for_use
 from opencl_puppet import ALLOCATION_FAILURE, SUCCESS
 

@@ -7,7 +7,8 @@ import pytest
 import jobs
 from harness import GIB, KIB, MIB, Nvml, amd_card, clover, h100, intel_card, pocl, rusticl
 from harness import simulated
-from jobs import layer, reservations, run_words
+from harness.reserving import reservations
+from jobs import layer, run_words
 from opencl_puppet import ALL_DEVICES, ALLOC_HOST_PTR, ALLOCATION_FAILURE, DEFAULT_DEVICE
 from opencl_puppet import INVALID_BUFFER_SIZE, NULL_POINTER, OUT_OF_RESOURCES
 from opencl_puppet import PIXEL_SIZE, SUCCESS, UNRESTRICTED_SIZE_INTEL, USE_HOST_PTR
@@ -32,7 +33,7 @@ def start_puppet(loader):
 
 def h100_drivers(**traits):
     card = h100()
-    return [simulated.nvidia(card, compute_units=132, **traits), Nvml(card)]
+    return [simulated.nvidia(card, **traits), Nvml(card)]
 
 
 def id_of(daemon, name):
@@ -107,8 +108,11 @@ def test_svm_is_charged_once(gpumemd, open_job, free):
     assert job.svm(1) == NULL_POINTER
     assert job.buffer_over_pointer(64 * MIB) == SUCCESS
     job.release()
-    job.free_pointer(free)
-    assert job.svm(64 * MIB) == SUCCESS
+    for _ in range(50):
+        job.send("free_pointer", free)
+        job.send("svm", 64 * MIB)
+        job.receive()
+        assert job.receive() == SUCCESS
 
 
 def test_a_sub_device_draws_on_its_root(gpumemd, start_puppet):

@@ -11,7 +11,8 @@ import pytest
 
 from harness import GIB, MIB, Nvml, h100, pocl, simulated, staged, wait_until
 from harness.processes import DEADLINE
-from jobs import is_running, layer, reservations, reserve, run_words
+from harness.reserving import reservations
+from jobs import is_running, layer, reserve, run_words
 
 # Prints each signal's number as it comes. Real-time signals queue, so a double cannot hide.
 LISTENER = [sys.executable, "-ISuc", """
@@ -53,7 +54,7 @@ def test_streams_and_status_pass_through_and_the_reservation_is_gone(daemon):
         shell(daemon, "true", GIB)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGSEGV, signal.SIGPIPE])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGQUIT, signal.SIGPIPE])
 def test_a_fatal_signal_is_mirrored(daemon, number):
     shell(daemon, f"ulimit -c 0; kill -{int(number)} $$", status=-number)
 

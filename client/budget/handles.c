@@ -45,6 +45,7 @@ static void stop_expecting(struct handles *handles, const struct handle *handle)
 static void discard(struct handles *handles, struct handle *handle)
 {
     stop_expecting(handles, handle);
+    /* NOLINTNEXTLINE(clang-analyzer-*): it takes uthash to free a table that still has items */
     HASH_DEL(handles->table, handle);
     free(handle);
 }

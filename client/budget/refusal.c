@@ -34,7 +34,7 @@ static const char *heap_name(const struct accounts *accounts, const struct accou
 
     if (account->bounds->heap_size < slot->heap_size)
         return "the heap that the driver grants";
-    switch (slot->bound) {
+    switch (atomic_load(&slot->bound)) {
     case ALLOWANCE_RESERVATION:
         return "the job's reservation";
     case ALLOWANCE_UNRESERVED:

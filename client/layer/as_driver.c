@@ -1,5 +1,5 @@
 /*
- * The way in for loaders that have no layers, such as the CUDA toolkit's. Named last in
+ * The way in for loaders that have no layers, such as the CUDA toolkit's. Named in
  * OCL_ICD_FILENAMES, this file is opened as a driver, however the program came by its loader. It
  * offers no platform. It opens the drivers that the loader does, and hooks their dispatch tables.
  */
@@ -94,9 +94,11 @@ static void take_over_directory(const char *directory)
 }
 
 /* Nothing can be asked of a loader that is starting up, but its strings tell what it reads. */
-static bool loader_reads(const void *loader, const char *variable)
+static const char *as_loader_reads(const void *loader, const char *variable)
 {
-    return secure_getenv(variable) && segments_mention(loader, variable);
+    const char *value = secure_getenv(variable);
+
+    return value && segments_mention(loader, variable) ? value : NULL;
 }
 
 static cl_int CL_API_CALL list_no_platforms(cl_uint num_entries, cl_platform_id *platforms,
@@ -112,10 +114,11 @@ static cl_int CL_API_CALL list_no_platforms(cl_uint num_entries, cl_platform_id 
     if (!list)
         return CL_PLATFORM_NOT_FOUND_KHR;
     mend_list(list);
-    if (!loader_reads(loader, LAYERS_VARIABLE)) {
+    if (!as_loader_reads(loader, LAYERS_VARIABLE)) {
+        const char *vendors = as_loader_reads(loader, "OCL_ICD_VENDORS");
+
         take_over_listed(list);
-        take_over_directory(loader_reads(loader, "OCL_ICD_VENDORS") ? getenv("OCL_ICD_VENDORS")
-                                                                    : VENDORS_DIRECTORY);
+        take_over_directory(vendors ? vendors : VENDORS_DIRECTORY);
     }
     return CL_PLATFORM_NOT_FOUND_KHR;
 }

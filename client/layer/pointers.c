@@ -28,6 +28,11 @@ static void svm_free_through(cl_api_clSVMFree release, cl_context context, void 
     if (!release)
         return;
 
+    /* A refund that is already due must not pass through a moment when nobody would wait for it. */
+    if (context && the_budget() &&
+        !the_budget()->release(BUDGET_OPENCL_POINTER, (uintptr_t)pointer))
+        the_budget()->settle(BUDGET_OPENCL_POINTER, (uintptr_t)pointer);
+
     bool charged = context && forget(pointer, &charge);
 
     release(context, pointer);
@@ -85,10 +90,20 @@ static cl_context context_of(cl_command_queue queue)
     return context;
 }
 
-static cl_int expect_refunds(cl_int status, cl_uint count, void *pointers[])
+static cl_int enqueue_free_through(cl_api_clEnqueueSVMFree enqueue, cl_command_queue queue,
+                                   cl_uint count, void *pointers[], svm_freer freer, void *data,
+                                   cl_uint n_waits, const cl_event *waits, cl_event *event)
 {
-    for (cl_uint i = 0; status == CL_SUCCESS && the_budget() && i < count; i++)
+    cl_uint n_known = pointers && the_budget() ? count : 0;
+
+    /* The refunds fall due first, since the command may run before the call returns. */
+    for (cl_uint i = 0; i < n_known; i++)
         the_budget()->release(BUDGET_OPENCL_POINTER, (uintptr_t)pointers[i]);
+
+    cl_int status = enqueue(queue, count, pointers, freer, data, n_waits, waits, event);
+
+    for (cl_uint i = 0; status != CL_SUCCESS && i < n_known; i++)
+        the_budget()->retain(BUDGET_OPENCL_POINTER, (uintptr_t)pointers[i]);
     return status;
 }
 
@@ -100,9 +115,8 @@ static cl_int CL_API_CALL enqueue_svm_free(cl_command_queue queue, cl_uint count
         freer = free_queued;
         data = context_of(queue);
     }
-    return expect_refunds(beneath(queue)->clEnqueueSVMFree(queue, count, pointers, freer, data,
-                                                           n_waits, waits, event),
-                          count, pointers);
+    return enqueue_free_through(beneath(queue)->clEnqueueSVMFree, queue, count, pointers, freer,
+                                data, n_waits, waits, event);
 }
 
 static cl_int CL_API_CALL enqueue_svm_free_arm(cl_command_queue queue, cl_uint count,
@@ -115,9 +129,8 @@ static cl_int CL_API_CALL enqueue_svm_free_arm(cl_command_queue queue, cl_uint c
 
     if (!enqueue)
         return CL_INVALID_COMMAND_QUEUE;
-    return expect_refunds(enqueue(queue, count, pointers, freer ? freer : free_queued_arm,
-                                  freer ? data : context, n_waits, waits, event),
-                          count, pointers);
+    return enqueue_free_through(enqueue, queue, count, pointers, freer ? freer : free_queued_arm,
+                                freer ? data : context, n_waits, waits, event);
 }
 
 /* USM has an error of its own for a lack of memory. */
