@@ -60,7 +60,7 @@ def test_a_fatal_signal_is_mirrored(daemon, number):
 
 
 def test_statuses_of_its_own(daemon):
-    assert "cannot run absent: " in daemon.ctl("run", "absent", status=127).stderr
+    assert "cannot run /absent: " in daemon.ctl("run", "/absent", status=127).stderr
     daemon.ctl("run", "/dev/null", status=126)
     assert "2 GiB" in shell(daemon, "echo ran", 2 * GIB, status=125).stderr
     assert "absent" in shell(daemon, "echo ran", None, ["absent"], status=125).stderr
