@@ -22,7 +22,6 @@ struct probe {
     struct survey survey;
     struct trial trials[N_TRIALS];
     struct arena arena;
-    LIST_OF(struct json_object *) lines; /* the sightings point into these */
 };
 
 static void start_trial(struct probe *probe, size_t number);
@@ -75,8 +74,12 @@ static void add_sighting(struct trial *trial, const struct sighting *seen)
 {
     struct probe *probe = trial->probe;
     struct sighting *kept = ARENA_APPEND(&probe->arena, probe->survey.trials[trial->number]);
+    const char **texts[] = {&kept->platform, &kept->name, &kept->vendor, &kept->version,
+                            &kept->type,     &kept->key,  &kept->uuid,   &kept->pci};
 
     *kept = *seen;
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = arena_strdup(&probe->arena, *texts[i]);
     kept->nodes = (string_list){0};
     EACH (node, seen->nodes) {
         const char *path = arena_printf(&probe->arena, "%s%s", probe->order.host_root, *node);
@@ -89,7 +92,6 @@ static void add_sighting(struct trial *trial, const struct sighting *seen)
 static void on_line(void *context, const char *text, size_t length)
 {
     struct trial *trial = context;
-    struct probe *probe = trial->probe;
     struct probe_line line;
     const char *why = "too many lines";
     struct json_object *tree =
@@ -102,11 +104,11 @@ static void on_line(void *context, const char *text, size_t length)
         end_trial(trial);
         return;
     }
-    *ARENA_APPEND(&probe->arena, probe->lines) = tree;
     if (line.device)
         add_sighting(trial, line.device);
     if (line.problem)
         add_problem(trial, "", line.problem);
+    json_object_put(tree);
     if (line.done)
         end_trial(trial);
 }
@@ -150,8 +152,6 @@ void probe_free(struct probe *probe)
         return;
     for (size_t number = 0; number < N_TRIALS; number++)
         helper_stop(probe->trials[number].helper);
-    EACH (line, probe->lines)
-        json_object_put(*line);
     arena_free(&probe->arena);
     free(probe);
 }
