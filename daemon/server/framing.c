@@ -26,9 +26,20 @@ static bool finish(struct framing *framing, size_t consumed, char ending, struct
     return true;
 }
 
+/* What Varlink's own clients send: an object on no more than one line, and a NUL. */
+static void skip_plain_request(struct framing *framing, const char *bytes, size_t length)
+{
+    const char *end = length > 0 && bytes[0] == '{' ? memchr(bytes, '\0', length) : NULL;
+
+    if (end && !memchr(bytes, '\n', (size_t)(end - bytes)))
+        *framing = (struct framing){.scanned = (size_t)(end - bytes), .has_text = true};
+}
+
 bool framing_next(struct framing *framing, const char *bytes, size_t length, bool at_end,
                   struct frame *frame)
 {
+    if (framing->scanned == 0)
+        skip_plain_request(framing, bytes, length);
     for (; framing->scanned < length; framing->scanned++) {
         size_t next = framing->scanned + 1;
 
