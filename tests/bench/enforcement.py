@@ -33,9 +33,9 @@ def layer_ratio(rig, title, work, threads=1, live=1, lives=1, floor=None):
 def measure_layer(rig, options):
     size = [built("tests/bench/opencl"), "size"]
     assert int(rig.run([*rig.job(OPENCL_LIMIT), *size]).stdout) <= OPENCL_LIMIT, "no layer"
-    race_first_repeats(f"Whole process that asks OpenCL for a size; {rig.name}", {
-        "bare": rig.process_timer(*size),
-        "gpumem": rig.process_timer(*rig.job(OPENCL_LIMIT), *size),
+    race_first_repeats(f"A new process, until OpenCL tells a size; {rig.name}", {
+        "bare": Timer(rig, ["process", "ready", *size]),
+        "gpumem": Timer(rig, ["process", "ready", *rig.job(OPENCL_LIMIT), *size]),
     }, rounds=5)
     for threads, live in ((1, 1), (1, 100_000), (16, 1)):
         layer_ratio(rig, "Create and release", "create", threads, live)
@@ -56,15 +56,14 @@ def cuda_prefixes(rig, hami):
             f"CUDA_DEVICE_MEMORY_SHARED_CACHE={rig.directory / 'hami.cache'}",
         ]
     too_much = [built("tests/bench/cuda"), CUDA_LIMIT + GIB]
-    rig.run(too_much)
+    assert int(rig.run(too_much).stdout) == 0
     for prefix in limiting.values():
-        rig.run([*prefix, *too_much], status=CUDA_ERROR_OUT_OF_MEMORY)
+        assert int(rig.run([*prefix, *too_much]).stdout) == CUDA_ERROR_OUT_OF_MEMORY, prefix
     return {"bare": [], **limiting}
 
 
 def judge_added(figures, target):
-    added = {way: each.median - figures["bare"].median
-             for way, each in figures.items() if way != "bare"}
+    added = {way: each.beyond(figures["bare"]) for way, each in figures.items() if way != "bare"}
     print("  added: " + ", ".join(f"{way} {show_time(time)}" for way, time in added.items()))
     if target and "HAMi-core" in added:
         target.judge(added["gpumem"], added["HAMi-core"])
@@ -72,10 +71,10 @@ def judge_added(figures, target):
 
 def measure_shim(rig, options):
     prefixes = cuda_prefixes(rig, options.hami)
-    judge_added(race_first_repeats(f"Whole process: cuInit, a context, one block; {rig.name}", {
-        way: rig.process_timer(*prefix, built("tests/bench/cuda"), 4096)
+    judge_added(race_first_repeats(f"A new process, until its first block; {rig.name}", {
+        way: Timer(rig, ["process", "ready", *prefix, built("tests/bench/cuda"), 4096])
         for way, prefix in prefixes.items()
-    }, rounds=20), targets.CUDA_START)
+    }, rounds=30), targets.CUDA_START)
     for threads, live, lives, target in (
         (1, 1, 4, targets.CUDA_PAIR), (1, 10_000, 1, targets.CUDA_PAIR_CROWDED),
         (1, 100_000, 1, None), (16, 1, 1, None),

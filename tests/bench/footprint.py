@@ -27,7 +27,8 @@ def print_resident(rig, when):
     """Returns the daemon's own size, in MiB."""
     sizes = []
     print(f"\nResident; {when}")
-    for status in map(status_of, family_of(rig)):
+    # A helper that has just ended has no size.
+    for status in (each for each in map(status_of, family_of(rig)) if "VmRSS" in each):
         whole, own = (int(status[key][0]) * KIB / MIB for key in ("VmRSS", "RssAnon"))
         print(f"  {status['Name'][0]:44}{whole:6.1f} MiB, of which {own:.1f} is not shared")
         sizes.append(whole)

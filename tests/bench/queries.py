@@ -8,7 +8,7 @@ from .rigs import CLIENT_CPU, CPUS, PLACES, SERVER_CPU, request, unremembered
 
 
 def later_query(rig, method, work, cpus, place):
-    """Returns the ratios of a repeated query to the echo."""
+    """Returns the worse ratio of a repeated query to the echo: the socket's or the library's."""
     device = rig.devices()[0]["id"]
     text = request(method, device=device)
     size = len(rig.reply_to(text)) + 1
@@ -18,8 +18,8 @@ def later_query(rig, method, work, cpus, place):
         "library, repeated": Timer(rig, ["library", work, 1, device], cpus),
         "socket, not remembered": rig.socket_timer(unremembered(text), cpus),
     }, rounds=10)
-    return [figures[way].median / figures["bare echo"].median
-            for way in ("socket, repeated", "library, repeated")]
+    ours = max(figures[way].median for way in ("socket, repeated", "library, repeated"))
+    return ours / figures["bare echo"].median
 
 
 def new_connection(rig):
@@ -65,15 +65,15 @@ def every_call(rig):
 
 def measure(options):
     with rigs.on_simulated_card() as small, rigs.on_many_simulated_cards() as large:
-        ratios = []
         for rig in (small, large):
             rig.start_job()
             rig.pin()
         for place, cpus in PLACES.items():
-            ratios += later_query(small, "GetLimits", "limits", cpus, place)
-            ratios += later_query(small, "GetCapacity", "capacity", cpus, place)
-            ratios += later_query(large, "GetLimits", "limits", cpus, place)
-        targets.LATER_QUERY.judge(max(ratios))
+            targets.LATER_QUERY[place].judge(max(
+                later_query(small, "GetLimits", "limits", cpus, place),
+                later_query(small, "GetCapacity", "capacity", cpus, place),
+                later_query(large, "GetLimits", "limits", cpus, place),
+            ))
         for rig in (small, large):
             new_connection(rig)
             every_method(rig)

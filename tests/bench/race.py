@@ -51,11 +51,18 @@ class Figures:
 
     def __init__(self):
         self.samples = []
+        self.burst_medians = []
         self.elapsed = 0
 
     def add(self, burst):
         self.elapsed += burst[0]
         self.samples += burst[1:]
+        self.burst_medians.append(statistics.median(burst[1:]))
+
+    def beyond(self, other):
+        """The median of the differences between neighbouring bursts, in which drift cancels."""
+        pairs = zip(self.burst_medians, other.burst_medians)
+        return statistics.median(ours - theirs for ours, theirs in pairs)
 
     @property
     def median(self):

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+_all = []
+
 
 @dataclasses.dataclass
 class Target:
@@ -9,6 +11,9 @@ class Target:
     most: float
     unit: str = "x"
     measured: float = None
+
+    def __post_init__(self):
+        _all.append(self)
 
     def judge(self, ours, other=1):
         self.measured = ours / other
@@ -26,7 +31,10 @@ FREE_COLD = Target("  when the sampler must start", 1)
 FREE_WITHOUT_GPU = Target("gpumemctl free to clinfo -l, no GPU", 1 / 20)
 FIRST_TO_NVML = Target("first limits to NVML's first figure", 1 / 50)
 FIRST_TO_OPENCL = Target("  to OpenCL's", 1 / 500)
-LATER_QUERY = Target("later query to a bare echo, worst of socket and library", 1.25)
+LATER_QUERY = {
+    "two cores": Target("later query to a bare echo, two cores", 1.25),
+    "one core": Target("  client and server on one core", 1.25),
+}
 CROWD = Target("time for a reply to Redis's, 50 clients", 1)
 FULL_LEDGER = Target("reserve and release, 10,000 live to 10", 1.2)
 FLOOD = Target("p99 beside a flood to p99 alone", 5)
@@ -46,8 +54,7 @@ WAKE_UPS = Target("wake-ups when idle", 0, "")
 
 def print_verdicts():
     print(f"\n== targets ==\n{'':60}{'at most':>10}{'measured':>12}")
-    for target in globals().values():
-        if isinstance(target, Target):
-            measured = "-" if target.measured is None else f"{target.measured:.3g}{target.unit}"
-            print(f"{target.work:60}{f'{target.most:g}{target.unit}':>10}{measured:>12}"
-                  f"  {target.verdict}")
+    for target in _all:
+        most = f"{target.most:g}{target.unit}"
+        measured = "-" if target.measured is None else f"{target.measured:.4g}{target.unit}"
+        print(f"{target.work:60}{most:>10}{measured:>12}  {target.verdict}")

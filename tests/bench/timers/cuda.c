@@ -1,9 +1,11 @@
 /*
  * cuda THREADS LIVE  allocates and frees on the first device, beside LIVE other blocks
- * cuda BYTES         makes a context and one block, and ends with the driver's result
+ * cuda BYTES         makes a context and one block, and prints the driver's result
  */
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tests/bench/timers/timing.h"
 
@@ -63,7 +65,7 @@ int main(int argc, char **argv)
     check(driver.retain_context(&context, 0));
     enter_context();
     if (argc == 2)
-        return driver.allocate(&block, parse_count(argv[1]));
+        return dprintf(STDOUT_FILENO, "%d\n", driver.allocate(&block, parse_count(argv[1]))) < 0;
     for (size_t live = parse_count(argv[2]); live > 0; live--)
         check(driver.allocate(&block, BLOCK_SIZE));
     time_work(&(struct work){.timed = allocate_and_free, .before_thread = enter_context},

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tests/bench/timers/timing.h"
 
@@ -139,7 +140,7 @@ static const struct work works[] = {
 int main(int argc, char **argv)
 {
     if (argc == 2 && same_text(argv[1], "size"))
-        return printf("%" PRIu64 "\n", (uint64_t)memory_size()) < 0;
+        return dprintf(STDOUT_FILENO, "%" PRIu64 "\n", (uint64_t)memory_size()) < 0;
     if (argc != 4)
         errx(EXIT_FAILURE, "usage: opencl WORK THREADS LIVE");
     n_live = parse_count(argv[3]);
