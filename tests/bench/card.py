@@ -9,6 +9,7 @@ from .race import Timer, race, race_first_repeats
 NVIDIA_SMI = ["nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]
 # Longer than a measurement stays fresh, so that each poll asks the card.
 POLL_SECONDS = 0.15
+SETTLE_SECONDS = 0.5
 
 
 def after(action):
@@ -63,8 +64,15 @@ def memory_held(rig):
     targets.GPU_MEMORY.judge(free_mib() - beside_sampler)
 
 
+def restart_and_settle(rig):
+    """For a moment after a probe has ended, the driver makes its next caller wait."""
+    rig.restart()
+    time.sleep(SETTLE_SECONDS if rig.is_gpu else 0)
+
+
 def measure(rig, options):
-    free(rig, "the sampler must start", targets.FREE_COLD, after(rig.restart), rounds=7)
+    cold = after(lambda: restart_and_settle(rig))
+    free(rig, "the sampler must start", targets.FREE_COLD, cold, rounds=7)
     free(rig, "polled", targets.FREE_POLLED, after(lambda: time.sleep(POLL_SECONDS)), rounds=15)
     first_figures(rig)
     later_figures(rig)

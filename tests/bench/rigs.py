@@ -168,4 +168,8 @@ def on_gpu():
         device = rig.devices()[0]
         rig.name = f"{device['name']}, driver {device['drivers'][0]['version']}"
         rig.is_gpu = True
+        size = int(rig.run([built("tests/bench/opencl"), "size"]).stdout)
+        assert size == device["drivers"][0]["global_mem_size"], (
+            "OpenCL's first device is another: put the distribution's loader on LD_LIBRARY_PATH"
+        )
         yield rig
