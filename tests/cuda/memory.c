@@ -45,6 +45,9 @@ void block_drop(struct block *block)
         take(block->device, -(int64_t)block->on_card);
         if (block == open_page)
             open_page = NULL;
+        /* The newest block's room is handed out again. */
+        if (page && page == open_page && block == blocks->prev)
+            page->size -= block->size;
         DL_DELETE(blocks, block);
         free(block);
         block = page;

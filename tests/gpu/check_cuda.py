@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks and times the CUDA shim on a machine with one idle NVIDIA card of at least 24 GiB.
+"""Checks the CUDA shim on a machine with one idle NVIDIA card of at least 24 GiB.
 
 It starts a daemon of its own, with the gpumemd and gpumemctl on PATH. It needs cc, nvcc and
 nvidia-smi, and PyTorch, JAX and CuPy in this Python.
@@ -13,7 +13,6 @@ import functools
 import json
 import os
 import select
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -26,7 +25,7 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "cuda"))
 from checks import CHECKS, GIB, LIMIT, MIB  # noqa: E402
 
-PARTS = ("driver", "frameworks", "sharing", "timing")
+PARTS = ("driver", "frameworks", "sharing")
 ALLOCATORS = {
     "default": "",
     "expandable segments": "expandable_segments:True",
@@ -153,29 +152,6 @@ def eight_share_and_one_waits(watcher, filler):
         return f"{size // MIB} MiB each: {summaries | {judge(ninth, watcher, size)}}"
 
 
-def time_all(timer, peer):
-    ways = {"bare": [], "gpumem": held()}
-    if peer:
-        ways["peer"] = ["env", f"LD_PRELOAD={peer}", "CUDA_DEVICE_MEMORY_LIMIT=10g"]
-    for prefix in list(ways.values())[1:]:
-        output([*prefix, timer, "refuses"])
-    works = {"start: cuInit, a context, one block": (15, [])}
-    for live, threads in ((1, 1), (10_000, 1), (100_000, 1), (1, 16)):
-        works[f"allocate and free, {live} live, {threads} threads"] = (3, [str(live), str(threads)])
-    table = f"medians, us\n{'':44}" + "".join(f"{way:>12}" for way in ways)
-    for work, (runs, arguments) in works.items():
-        figures = {way: [] for way in ways}
-        for _ in range(runs):
-            for way, prefix in ways.items():
-                # A peer whose cost grows with the blocks would take minutes to make that many.
-                if way != "peer" or "100000" not in arguments:
-                    figures[way] += map(float, output([*prefix, timer, *arguments]).split())
-        table += f"\n{work:44}"
-        for each in figures.values():
-            table += f"{statistics.median(each):12.3f}" if each else f"{'-':>12}"
-    return table
-
-
 def passes(name, function):
     try:
         print(f"ok    {name} {function() or ''}\n", end="", flush=True)
@@ -185,10 +161,9 @@ def passes(name, function):
         return False
 
 
-def run_parts(parts, peer, directory):
-    filler, timer = directory / "fill", directory / "timing"
+def run_parts(parts, directory):
+    filler = directory / "fill"
     output(["nvcc", "-cudart=static", "-arch=native", "-o", filler, HERE / "cuda_fill.cu"])
-    output(["cc", "-O2", "-pthread", "-o", timer, HERE / "cuda_timing.c", "-l:libcuda.so.1"])
     at_once = max(1, heap_size() // (LIMIT + GIB))
     with Watcher() as watcher, concurrent.futures.ThreadPoolExecutor(at_once) as threads:
         checks = list(framework_checks(watcher, filler)) if "frameworks" in parts else []
@@ -201,8 +176,6 @@ def run_parts(parts, peer, directory):
         results = list(threads.map(lambda check: passes(*check), checks))
         if "sharing" in parts:
             results.append(passes("sharing", lambda: eight_share_and_one_waits(watcher, filler)))
-    if "timing" in parts:
-        results.append(passes("timing", lambda: time_all(timer, peer)))
     return results
 
 
@@ -225,11 +198,10 @@ def private_daemon(directory):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=PARTS, help="may be repeated")
-    parser.add_argument("--peer", type=os.path.abspath, help="HAMi-core's libvgpu.so, to time too")
     options = parser.parse_args()
     print(output(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]))
     with tempfile.TemporaryDirectory() as directory, private_daemon(Path(directory)):
-        results = run_parts(options.only or PARTS, options.peer, Path(directory))
+        results = run_parts(options.only or PARTS, Path(directory))
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     return not all(results)
 
