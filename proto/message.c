@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <json.h>
 #include <limits.h>
+#include <locale.h>
 #include <stdio.h>
 
 #include "proto/text.h"
@@ -44,25 +45,52 @@ static const char *check_bytes(const char *text, size_t length)
     return holds_nul(text, length) ? "a NUL character in the text" : NULL;
 }
 
-static const char *check_parse(struct json_tokener *tokener, struct json_object *message,
-                               size_t length)
+/*
+ * json-c before 0.17 overlooks failed allocations: it drops text, and crashes on a member whose
+ * name it lost. Only errno tells, and the next number clears that. So it gets one member at a time.
+ * Returns how much was read.
+ */
+static size_t feed(struct json_tokener *tokener, const char *text, size_t length,
+                   struct json_object **message)
 {
+    size_t read = 0;
+
+    do {
+        const char *colon = memchr(text + read, ':', length - read);
+        size_t piece = colon ? (size_t)(colon - text) + 1 - read : length - read;
+
+        *message = json_tokener_parse_ex(tokener, text + read, (int)piece);
+        read += json_tokener_get_parse_end(tokener);
+    } while (errno != ENOMEM && read < length &&
+             json_tokener_get_error(tokener) == json_tokener_continue);
+    return read;
+}
+
+static const char *parse(struct json_tokener *tokener, const char *text, size_t length,
+                         struct json_object **message)
+{
+    /* json-c copies the thread's locale for each piece, unless that is the plain C one. */
+    locale_t usual = uselocale(newlocale(LC_ALL_MASK, "C", NULL));
+    size_t read = feed(tokener, text, length, message);
     enum json_tokener_error error = json_tokener_get_error(tokener);
 
-    /* json-c drops text that it has no memory for, and reports success. */
+    freelocale(uselocale(usual));
     if (errno == ENOMEM)
         return "out of memory";
     if (error == json_tokener_continue)
         return "not a whole JSON object";
     if (error != json_tokener_success)
         return json_tokener_error_desc(error);
-    if (json_tokener_get_parse_end(tokener) != length)
+    if (read != length)
         return "text after the JSON object";
-    return json_object_is_type(message, json_type_object) ? NULL : "not a JSON object";
+    return json_object_is_type(*message, json_type_object) ? NULL : "not a JSON object";
 }
 
 struct json_object *message_parse(const char *text, size_t length, const char **why)
 {
+    struct json_object *message = NULL;
+
+    errno = 0;
     *why = check_bytes(text, length);
     if (*why)
         return NULL;
@@ -73,9 +101,7 @@ struct json_object *message_parse(const char *text, size_t length, const char **
         return NULL;
     }
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    errno = 0;
-    struct json_object *message = json_tokener_parse_ex(tokener, text, (int)length);
-    *why = check_parse(tokener, message, length);
+    *why = parse(tokener, text, length, &message);
     json_tokener_free(tokener);
     if (!*why)
         return message;

@@ -6,7 +6,10 @@
 
 #define MESSAGE_MAX_DEPTH 16
 
-/* Parses exactly one JSON object. Returns NULL and sets `*why` for anything else. */
+/*
+ * Parses exactly one JSON object. Returns NULL and sets `*why` for anything else. After this, and
+ * after decoding the result, errno is ENOMEM only if memory ran out.
+ */
 struct json_object *message_parse(const char *text, size_t length, const char **why);
 
 /* One line, which lives as long as `message` does. NULL if that is NULL, or memory ran out. */

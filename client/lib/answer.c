@@ -1,5 +1,6 @@
 #include "client/lib/answer.h"
 
+#include <errno.h>
 #include <json.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -71,6 +72,8 @@ static struct decoded *decode(const char *text, size_t length, const struct code
                                 fault) &&
              ensure_parameters(decoded->message, fault))
         return decoded;
+    if (errno == ENOMEM)
+        fail(fault, FAULT_SYSTEM_FAILURE, "out of memory for the daemon's reply");
     decoded_unref(decoded);
     return NULL;
 }

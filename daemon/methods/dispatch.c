@@ -1,5 +1,7 @@
 #include "daemon/methods/methods.h"
 
+#include <errno.h>
+
 #include "daemon/methods/caller.h"
 #include "daemon/service/devices.h"
 
@@ -62,8 +64,11 @@ static bool decode_request(struct call *call, struct fault *fault)
     const char *wrong = codec_find_stranger(type, call->envelope.parameters);
 
     call->request = request;
+    errno = 0;
     if (!wrong)
         wrong = codec_decode(type, call->envelope.parameters, request);
+    if (wrong && errno == ENOMEM)
+        return fail(fault, FAULT_SYSTEM_FAILURE, "out of memory");
     return !wrong || fail_about(fault, FAULT_INVALID_PARAMETER, wrong);
 }
 

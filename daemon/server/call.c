@@ -1,5 +1,6 @@
 #include "daemon/server/call.h"
 
+#include <errno.h>
 #include <json.h>
 #include <unistd.h>
 
@@ -144,7 +145,8 @@ static bool parse(struct call *call, const char *text, size_t length, struct fau
                           (unsigned)REQUEST_MOST);
     call->message = message_parse(text, length, &why);
     if (!call->message)
-        return fail(fault, FAULT_INVALID_REQUEST, "%s", why);
+        return fail(fault, errno == ENOMEM ? FAULT_SYSTEM_FAILURE : FAULT_INVALID_REQUEST, "%s",
+                    why);
     return message_open_call(call->message, &call->envelope, fault);
 }
 
