@@ -159,5 +159,6 @@ bool caller_hold_and_store(struct service *service, const struct call *call, str
     if (!*added || ledger_store_put(&service->stored, lease, fault))
         return true;
     hold_remove(&service->ledger, *added);
+    *added = NULL;
     return false;
 }

@@ -141,11 +141,12 @@ static maybe_u64 expiry_of(const struct service *service, const struct call *cal
 
 /* The maker of a nested reservation joins the parent, which is what makes the new one its home. */
 static bool tie_to_caller(struct service *service, const struct call *call, struct lease *lease,
-                          struct fault *fault)
+                          struct hold **in_parent, struct fault *fault)
 {
     struct hold *hold;
 
-    if (lease->parent && !caller_hold_and_store(service, call, lease->parent, true, &hold, fault))
+    if (lease->parent &&
+        !caller_hold_and_store(service, call, lease->parent, true, in_parent, fault))
         return false;
     if (service->jobs)
         job_outdate(caller_home(service, call));
@@ -153,6 +154,18 @@ static bool tie_to_caller(struct service *service, const struct call *call, stru
         return false;
     lease->maker = hold->holder;
     return true;
+}
+
+static void take_back(struct service *service, struct lease *lease, struct hold *in_parent)
+{
+    struct lease *parent = lease->parent;
+    struct fault ignored;
+
+    ledger_end(&service->ledger, lease);
+    if (!in_parent)
+        return;
+    hold_remove(&service->ledger, in_parent);
+    ledger_store_put(&service->stored, parent, &ignored);
 }
 
 static void grant(struct call *call, struct ticket *ticket, struct account *chosen)
@@ -168,10 +181,11 @@ static void grant(struct call *call, struct ticket *ticket, struct account *chos
     };
     struct fault fault;
     struct lease *lease = lease_open(service, terms, &fault);
+    struct hold *in_parent = NULL;
 
     if (lease)
         admission_grant(&service->ledger, &ticket->demand, service->queue.pass, chosen, lease);
-    if (lease && (lease->name || tie_to_caller(service, call, lease, &fault)) &&
+    if (lease && (lease->name || tie_to_caller(service, call, lease, &in_parent, &fault)) &&
         ledger_store_put(&service->stored, lease, &fault)) {
         service->granted++;
         service_changed(service);
@@ -179,7 +193,7 @@ static void grant(struct call *call, struct ticket *ticket, struct account *chos
         return;
     }
     if (lease)
-        ledger_end(&service->ledger, lease);
+        take_back(service, lease, in_parent);
     call_fail(call, &fault);
 }
 
