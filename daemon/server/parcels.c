@@ -15,12 +15,13 @@ struct parcel {
     struct parcel *prev, *next;
 };
 
-static void end_if_read(struct parcels *parcels, struct parcel *parcel)
+/* Returns the parcel if it is still unread. */
+static struct parcel *end_if_read(struct parcels *parcels, struct parcel *parcel)
 {
     int unread;
 
     if (!parcel || (ioctl(parcel->socket, SIOCOUTQ, &unread) == 0 && unread > 0))
-        return;
+        return parcel;
     if (parcel->owner)
         *parcel->owner = NULL;
     else
@@ -30,6 +31,7 @@ static void end_if_read(struct parcels *parcels, struct parcel *parcel)
     free(parcel);
     if (!parcels->unread)
         uv_timer_stop(&parcels->sweep);
+    return NULL;
 }
 
 static void sweep(uv_timer_t *timer)
@@ -53,7 +55,7 @@ bool parcels_add(struct parcels *parcels, struct parcel **own, const struct peer
 {
     uint64_t uid = peer->person.uid;
 
-    end_if_read(parcels, *own);
+    *own = end_if_read(parcels, *own);
     if (!quota_allows(parcels->quota, uid, RESOURCE_PARCELS, 1, fault))
         return false;
     if (!parcels->unread)
@@ -70,8 +72,7 @@ bool parcels_add(struct parcels *parcels, struct parcel **own, const struct peer
 
 void parcels_close_socket(struct parcels *parcels, struct parcel **own, int socket)
 {
-    end_if_read(parcels, *own);
-    if (!*own) {
+    if (!end_if_read(parcels, *own)) {
         close(socket);
         return;
     }
