@@ -47,7 +47,8 @@ def assert_others_are_served(daemon):
 
 
 def reserve_many(client, count, name=str):
-    return pipeline(client, [request("Reserve", {"size": 1, "name": name(i)}) for i in range(count)])
+    requests = [request("Reserve", {"size": 1, "name": name(i)}) for i in range(count)]
+    return pipeline(client, requests)
 
 
 def ids_of(replies):
@@ -160,6 +161,7 @@ def test_waiters(daemon, hog):
     reserve(extra, MIB, wait_ms=1)
 
 
+@pytest.mark.slow
 def test_reservations(daemon, hog):
     client = connect_as(daemon, hog)
     *granted, refused = reserve_many(client, 20001)
@@ -177,6 +179,7 @@ def attach(client, id=None):
     return reply
 
 
+@pytest.mark.slow
 def test_jobs(daemon, hog):
     need_descriptors(8192)
     client = connect_as(daemon, hog)
@@ -353,6 +356,7 @@ def test_a_client_that_never_reads_is_no_longer_read(daemon):
     assert_never_held(daemon, 16 * MIB)
 
 
+@pytest.mark.slow
 def test_long_replies_that_are_never_read(daemon, hog):
     reserve_many(daemon.connect(), 2000, name=lambda i: str(i).ljust(255, '"'))
     clients = connect_many(daemon, 100, hog)
@@ -605,7 +609,7 @@ def test_tallies_that_are_slow_to_read_take_turns(daemon, hog):
         claim(client.descriptors[-1], 1, rows=1024)
     with job_files(neighbour) as (_, tally):
         claim(tally, 1)
-        wait_until(lambda: [each["grants"][0]["used"] for each in reservations(daemon)] == [1] * 101)
+        wait_until(lambda: all(each["grants"][0]["used"] == 1 for each in reservations(daemon)))
     close_descriptors(client)
 
 

@@ -142,3 +142,9 @@ def open_descriptors(daemon):
 def wait_until_asleep(daemon):
     """One that spins is never seen asleep."""
     wait_until(lambda: _status(daemon, "State") == "S", "the daemon to sleep")
+
+
+def tell_figure(capsys, text):
+    if FULL:
+        with capsys.disabled():
+            print(f"\n{text}")

@@ -1,0 +1,91 @@
+/*
+ * A job's shared files, as its processes and the daemon meet them after any damage. Sections are
+ * bytes for @a the allowance, @h the tally's header, and @0 to @3 the start of a column.
+ */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "client/budget/sheet.h"
+#include "daemon/store/job_files.h"
+#include "tests/fuzz/target.h"
+
+#define SLOTS 4
+#define LIMIT 1000
+
+static char path[] = "/dev/shm/gpumem-fuzz-XXXXXX";
+
+static void remove_directory(void)
+{
+    rmdir(path);
+}
+
+static int directory(void)
+{
+    static int fd;
+
+    if (!fd) {
+        REQUIRE(mkdtemp(path) && (fd = open(path, O_DIRECTORY)) > 0);
+        atexit(remove_directory);
+    }
+    return fd;
+}
+
+static void damage(struct bytes rest)
+{
+    struct bytes body;
+
+    for (char tag; cut_section(&rest, &tag, &body);) {
+        int fd =
+            openat(directory(), tag == 'a' ? "job.allowance" : "job.tally", O_RDWR | O_CREAT, 0600);
+        size_t offset = tag == 'a' || tag == 'h' ? 0 : tally_column_offset((size_t)tag % SLOTS);
+
+        REQUIRE(pwrite(fd, body.start, body.length, (off_t)offset) == (ssize_t)body.length);
+        REQUIRE(tag != 'a' || ftruncate(fd, sizeof(struct allowance)) == 0);
+        close(fd);
+    }
+}
+
+static void join(struct sheet *sheet, struct job_files *files)
+{
+    struct fault fault;
+    int fds[2];
+
+    REQUIRE(job_files_share(files, fds, &fault) && sheet_open(sheet, fds[1], &fault));
+    close(fds[0]);
+}
+
+static void charge(struct sheet *sheet, size_t slot)
+{
+    struct fault fault;
+
+    REQUIRE(sheet_open_column(sheet, slot, &fault));
+    if (sheet_take(sheet, slot, LIMIT / 2, LIMIT))
+        REQUIRE(sheet_total(sheet, slot) <= LIMIT);
+    sheet_reap(sheet, slot);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct job_files files;
+    struct sheet sheets[2];
+    struct fault fault;
+
+    damage((struct bytes){(const char *)data, size});
+    REQUIRE(job_files_open(&files, directory(), "job", &fault));
+
+    int slot = job_files_slot(&files, "card", true);
+    if (slot >= 0)
+        job_files_allow(&files, slot, LIMIT, SHARE_WHOLE, ALLOWANCE_RESERVATION);
+    for (size_t i = 0; i < COUNT_OF(sheets); i++) {
+        join(&sheets[i], &files);
+        job_files_read_tally(&files, (clock_t)i * CLOCKS_PER_SEC);
+        for (size_t each = 0; each < SLOTS; each++) {
+            REQUIRE(files.charged[each] <= files.most_allowed[each]);
+            charge(&sheets[i], each);
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(sheets); i++)
+        sheet_close(&sheets[i]);
+    job_files_end(&files, directory(), "job");
+    return 0;
+}
