@@ -149,6 +149,9 @@ struct card *table_find(const struct table *table, const char *name)
     struct card *found = NULL;
 
     EACH (card, table->cards)
+        if (same_text(card->id, name))
+            return card;
+    EACH (card, table->cards)
         if (strcasecmp(card->id, name) == 0 || (plain != name && strcasecmp(card->id, plain) == 0))
             return card;
     EACH (card, table->cards)
