@@ -9,15 +9,17 @@ import json
 import os
 import resource
 import socket
+import statistics
 import struct
 import sys
+import time
 
 import pytest
 
 from faults.crowd import (
     assert_never_held, close_all, close_descriptors, connect_as, connect_many, descriptor_limit,
     hung_up, limit_in, need_descriptors, only_in_soak, open_descriptors, paused, pipeline, request,
-    unread_by_daemon, wait_until_asleep, with_news,
+    resident, tell_figure, unread_by_daemon, wait_until_asleep, with_news,
 )
 from harness import (
     GIB, KIB, MIB, Nvml, amd_card, built, h100, need_program, other_user, simulated, wait_until,
@@ -408,14 +410,14 @@ def granted(client):
     return client.call("GetStatistics")["granted"]
 
 
-def test_a_flood_delays_another_user_by_one_request(daemon, hog):
+def test_a_flood_on_many_connections_gets_one_users_turns(daemon, hog):
     flooders, victim = connect_many(daemon, 100, hog), daemon.connect()
     victim.call("GetLimits")
     with paused(daemon):
         for client in flooders:
             client.send_bytes(request("Reserve", {"size": 1}, oneway=True) * 20)
         victim.send("GetStatistics")
-    assert victim.result()["granted"] <= 1
+    assert victim.result()["granted"] < len(flooders)
     wait_until(lambda: granted(victim) == 2000)
 
 
@@ -436,13 +438,13 @@ def test_calls_that_waited_for_one_sample_still_take_turns(gpumemd, hog):
     card = h100("0000:02:00.0")
     daemon = gpumemd(drivers=[plain_cards(4), simulated.nvidia(card), Nvml(card)])
     flooders, victim = connect_many(daemon, 100, hog), daemon.connect()
-    reserve(victim, 1, name="first", devices=[FIRST])
+    pipeline(victim, [request("Reserve", {"size": 1, "devices": [FIRST]})] * 500)
     with paused(daemon):
         for client in flooders:
             client.send("ListReservations")
         victim.send("GetCapacity")
-        victim.send("Reserve", {"size": 1, "name": "second", "devices": [FIRST]})
-    assert any(len(client.result()["reservations"]) == 2 for client in flooders)
+        victim.send("Reserve", {"size": 1, "devices": [FIRST]})
+    assert any(len(client.result()["reservations"]) == 501 for client in flooders)
 
 
 # A directory server that hangs
@@ -532,9 +534,15 @@ def test_refusals_do_not_flood_the_log(daemon):
 TALLY_HEADER = struct.Struct("I128s60x")
 
 
+def lock_bytes(descriptor, offsets):
+    for offset in offsets:
+        lock = struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, offset, 1, 0)
+        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, lock)
+
+
 def claim(tally, size, rows=1):
     """Writes that the first row, which it takes, has charged that much on the first device."""
-    fcntl.fcntl(tally, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 1, 0))
+    lock_bytes(tally, [0])
     os.pwrite(tally, TALLY_HEADER.pack(rows, b"\1") + struct.pack("QQ", 0, size), 0)
 
 
@@ -611,6 +619,43 @@ def test_tallies_that_are_slow_to_read_take_turns(daemon, hog):
         claim(tally, 1)
         wait_until(lambda: all(each["grants"][0]["used"] == 1 for each in reservations(daemon)))
     close_descriptors(client)
+
+
+def take_every_limit(daemon, hog):
+    """Leaves 1 GiB of the first card. Returns a client of the user's, with jobs' descriptors."""
+    client = daemon.connect(user=hog)
+    jobs = ids_of(reserve_many(client, 1024))
+    pipeline(client, [request("Reserve", {"size": 1, "devices": [FIRST]})] * 18000)
+    for id in jobs:
+        client.call("Attach", api="opencl", id=id)
+        claim(client.descriptors[-1], 1, rows=1024)
+    lock_bytes(client.descriptors[-1], range(2000, 22000, 2))
+    reserve(daemon, 3 * GIB, name="endless", devices=[FIRST])
+    for waiter in connect_many(daemon, 1024, hog):
+        waiter.send("Reserve", {"size": 2 * GIB, "devices": [FIRST], "wait_ms": 2**53})
+    for watcher in connect_many(daemon, 1024, hog):
+        watcher.send("GetCapacity", more=True)
+    return client
+
+
+@only_in_soak
+@pytest.mark.parametrize("flood", ["GetLimits", "ListReservations"])
+def test_beside_a_user_who_is_at_every_limit_and_floods(gpumemd, hog, flood, capsys):
+    need_descriptors(16000)
+    daemon = gpumemd(drivers=[plain_cards(*[4] * 8)])
+    owner, victim = take_every_limit(daemon, hog), daemon.connect(user=other_user(61002))
+    for flooder in connect_many(daemon, 100, hog):
+        flooder.send_bytes(request(flood, {}, oneway=True) * 1000)
+    times = []
+    for _ in range(200):
+        began = time.monotonic()
+        id = reserve(victim, MIB, devices=[FIRST])["id"]
+        times.append(1000 * (time.monotonic() - began))
+        victim.call("Release", id=id)
+        time.sleep(0.02)
+    close_descriptors(owner)
+    tell_figure(capsys, f"Reserve beside a flood of {flood}: median {statistics.median(times):.1f} "
+                        f"ms, worst {max(times):.0f} ms; {resident(daemon) // MIB} MiB resident")
 
 
 def test_a_job_cannot_rewrite_its_allowance(daemon, hog):

@@ -113,6 +113,7 @@ def close_descriptors(client):
 @contextlib.contextmanager
 def paused(daemon):
     """What is sent meanwhile reaches the daemon all at once."""
+    wait_until_asleep(daemon)
     daemon.process.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
     try:

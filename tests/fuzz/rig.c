@@ -11,6 +11,7 @@
 
 #include "daemon/config/reader.h"
 #include "daemon/core/limits.h"
+#include "daemon/methods/methods.h"
 #include "daemon/server/connection.h"
 #include "daemon/service/devices.h"
 
@@ -114,6 +115,7 @@ struct service *rig_begin(void)
     if (service.loop)
         return &service;
     furnish_directory();
+    service.dispatch = methods_dispatch;
     service.loop = uv_default_loop();
     service.config = config_read(service.options.config, true, &fault);
     REQUIRE(service.config && service_start(&service, &fault));
