@@ -65,7 +65,7 @@ def memory_held(rig):
 
 
 def restart_and_settle(rig):
-    """For a moment after a probe has ended, the driver makes its next caller wait."""
+    """The pause keeps the end of the probes out of what is timed."""
     rig.restart()
     time.sleep(SETTLE_SECONDS if rig.is_gpu else 0)
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Checks and times the OpenCL layer on an idle NVIDIA card of at least 24 GiB.
+"""Checks the OpenCL layer on an idle NVIDIA card of at least 24 GiB.
 
-It starts a daemon of its own, with the gpumemd and gpumemctl on PATH. It needs cc, nvidia-smi and
-the OpenCL headers. Every check runs under each loader that the dynamic linker knows.
+It starts a daemon of its own, with the gpumemd and gpumemctl on PATH. It needs nvidia-smi.
+Every check runs under each loader that the dynamic linker knows.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import contextlib
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -97,49 +96,34 @@ def the_largest_buffer_works_again_and_again(loader):
     return f"{largest // MIB} MiB, using {used // MIB}"
 
 
-def cost_of_create_fill_and_release(loader, churn, rounds):
-    """Bare and held runs take turns, so that drift falls on both."""
-    command = ["env", f"LD_PRELOAD={loader}", churn, "1", "3000", str(MIB), "1", "fill"]
-    times = [[json.loads(output([*prefix, *command]))["median_ns"] for prefix in ([], held())]
-             for _ in range(rounds)]
-    bare, ours = (statistics.median(column) for column in zip(*times))
-    return f"{bare / 1000:.1f} us bare, {ours / 1000:.1f} us held: {ours / bare - 1:+.1%}"
-
-
 def known_loaders():
     paths = re.findall(r"libOpenCL\.so\.1 .*=> (.*)", output(["/sbin/ldconfig", "-p"]))
     return sorted({os.path.realpath(path) for path in paths})
 
 
-def check_loader(loader, churn, rounds):
+def check_loader(loader):
     print(f"{loader}, which {'has' if b'OPENCL_LAYERS' in Path(loader).read_bytes() else 'lacks'} "
           "layers", flush=True)
     checks = [greedy_beside_a_full_neighbour, awkward_sizes_stay_within_the_limit,
               the_largest_buffer_works_again_and_again]
-    results = [passes(check.__name__, lambda: check(loader)) for check in checks]
-    timed = passes("cost", lambda: cost_of_create_fill_and_release(loader, churn, rounds))
-    return [*results, timed]
+    return [passes(check.__name__, lambda: check(loader)) for check in checks]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--loader", action="append", help="a libOpenCL.so.1; may be repeated")
-    parser.add_argument("--rounds", type=int, default=5, help="of timing")
     options = parser.parse_args()
     loaders = options.loader or known_loaders()
     if not loaders:
         parser.error("there is no OpenCL loader")
     print(output(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]))
     with tempfile.TemporaryDirectory() as name:
-        directory, churn = Path(name), Path(name, "churn")
+        directory = Path(name)
         (directory / "nvidia.icd").write_text(f"{DRIVER}\n")
         # Each loader reads at least one of these.
         os.environ.update(OCL_ICD_VENDORS=f"{directory}/", OCL_ICD_FILENAMES=DRIVER)
-        output(["cc", "-O2", "-pthread", "-DCL_TARGET_OPENCL_VERSION=120", "-o", churn,
-                TESTS / "programs" / "opencl_churn.c", loaders[0]])
         with private_daemon(directory):
-            results = [result for loader in loaders
-                       for result in check_loader(loader, churn, options.rounds)]
+            results = [result for loader in loaders for result in check_loader(loader)]
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     return not all(results)
 

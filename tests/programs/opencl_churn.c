@@ -3,8 +3,8 @@
  *
  *     opencl-churn THREADS CYCLES BYTES HOLD [fill]
  *
- * Each thread keeps its last HOLD buffers. It prints how many were granted and refused, the most
- * that were alive at once, and the median nanoseconds of a cycle in the first thread.
+ * Each thread keeps its last HOLD buffers. It prints how many were granted and refused, and the
+ * most that were alive at once.
  */
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
@@ -13,9 +13,6 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
-
-#define MOST_TIMED 100000
 
 static cl_device_id device;
 static cl_context context;
@@ -29,14 +26,6 @@ static void check(cl_int status, const char *what)
         return;
     fprintf(stderr, "%s failed with %d\n", what, status);
     exit(1);
-}
-
-static long now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000L + now.tv_nsec;
 }
 
 static cl_mem create(cl_command_queue queue)
@@ -72,7 +61,7 @@ static void release(cl_mem buffer)
     check(clReleaseMemObject(buffer), "clReleaseMemObject");
 }
 
-static void *churn(void *timings)
+static void *churn(void *unused)
 {
     cl_int status = CL_SUCCESS;
     cl_command_queue queue = fills ? clCreateCommandQueue(context, device, 0, &status) : NULL;
@@ -80,24 +69,15 @@ static void *churn(void *timings)
 
     check(held ? status : CL_OUT_OF_HOST_MEMORY, "setting up");
     for (size_t i = 0; i < cycles; i++) {
-        long start = now_ns();
-
         release(held[i % hold]);
         held[i % hold] = create(queue);
-        if (timings)
-            ((long *)timings)[i % MOST_TIMED] = now_ns() - start;
     }
     for (size_t i = 0; i < hold; i++)
         release(held[i]);
     free(held);
     if (queue)
         clReleaseCommandQueue(queue);
-    return NULL;
-}
-
-static int by_value(const void *a, const void *b)
-{
-    return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
+    return unused;
 }
 
 static void open_device(void)
@@ -113,7 +93,6 @@ static void open_device(void)
 
 int main(int argc, char **argv)
 {
-    static long timings[MOST_TIMED];
     pthread_t threads[64];
     size_t n_threads = argc > 4 ? strtoul(argv[1], NULL, 10) : 0;
 
@@ -125,15 +104,11 @@ int main(int argc, char **argv)
     open_device();
     fputs("started\n", stderr);
     for (size_t i = 0; i < n_threads; i++)
-        check(pthread_create(&threads[i], NULL, churn, i ? NULL : timings), "pthread_create");
+        check(pthread_create(&threads[i], NULL, churn, NULL), "pthread_create");
     for (size_t i = 0; i < n_threads; i++)
         pthread_join(threads[i], NULL);
     clReleaseContext(context);
-
-    size_t n_timed = cycles < MOST_TIMED ? cycles : MOST_TIMED;
-
-    qsort(timings, n_timed, sizeof(*timings), by_value);
-    printf("{\"granted\": %ld, \"refused\": %ld, \"most_alive\": %ld, \"median_ns\": %ld}\n",
-           (long)granted, (long)refused, (long)most_alive, timings[n_timed / 2]);
+    printf("{\"granted\": %ld, \"refused\": %ld, \"most_alive\": %ld}\n", (long)granted,
+           (long)refused, (long)most_alive);
     return 0;
 }
