@@ -48,7 +48,8 @@ void rulebook_clear(struct rulebook *rulebook)
 {
     free(rulebook->last.groups.items);
     free(rulebook->about_last.items);
-    *rulebook = (struct rulebook){.config = rulebook->config};
+    rulebook->last.groups.items = rulebook->about_last.items = NULL;
+    rulebook->about_last.count = 0;
 }
 
 struct person person_copy(const struct person *person)
