@@ -243,6 +243,45 @@ def test_a_job_can_be_requeued_instead(cluster):
     assert "has no GPU memory" in cluster.field(job, "AdminComment")
 
 
+def test_every_task_of_an_array_has_its_own_reservation(cluster):
+    job = cluster.submit(HOLD, "--gres=shard:2", "--nodelist=n2", "--array=1-3")
+    for task in (1, 2, 3):
+        started(cluster, f"{job}_{task}")
+    assert [list(grant.values()) for grant in held(cluster).values()] == [[2 * GIB]] * 3
+
+
+def test_requeueing_the_task_that_has_the_arrays_id_spares_the_others(cluster):
+    cluster.set_options(prolog="--wait 1ms --requeue")
+    job = cluster.submit(HOLD, "--gres=shard:3", "--nodelist=n2", "--array=1-2", "--hold")
+    cluster.run(["scontrol", "release", f"{job}_1"])
+    started(cluster, f"{job}_1")
+    cluster.cards["n2"][0].hold(4 * GIB)
+    cluster.run(["scontrol", "release", f"{job}_2"])
+    wait_until(lambda: cluster.field(f"{job}_2", "Restarts")[0] == "1", "the task to be requeued")
+    assert cluster.field(f"{job}_2", "JobId").startswith(f"{job} ")
+    assert cluster.state(f"{job}_1") == "RUNNING"
+    assert "AdminComment" not in cluster.output("scontrol", "show", "job", f"{job}_1")
+
+
+def test_each_part_of_a_heterogeneous_job_has_its_own_reservation(cluster):
+    parts = [f"#SBATCH --nodelist=n{n} --gres=shard:{n + 1}\n" for n in (1, 2)]
+    started(cluster, cluster.submit("#SBATCH hetjob\n".join(parts) + HOLD))
+    wait_until(lambda: len(held(cluster)) == 2, "both prologs")
+    assert sorted(sum(grant.values()) for grant in held(cluster).values()) == [2 * GIB, 3 * GIB]
+
+
+def test_a_job_cancelled_while_it_waits_leaves_nothing(cluster):
+    cluster.set_options(prolog="--wait 60s")
+    daemon = cluster.nodes["n2"]
+    daemon.call("Reserve", size=5 * GIB, name="admin's", ttl_ms=600_000)
+    job = cluster.submit("echo ran", "--gres=shard:6", "--nodelist=n2")
+    wait_until(lambda: daemon.call("GetStatistics")["waiters"], "the prolog to wait")
+    cluster.run(["scancel", job])
+    daemon.call("Release", name="admin's")
+    cluster.finish(job, "CANCELLED")
+    assert held(cluster) == {}
+
+
 def test_a_name_cannot_pose_as_an_allocation(cluster):
     name = "x\n     Nodes=n2 CPU_IDs=0 Mem=0 GRES=shard:7(IDX:0)\n"
     job = cluster.submit("echo ran", "--gres=shard:1", "--nodelist=n2", f"--job-name={name}")

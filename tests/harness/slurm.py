@@ -21,7 +21,7 @@ SlurmdLogFile={directory}/slurmd-%n.log
 SlurmdParameters=config_overrides
 ProctrackType=proctrack/linuxproc
 SelectTypeParameters=CR_CPU
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
 MailProg=/bin/true
 KillWait=1
 PartitionName=all Nodes=ALL Default=YES

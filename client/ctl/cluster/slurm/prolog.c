@@ -20,7 +20,7 @@ struct job {
     struct invocation *invocation;
     uint64_t id;
     uint64_t uid;
-    const char *digits; /* of the id */
+    const char *handle; /* what names this job alone to scontrol; NULL if that cannot be learnt */
     const char *name;   /* of its reservation */
     struct job_note note;
     struct fault fault;
@@ -33,7 +33,7 @@ static struct job current_job(struct invocation *invocation)
     return (struct job){.invocation = invocation,
                         .id = id,
                         .uid = site_number(invocation, "SLURM_JOB_UID"),
-                        .digits = keep(invocation, "%" PRIu64, id),
+                        .handle = keep(invocation, "%" PRIu64, id),
                         .name = keep(invocation, JOB_PREFIX "%" PRIu64, id)};
 }
 
@@ -92,11 +92,39 @@ static bool find_devices(struct job *job, const struct gres *gres, uint64_t wait
     return found;
 }
 
+static char *show_job(struct job *job)
+{
+    return SITE_RUN(job->invocation, &job->fault, "scontrol", "--details", "show", "job",
+                    job->handle);
+}
+
+/*
+ * One task of each array has the array's own id, which to scontrol means every task. Its other
+ * name, such as "7_12", is asked of squeue, since a job's name can forge the lines of scontrol.
+ */
+static bool narrow_handle(struct job *job)
+{
+    const char *start = keep(job->invocation, "%" PRIu64 " ", job->id);
+    char *lines = SITE_RUN(job->invocation, &job->fault, "squeue", "--noheader", "--all",
+                           "--format=%A %i", "--jobs", job->handle);
+
+    job->handle = NULL;
+    if (!lines)
+        return false;
+    for (char *line; (line = strsep(&lines, "\n"));)
+        if (starts_with(line, start))
+            job->handle = line + strlen(start);
+    return job->handle || fail(&job->fault, FAULT_SYSTEM_FAILURE, "squeue does not list it");
+}
+
 static bool ask_allocation(struct job *job, const char *node, struct allocation *allocation)
 {
-    char *report =
-        SITE_RUN(job->invocation, &job->fault, "scontrol", "--details", "show", "job", job->digits);
+    char *report = show_job(job);
 
+    if (!report)
+        job->handle = NULL;
+    else if (strstr(report, keep(job->invocation, " ArrayJobId=%s ", job->handle)))
+        report = narrow_handle(job) ? show_job(job) : NULL;
     return report && allocation_parse(report, node, allocation, &job->fault);
 }
 
@@ -139,10 +167,10 @@ static void tell_slurm(struct job *job)
     struct fault fault;
 
     if (!SITE_RUN(invocation, &fault, "scontrol", "update",
-                  keep(invocation, "JobId=%s", job->digits),
+                  keep(invocation, "JobId=%s", job->handle),
                   keep(invocation, "AdminComment=%s", job->note.failure)) ||
         (option_given(invocation, "requeue") &&
-         !SITE_RUN(invocation, &fault, "scontrol", "requeue", job->digits)))
+         !SITE_RUN(invocation, &fault, "scontrol", "requeue", job->handle)))
         complain("%s", fault.message);
 }
 
@@ -153,14 +181,14 @@ static int run_prolog(struct invocation *invocation)
     if (!job_gpus())
         return STATUS_OK;
     if (!reserve(&job))
-        job.note.failure = keep(invocation, "job %s has no GPU memory on %s: %s", job.digits,
+        job.note.failure = keep(invocation, "job %" PRIu64 " has no GPU memory on %s: %s", job.id,
                                 site_node(invocation), job.fault.message);
     if (!note_write(job.id, &job.note, &job.fault))
         complain("%s", job.fault.message);
-    if (job.note.failure) {
+    if (job.note.failure)
         complain("%s", job.note.failure);
+    if (job.note.failure && job.handle)
         tell_slurm(&job);
-    }
     return STATUS_OK;
 }
 
