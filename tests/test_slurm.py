@@ -84,7 +84,7 @@ def cluster(shared_cluster):
         for card in cards:
             card.hold(0)
     assert held(shared_cluster) == {}
-    assert shared_cluster.node_states() == ["idle", "idle"]
+    wait_until(lambda: shared_cluster.node_states() == ["idle", "idle"], "idle nodes")
 
 
 def held(cluster):
@@ -342,6 +342,43 @@ def test_a_gpu_too_small_for_a_shard_beside_one_with_shards(names):
         for job in jobs:
             started(cluster, job)
         assert held(cluster) == {(jobs[0], "n1"): {large: 2 * GIB}, (jobs[1], "n1"): {small: GIB}}
+
+
+def detect(cluster, *files):
+    """Has Slurm's own stand-in for NVML find those device files, in that order."""
+    lines = [
+        f"twin|1|0|{','.join('-1' if other == file else '0' for other in files)}|"
+        f"{cluster.nodes['n1'].host.root}/dev/{file}\n" for file in files
+    ]
+    (cluster.directory / "fake_gpus.conf").write_text("".join(lines))
+
+
+@pytest.mark.parametrize("listed", [True, False], ids=["files-listed", "autodetect-alone"])
+def test_autodetect_numbers_the_gpus_in_its_own_order(listed):
+    cards, drivers = nvidia_node()
+    with new_cluster(n1=(cards, drivers)) as cluster:
+        cluster.configure(options=["--shard-size", "512M"])
+        gres = cluster.directory / "gres.conf"
+        remark, _, *lines = gres.read_text().splitlines()
+        gres.write_text("\n".join([remark, "AutoDetect=nvml", *(lines if listed else []), ""]))
+        detect(cluster, "nvidia1", "nvidia0")
+        cluster.start()
+        jobs = [cluster.submit(HOLD, f"--gres={request}") for request in ("shard:4", "gpu:1")]
+        for job, size in zip(jobs, (2 * GIB, 8 * GIB)):
+            started(cluster, job)
+            index = int(cluster.output("scontrol", "-d", "show", "job", job).split("IDX:")[1][0])
+            assert held(cluster)[job, "n1"] == {ids(cluster, "n1")[1 - index]: size}
+        assert cluster.health("n1") == ""
+
+        cluster.clear()
+        detect(cluster, "nvidia0")
+        for driver in drivers:
+            driver.cards.remove(cards[1])
+            driver.save()
+        cards[1].unplug()
+        cluster.nodes["n1"].call("Rescan")
+        assert "is lost" in cluster.health("n1", status=1)
+        assert "is lost" in cluster.finish(cluster.submit("true", "--gres=shard:4"), "FAILED")
 
 
 def test_slurmd_runs_the_health_check():

@@ -69,7 +69,6 @@ def test_a_gres_conf_that_fits_the_node(node, gres):
     ("Name=gpu File=DRI/renderD[128-129]\nName=shard Count=18", "come to 9 GiB"),
     ("Name=gpu \\\n File=DRI/renderD129\n# gpumem shard size: 9 MiB\n"
      "Name=shard File=DRI/renderD129 Count=1K", "come to 9 GiB"),
-    ("AutoDetect=rsmi\nName=gpu File=DRI/renderD128", "AutoDetect=rsmi"),
     ("Name=gpu MultipleFiles=DRI/renderD[128-129]", "MultipleFiles"),
     ("Name=gpu File=DRI/renderD[128-129]\nName=shard File=DRI/renderD129 Count=1", "has no shards"),
     ("# gpumem shard size: 2", "needs a unit"),
@@ -78,6 +77,19 @@ def test_a_gres_conf_that_fits_the_node(node, gres):
 ])
 def test_a_gres_conf_that_does_not(node, gres, finding):
     assert finding in health(node, gres, status=1)
+
+
+def test_a_node_with_no_gres_conf_is_healthy_but_one_with_no_slurm_conf_is_not(node):
+    variables = {"SLURM_CONF": node.directory / "slurm.conf"}
+    assert "No such file" in node.ctl("slurm-health", env=variables, status=1).stdout
+    variables["SLURM_CONF"].touch()
+    assert node.ctl("slurm-health", env=variables).stdout == ""
+
+
+def test_autodetect_without_slurmd_is_a_finding(node):
+    (node.directory / "gres.conf").write_text("AutoDetect=rsmi\nName=gpu File=/dev/null")
+    variables = {"SLURM_CONF": node.directory / "slurm.conf", "PATH": node.directory}
+    assert "cannot run slurmd" in node.ctl("slurm-health", env=variables, status=1).stdout
 
 
 def test_a_card_that_vanishes_is_lost_and_the_other_keeps_its_place(gpumemd):

@@ -229,16 +229,54 @@ static void deal_shards(const struct reading *reading)
     }
 }
 
-static bool check_numbering(const struct reading *reading)
+static bool uses_autodetect(const struct reading *reading)
 {
-    const struct gres *gres = reading->gres;
     const char *detect =
         reading->own_autodetect ? reading->own_autodetect : reading->global_autodetect;
 
-    /* Slurm would number the GPUs in an order of its own, which it tells no hook. */
-    if (detect && strcasecmp(detect, "off") != 0)
-        return fail(reading->fault, FAULT_SYSTEM_FAILURE, "%s has AutoDetect=%.20s for %s; " ADVICE,
-                    gres->path, detect, reading->node);
+    return detect && strcasecmp(detect, "off") != 0;
+}
+
+/* "slurmd: Gres Name=gpu Type=a100 Count=1 Index=2 ID=7696487 File=/dev/nvidia2 Links=0,-1" */
+static bool read_detected_line(struct reading *reading, char *line)
+{
+    char *pairs = strstr(line, "Gres Name=");
+
+    if (strstr(line, "Discarding the following config-only GPU"))
+        return fail(reading->fault, FAULT_NO_SUCH_DEVICE,
+                    "a GPU of slurm.conf is lost: `slurmd -G` does not detect it");
+    if (!pairs)
+        return true;
+
+    struct record record = parse_record(pairs + strlen("Gres "));
+    if (record.file && strchr(record.file, ','))
+        return fail(reading->fault, FAULT_SYSTEM_FAILURE,
+                    "AutoDetect gives a GPU several files, as for MIG; " ADVICE);
+    return add_record(reading, &record);
+}
+
+/* AutoDetect keeps the order of the vendor's library, whatever gres.conf and the files' names say.
+ */
+static bool read_detected(struct reading *reading)
+{
+    struct gres *gres = reading->gres;
+    const char *const command[] = {"slurmd", "-G", "-N", reading->node, NULL};
+    char *log = site_run_for_log(reading->invocation, command, reading->fault);
+    bool good = log;
+
+    if (reading->shares.count > 0 || reading->unplaced_shards > 0)
+        reading->shard_size = gres->shard_size;
+    gres->detected = true;
+    gres->gpus.count = reading->shares.count = reading->unplaced_shards = 0;
+    for (char *line; good && (line = strsep(&log, "\n"));)
+        good = read_detected_line(reading, line);
+    return good;
+}
+
+static bool check_numbering(const struct reading *reading)
+{
+    const struct gres *gres = reading->gres;
+
     /* Slurm 22.05 would book shards on one GPU, and send the job to another. */
     for (size_t i = 1; i < gres->gpus.count; i++)
         if (gres->gpus.items[i].shards > 0 && gres->gpus.items[i - 1].shards == 0)
@@ -269,10 +307,16 @@ bool gres_read(struct invocation *invocation, const char *node, struct gres *gre
                               .shares = {shares},
                               .fault = fault};
 
-    *gres = (struct gres){beside(invocation, slurm_conf_path(), "gres.conf"),
-                          DEFAULT_SHARD_SIZE,
-                          {allocate(invocation, GRES_GPUS_MAX, sizeof(struct gres_gpu)), 0}};
-    if (!read_file(&reading, gres->path, 0))
+    *gres = (struct gres){
+        .path = beside(invocation, slurm_conf_path(), "gres.conf"),
+        .shard_size = DEFAULT_SHARD_SIZE,
+        .gpus = {allocate(invocation, GRES_GPUS_MAX, sizeof(struct gres_gpu))},
+    };
+    /* A node with no GPU needs no gres.conf. */
+    if (access(gres->path, F_OK) < 0 && errno == ENOENT && access(slurm_conf_path(), F_OK) == 0)
+        return true;
+    if (!read_file(&reading, gres->path, 0) ||
+        (uses_autodetect(&reading) && !read_detected(&reading)))
         return false;
     deal_shards(&reading);
     return check_numbering(&reading);

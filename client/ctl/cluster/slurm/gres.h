@@ -1,4 +1,4 @@
-/* This node's GPUs as gres.conf lists them, which is how Slurm numbers them. */
+/* This node's GPUs in the order in which Slurm numbers them. */
 #pragma once
 
 #include "client/ctl/cluster/pool.h"
@@ -18,10 +18,11 @@ struct gres_gpu {
 struct gres {
     const char *path;
     uint64_t shard_size;
+    bool detected; /* by AutoDetect, so that the loss of one GPU renumbers the others */
     LIST_OF(struct gres_gpu) gpus; /* by Slurm's index */
 };
 
-/* Reads the gres.conf beside Slurm's slurm.conf. */
+/* Reads the gres.conf beside Slurm's slurm.conf and, if that has AutoDetect, asks slurmd. */
 bool gres_read(struct invocation *invocation, const char *node, struct gres *gres,
                struct fault *fault);
 

@@ -74,6 +74,15 @@ static bool add_device(struct job *job, const char *index, const struct gres *gr
     return true;
 }
 
+/* slurmd still goes by the numbers that it detected at its start. */
+static bool numbers_hold(const struct gres *gres, const struct pool *pool, struct fault *fault)
+{
+    EACH (gpu, gres->gpus)
+        if (gres->detected && !gres_find_member(gpu->file, pool, fault))
+            return false;
+    return true;
+}
+
 static bool find_devices(struct job *job, const struct gres *gres, uint64_t wait_ms)
 {
     struct link *link = job->invocation->link;
@@ -85,7 +94,7 @@ static bool find_devices(struct job *job, const struct gres *gres, uint64_t wait
     /* A driver that is still silent after this need not be the one for the job's GPUs. */
     pool_await_probes(link, wait_ms, &job->fault);
 
-    bool found = pool_take(&pool, link, &job->fault);
+    bool found = pool_take(&pool, link, &job->fault) && numbers_hold(gres, &pool, &job->fault);
     for (char *index; found && (index = strsep(&indices, ","));)
         found = add_device(job, index, gres, &pool);
     pool_free(&pool);

@@ -91,7 +91,8 @@ static char *take_contents(struct invocation *invocation, int fd)
     return text;
 }
 
-char *site_run(struct invocation *invocation, const char *const argv[], struct fault *fault)
+static char *run_for(struct invocation *invocation, const char *const argv[], int stream,
+                     struct fault *fault)
 {
     int output = memfd_create("output", MFD_CLOEXEC);
     int errors = memfd_create("errors", MFD_CLOEXEC);
@@ -105,5 +106,17 @@ char *site_run(struct invocation *invocation, const char *const argv[], struct f
              argv[0], strerror(error), SYSCONFDIR);
     else if (status != 0)
         fail(fault, FAULT_SYSTEM_FAILURE, "%s failed: %s", argv[0], text_trim(complaint));
-    return error == 0 && status == 0 ? printed : NULL;
+    else
+        return stream == STDOUT_FILENO ? printed : complaint;
+    return NULL;
+}
+
+char *site_run(struct invocation *invocation, const char *const argv[], struct fault *fault)
+{
+    return run_for(invocation, argv, STDOUT_FILENO, fault);
+}
+
+char *site_run_for_log(struct invocation *invocation, const char *const argv[], struct fault *fault)
+{
+    return run_for(invocation, argv, STDERR_FILENO, fault);
 }

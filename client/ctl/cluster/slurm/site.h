@@ -26,3 +26,7 @@ uint64_t site_number(struct invocation *invocation, const char *variable);
 #define SITE_RUN(invocation, fault, ...) \
     site_run(invocation, (const char *const[]){__VA_ARGS__, NULL}, fault)
 char *site_run(struct invocation *invocation, const char *const argv[], struct fault *fault);
+
+/* The same, for a command that answers in its log, on standard error. */
+char *site_run_for_log(struct invocation *invocation, const char *const argv[],
+                       struct fault *fault);
