@@ -35,8 +35,20 @@ static void lists_expand_in_order(void **state)
     assert_expands("n[9-11,3],login", "n9 n10 n11 n3 login ");
     assert_expands("gpu[008-010]", "gpu008 gpu009 gpu010 ");
     assert_expands("r[1-2]n[0-1]x", "r1n0x r1n1x r2n0x r2n1x ");
-    assert_true(hostlist_contains("n[01-20]", "n07"));
-    assert_false(hostlist_contains("n[01-20]", "n7"));
+}
+
+static void a_list_contains_its_names_however_vast(void **state)
+{
+    static const char list[] = "login,n[01-20,150],r[9-11]x[0-1],c[1-2][0-999999999]-ib,bad[1";
+    static const char *const in[] = {"login", "n07", "n150", "r9x0", "r11x1", "c2999999999-ib"};
+    static const char *const out[] = {"",     "log",   "logins", "n7",    "n007",  "n21", "n",
+                                      "r9x2", "r09x0", "r9x",    "c1-ib", "c3-ib", "bad1"};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(in); i++)
+        assert_true(hostlist_contains(list, in[i]));
+    for (size_t i = 0; i < COUNT_OF(out); i++)
+        assert_false(hostlist_contains(list, out[i]));
 }
 
 static void malformed_and_vast_lists_fail(void **state)
@@ -113,6 +125,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lists_expand_in_order),
+        cmocka_unit_test(a_list_contains_its_names_however_vast),
         cmocka_unit_test(malformed_and_vast_lists_fail),
         cmocka_unit_test(each_form_of_allocation_is_read),
         cmocka_unit_test(what_cannot_be_trusted_or_granted_is_refused),

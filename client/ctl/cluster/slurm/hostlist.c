@@ -5,8 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* More than the nodes of any cluster. A job's name can pose as a list, so the work is bounded. */
-#define NAMES_MAX 262144
+/* More than any list of device files. */
+#define NAMES_MAX 4096
+
+struct range {
+    unsigned long first, last;
+    int width;
+};
 
 struct expansion {
     char name[PATH_MAX];
@@ -17,21 +22,26 @@ struct expansion {
 
 static bool expand(struct expansion *expansion, size_t used, const char *rest, const char *end);
 
-/* `range` starts with "7" or "01-16", whose first number gives the width. Moves it past that. */
-static bool expand_range(struct expansion *expansion, size_t used, const char **range,
+/* Moves past a bracket or comma, and the "7" or "01-16" after it. The first gives the width. */
+static bool take_range(const char **text, struct range *range)
+{
+    const char *start = *text + 1;
+    char *after;
+
+    range->first = strtoul(start, &after, 10);
+    range->width = (int)(after - start);
+    range->last = *after == '-' ? strtoul(after + 1, &after, 10) : range->first;
+    *text = after;
+    return isdigit((unsigned char)*start) && range->first <= range->last && range->last <= INT_MAX;
+}
+
+static bool expand_range(struct expansion *expansion, size_t used, struct range range,
                          const char *rest, const char *end)
 {
-    char *after;
-    unsigned long first = strtoul(*range, &after, 10);
-    int width = (int)(after - *range);
-    unsigned long last = *after == '-' ? strtoul(after + 1, &after, 10) : first;
-
-    if (!isdigit((unsigned char)**range) || last < first || last > INT_MAX)
-        return false;
-    *range = after;
-    for (unsigned long number = first; number <= last; number++) {
+    for (unsigned long number = range.first; number <= range.last; number++) {
         size_t room = sizeof(expansion->name) - used;
-        size_t length = (size_t)snprintf(expansion->name + used, room, "%0*lu", width, number);
+        size_t length =
+            (size_t)snprintf(expansion->name + used, room, "%0*lu", range.width, number);
 
         if (length >= room || !expand(expansion, used + length, rest, end))
             return false;
@@ -53,13 +63,11 @@ static bool expand(struct expansion *expansion, size_t used, const char *rest, c
         return expansion->names_left-- > 0 && expansion->visit(expansion->name, expansion->context);
 
     const char *closing = memchr(bracket, ']', (size_t)(end - bracket));
-    const char *range = bracket;
-    while (closing && range != closing) {
-        range++;
-        if (!expand_range(expansion, used + plain, &range, closing + 1, end) ||
-            (*range != ',' && range != closing))
+    struct range range;
+    for (const char *at = bracket; closing && at != closing;)
+        if (!take_range(&at, &range) || (*at != ',' && at != closing) ||
+            !expand_range(expansion, used + plain, range, closing + 1, end))
             return false;
-    }
     return closing;
 }
 
@@ -85,23 +93,43 @@ bool hostlist_each(const char *list, name_visitor *visit, void *context)
     return true;
 }
 
-struct search {
-    const char *wanted;
-    bool found;
-};
-
-static bool keep_searching(const char *name, void *context)
+/* Whether the `length` digits that start `name` are in one of the ranges that follow `bracket`. */
+static bool ranges_hold(const char *bracket, const char *name, int length)
 {
-    struct search *search = context;
+    unsigned long number = 0;
+    struct range range;
 
-    search->found = same_text(name, search->wanted);
-    return !search->found;
+    for (int i = 0; i < length; i++)
+        number = number * 10 + (unsigned long)(name[i] - '0');
+    for (const char *at = bracket; (at == bracket || *at == ',') && take_range(&at, &range);)
+        if (number >= range.first && number <= range.last &&
+            (length == range.width || (length > range.width && *name != '0')))
+            return true;
+    return false;
 }
 
+static bool item_holds(const char *item, const char *end, const char *name)
+{
+    for (; item < end && *item != '['; item++)
+        if (*item != *name++)
+            return false;
+    if (item == end)
+        return !*name;
+
+    const char *closing = memchr(item, ']', (size_t)(end - item));
+    for (int length = 1; closing && isdigit((unsigned char)name[length - 1]); length++)
+        if (ranges_hold(item, name, length) && item_holds(closing + 1, end, name + length))
+            return true;
+    return false;
+}
+
+/* A job's own text can pose as a great many vast lists, so none is expanded. */
 bool hostlist_contains(const char *list, const char *name)
 {
-    struct search search = {name, false};
-
-    hostlist_each(list, keep_searching, &search);
-    return search.found;
+    for (const char *end; *list; list = end + (*end == ',')) {
+        end = item_end(list);
+        if (item_holds(list, end, name))
+            return true;
+    }
+    return false;
 }
