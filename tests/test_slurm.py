@@ -187,7 +187,8 @@ def test_a_job_submitted_from_a_step_has_its_own_gpus(cluster):
     inner = "sbatch --parsable --gres=gpu:2 --wrap 'printenv CUDA_VISIBLE_DEVICES'"
     outer = cluster.submit(f"srun {inner}", "--gres=shard:1", "--nodelist=n2")
     assert cluster.finish(cluster.finish(outer).strip()).count("GPU-") == 2
-    outer = cluster.submit("srun sbatch --parsable --wrap 'echo ran'", "--gres=shard:1")
+    inner = "sbatch --parsable --wrap 'echo ran$GPUMEM_RESERVATION$GPUMEM_DEVICES'"
+    outer = cluster.submit(f"srun {inner}", "--gres=shard:1")
     assert cluster.finish(cluster.finish(outer).strip()) == "ran\n"
 
 

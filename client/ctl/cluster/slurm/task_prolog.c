@@ -1,4 +1,5 @@
 /* The hook that Slurm runs as the job's user before each task. Its output edits the task. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,6 +9,7 @@
 #include "client/ctl/output.h"
 #include "client/ctl/run/job_environment.h"
 #include "client/lib/devices.h"
+#include "client/lib/environment.h"
 #include "client/lib/lineup.h"
 
 /* The job whose task last passed through here, on the way to this environment. */
@@ -39,18 +41,19 @@ static _Noreturn void fail_task(struct invocation *invocation, const char *reaso
     finish(invocation, STATUS_FAILED);
 }
 
-/* A step may have only some of the job's GPUs. A job submitted from a step inherits its list. */
-static const char *step_gpus(const char *job)
+/* A job that was submitted from another starts with that one's environment. */
+static bool inherits_environment(const char *job)
 {
     const char *origin = getenv(JOB_VARIABLE);
 
-    return !origin || same_text(origin, job) ? getenv("SLURM_STEP_GPUS") : NULL;
+    return origin && !same_text(origin, job);
 }
 
 static string_list task_devices(struct invocation *invocation, const struct job_note *note,
                                 const char *job)
 {
-    const char *step = step_gpus(job);
+    /* A step may have only some of the job's GPUs. */
+    const char *step = inherits_environment(job) ? NULL : getenv("SLURM_STEP_GPUS");
     string_list ids = {allocate(invocation, note->devices.count, sizeof(const char *)), 0};
 
     for (size_t i = 0; i < min_u64(note->devices.count, note->indices.count); i++) {
@@ -91,21 +94,30 @@ static void enter_reservation(struct invocation *invocation, const struct job_no
     print_change(invocation, SOCKET_VARIABLE, getenv(SOCKET_VARIABLE));
 }
 
+static void leave_reservation(struct invocation *invocation, const char *job)
+{
+    print_change(invocation, RESERVATION_VARIABLE, NULL);
+    print_change(invocation, DEVICES_VARIABLE, NULL);
+    print_change(invocation, JOB_VARIABLE, job);
+}
+
 static int run_task_prolog(struct invocation *invocation)
 {
-    uint64_t job = site_number(invocation, "SLURM_JOB_ID");
-    struct job_note note;
+    uint64_t id = site_number(invocation, "SLURM_JOB_ID");
+    const char *job = keep(invocation, "%" PRIu64, id);
+    bool has_gpus = getenv("SLURM_GPUS_ON_NODE") || getenv("SLURM_SHARDS_ON_NODE");
+    struct job_note note = {0};
 
-    if (!getenv("SLURM_GPUS_ON_NODE") && !getenv("SLURM_SHARDS_ON_NODE"))
-        return STATUS_OK;
     send_complaints_to_task();
-    if (!note_read(invocation, job, &note))
+    if (has_gpus && !note_read(invocation, id, &note))
         fail_task(invocation, "the job has GPUs, but slurm-prolog reserved nothing on this node; "
                               "an admin should check Prolog in slurm.conf");
     if (note.failure)
         fail_task(invocation, note.failure);
     if (note.reservation)
-        enter_reservation(invocation, &note, getenv("SLURM_JOB_ID"));
+        enter_reservation(invocation, &note, job);
+    else if (inherits_environment(job))
+        leave_reservation(invocation, job);
     return STATUS_OK;
 }
 
