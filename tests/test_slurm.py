@@ -306,6 +306,14 @@ def test_the_health_check_releases_what_the_epilog_could_not(cluster):
     assert held(cluster).keys() == {(running, "n2")}
 
 
+@pytest.mark.parametrize("variables", [{"SQUEUE_USERS": "root"}, {"SLURMD_NODENAME": "n1"}])
+def test_a_health_check_run_by_hand_spares_running_jobs(cluster, variables):
+    job = cluster.submit(HOLD, "--gres=shard:2", "--nodelist=n2")
+    started(cluster, job)
+    cluster.health("n2", env=variables, status=None)
+    assert held(cluster).keys() == {(job, "n2")}
+
+
 def test_a_gpu_that_the_daemon_lacks_drains_the_node_until_mended(cluster):
     daemon, [card] = cluster.nodes["n2"], cluster.cards["n2"]
     gres = cluster.directory / "gres.conf"

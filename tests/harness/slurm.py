@@ -33,7 +33,8 @@ START_NODE = """
 set -e
 mount --bind "$1" /run/node
 mount --bind "$1/run" /run/gpumem
-mount -t tmpfs -o mode=755 tmpfs /run/gpumem-slurm
+mkdir -p -m 755 "$1/notes"
+mount --bind "$1/notes" /run/gpumem-slurm
 shift
 exec "$@"
 """
@@ -71,12 +72,13 @@ class Cluster(Sandbox):
         ])
         self.serve("slurmctld", ["slurmctld", "-D"])
         wait_until(lambda: "UP" in self.output("scontrol", "ping", status=None), "slurmctld")
-        for name, daemon in self.nodes.items():
-            self.serve(f"start-{name}", [
-                "unshare", "--mount", "sh", "-c", START_NODE, "sh", daemon.directory,
-                *launcher, "slurmd", "-D", "-N", name,
-            ])
+        for name in self.nodes:
+            self.serve(f"start-{name}", self._on_node(name, *launcher, "slurmd", "-D", "-N", name))
         wait_until(lambda: set(self.node_states()) == {"idle"}, "the nodes to register")
+
+    def _on_node(self, name, *command):
+        directory = self.nodes[name].directory
+        return ["unshare", "--mount", "sh", "-c", START_NODE, "sh", directory, *command]
 
     def _install_hooks(self):
         settings = f"{build_variable('sysconfdir')}/gpumem/slurm.env"
@@ -144,7 +146,8 @@ class Cluster(Sandbox):
         self.run(["scancel", "--partition=all"])
         wait_until(lambda: not self.output("squeue", "--noheader"), "the queue to empty")
 
-    def health(self, node, **options):
+    def health(self, node, env=None, **options):
         """Runs the shipped health check, as that node's slurmd would."""
-        variables = {"SLURMD_NODENAME": node, "GPUMEM_SOCKET": self.nodes[node].socket_path}
-        return self.run([self.directory / "slurm-health"], env=variables, **options).stdout
+        variables = {"SLURMD_NODENAME": node, "GPUMEM_SOCKET": None, **(env or {})}
+        command = self._on_node(node, self.directory / "slurm-health")
+        return self.run(command, env=variables, **options).stdout

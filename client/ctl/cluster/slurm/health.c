@@ -46,6 +46,14 @@ static void release_orphan(struct checkup *checkup, const struct reservation *re
     note_remove(job_of(reservation).value);
 }
 
+/* Run by hand, the check may have a wrong name for this node, under which no job here is listed. */
+static bool started_under_other_name(const struct checkup *checkup, uint64_t job)
+{
+    struct job_note note;
+
+    return note_read(checkup->invocation, job, &note) && !same_text(note.node, checkup->node);
+}
+
 /* The ledger was read first, so a job that starts meanwhile is not taken for one that ended. */
 static void release_orphans(struct checkup *checkup)
 {
@@ -56,7 +64,7 @@ static void release_orphans(struct checkup *checkup)
     EACH (reservation, checkup->ledger.reservations) {
         maybe_u64 job = job_of(reservation);
 
-        if (!job.known)
+        if (!job.known || started_under_other_name(checkup, job.value))
             continue;
         if (!jobs)
             jobs = SITE_RUN(invocation, &fault, "squeue", "--noheader", "--all", "--format=(%A)",

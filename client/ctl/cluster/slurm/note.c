@@ -15,8 +15,8 @@
 #define NOTE_DIRECTORY "/run/gpumem-slurm"
 
 #define THIS struct job_note
-static CODEC_TYPE(note_type, OPTIONAL(failure), OPTIONAL(reservation), OPTIONAL(indices),
-                  OPTIONAL(devices));
+static CODEC_TYPE(note_type, OPTIONAL(node), OPTIONAL(failure), OPTIONAL(reservation),
+                  OPTIONAL(indices), OPTIONAL(devices));
 #undef THIS
 
 struct note_path {
@@ -77,6 +77,7 @@ bool note_read(struct invocation *invocation, uint64_t job, struct job_note *not
     fclose(file);
     if (!message)
         return false;
+    keep_text(invocation, &note->node);
     keep_text(invocation, &note->failure);
     keep_text(invocation, &note->reservation);
     keep_texts(invocation, &note->indices);

@@ -4,6 +4,7 @@
 #include "client/ctl/command.h"
 
 struct job_note {
+    const char *node;        /* this one, as Slurm knows it */
     const char *failure;     /* why the job has no memory, */
     const char *reservation; /* or its reservation. Neither: the job is not ours to hold. */
     string_list indices;     /* Slurm's numbers for the job's GPUs, */

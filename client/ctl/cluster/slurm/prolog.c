@@ -139,7 +139,7 @@ static bool ask_allocation(struct job *job, const char *node, struct allocation 
 
 static bool reserve(struct job *job)
 {
-    const char *node = site_node(job->invocation);
+    const char *node = job->note.node;
     uint64_t wait_ms = value_or(option_number(job->invocation, "wait"), DEFAULT_WAIT_MS);
     struct allocation allocation;
     struct gres gres;
@@ -189,9 +189,10 @@ static int run_prolog(struct invocation *invocation)
 
     if (!job_gpus())
         return STATUS_OK;
+    job.note.node = site_node(invocation);
     if (!reserve(&job))
         job.note.failure = keep(invocation, "job %" PRIu64 " has no GPU memory on %s: %s", job.id,
-                                site_node(invocation), job.fault.message);
+                                job.note.node, job.fault.message);
     if (!note_write(job.id, &job.note, &job.fault))
         complain("%s", job.fault.message);
     if (job.note.failure)

@@ -62,8 +62,24 @@ uint64_t site_number(struct invocation *invocation, const char *variable)
     return number.value;
 }
 
+/* An admin's own defaults, such as SQUEUE_USERS, would hide jobs that still run. */
+static char **without_defaults(struct invocation *invocation)
+{
+    size_t count = 0;
+
+    while (environ[count])
+        count++;
+
+    char **kept = allocate(invocation, count + 1, sizeof(*kept));
+    for (char **from = environ, **to = kept; *from; from++)
+        if (!starts_with(*from, "SQUEUE_") && !starts_with(*from, "SINFO_"))
+            *to++ = *from;
+    return kept;
+}
+
 /* Returns 0 or an errno value. */
-static int run_into(const char *const argv[], int output, int errors, int *status)
+static int run_into(const char *const argv[], char **environment, int output, int errors,
+                    int *status)
 {
     posix_spawn_file_actions_t actions;
     pid_t child;
@@ -72,7 +88,7 @@ static int run_into(const char *const argv[], int output, int errors, int *statu
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
 
-    int error = posix_spawnp(&child, argv[0], &actions, NULL, (char *const *)argv, environ);
+    int error = posix_spawnp(&child, argv[0], &actions, NULL, (char *const *)argv, environment);
     posix_spawn_file_actions_destroy(&actions);
     if (error == 0 && TEMP_FAILURE_RETRY(waitpid(child, status, 0)) < 0)
         error = errno;
@@ -97,7 +113,9 @@ static char *run_for(struct invocation *invocation, const char *const argv[], in
     int output = memfd_create("output", MFD_CLOEXEC);
     int errors = memfd_create("errors", MFD_CLOEXEC);
     int status = 0;
-    int error = output < 0 || errors < 0 ? errno : run_into(argv, output, errors, &status);
+    int error = output < 0 || errors < 0
+                    ? errno
+                    : run_into(argv, without_defaults(invocation), output, errors, &status);
     char *printed = take_contents(invocation, output);
     char *complaint = take_contents(invocation, errors);
 
