@@ -1,6 +1,8 @@
 """The shipped units under real systemd, in a container, with PoCL inside the sandbox."""
 
 import json
+import os
+import re
 import shutil
 
 import pytest
@@ -160,6 +162,52 @@ def test_the_verify_unit_proves_a_device_inside_the_sandbox(system):
     system.systemctl("restart", SERVICE)
     system.systemctl("start", "gpumem-verify.service")
     assert system.ask("limits")[0]["proved"]
+
+
+def test_the_timer_keeps_the_metrics_file_current(system):
+    file = "/var/lib/prometheus/node-exporter/gpumem.prom"
+    system.run("install", "-d", "-o", "nobody", os.path.dirname(file))
+    system.write(
+        "/etc/systemd/system/gpumem-metrics.timer.d/test.conf", "[Timer]\nOnUnitActiveSec=3s\n"
+    )
+    system.start()
+    system.systemctl("enable", "--now", "gpumem-metrics.timer")
+
+    def wait_for(pattern):
+        wait_until(lambda: re.search(pattern, system.run("cat", file, status=None).stdout), pattern)
+
+    wait_for(f"gpumem_heap_bytes.* {GIB}\n")
+    system.systemctl("stop", SERVICE, "gpumemd.socket")
+    wait_for("gpumem_up 0\n$")
+    wait_until(lambda: any(
+        "gpumem.sock" in entry["MESSAGE"] for entry in system.journal("-u", "gpumem-metrics")
+    ), "the reason in the journal")
+    system.start()
+    wait_for("gpumem_up 1\n")
+
+
+# Shows that it may write in /dev, and with what rights. It fails, as it does where there is no card.
+NVIDIA_MODPROBE = """#!/bin/sh
+{ grep ^CapEff /proc/self/status; echo "$*"; } > /dev/nvidia-uvm
+exit 1
+"""
+
+
+def test_nvidias_nodes_are_made_before_the_daemon_starts(system):
+    unit = "gpumem-nvidia-nodes.service"
+    system.start()
+    assert system.show(unit, "ConditionResult") == "no"
+
+    system.write("/usr/bin/nvidia-modprobe", NVIDIA_MODPROBE)
+    system.run("chmod", "755", "/usr/bin/nvidia-modprobe")
+    system.run("systemd-analyze", "verify", "--recursive-errors=no", "--man=no", unit)
+    system.systemctl("restart", SERVICE)
+    assert (system.show(unit, "Result"), system.state(SERVICE)) == ("success", "active")
+    ended = int(system.show(unit, "InactiveEnterTimestampMonotonic"))
+    assert 0 < ended < int(system.show(SERVICE, "ExecMainStartTimestampMonotonic"))
+    capabilities, arguments = system.run("cat", "/dev/nvidia-uvm").stdout.splitlines()
+    assert capabilities in system.run("cat", "/proc/1/status").stdout
+    assert "--unified-memory" in arguments
 
 
 def test_only_the_privileged_sampler_reads_every_process(system):
