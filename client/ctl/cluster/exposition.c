@@ -20,27 +20,34 @@ struct family counter(FILE *out, const char *name, const char *help)
 
 static void print_escaped(FILE *out, const char *text)
 {
-    for (; *text; text++) {
-        if (strchr("\\\"\n", *text))
-            putc('\\', out);
-        putc(*text == '\n' ? 'n' : *text, out);
+    for (;;) {
+        text += fwrite_unlocked(text, 1, strcspn(text, "\\\"\n"), out);
+        if (!*text || ferror_unlocked(out))
+            return;
+        putc_unlocked('\\', out);
+        putc_unlocked(*text == '\n' ? 'n' : *text, out);
+        text++;
     }
 }
 
+/* A full ledger has a quarter of a million labels, which is too many for fprintf. */
 static void print_series(struct family family, const char *const labels[])
 {
     char separator = '{';
 
-    fprintf(family.out, "gpumem_%s", family.name);
+    fputs_unlocked("gpumem_", family.out);
+    fputs_unlocked(family.name, family.out);
     for (; labels[0]; labels += 2) {
         if (!labels[1])
             continue;
-        fprintf(family.out, "%c%s=\"", separator, labels[0]);
+        putc_unlocked(separator, family.out);
+        fputs_unlocked(labels[0], family.out);
+        fputs_unlocked("=\"", family.out);
         print_escaped(family.out, labels[1]);
-        putc('"', family.out);
+        putc_unlocked('"', family.out);
         separator = ',';
     }
-    fputs(separator == ',' ? "} " : " ", family.out);
+    fputs_unlocked(separator == ',' ? "} " : " ", family.out);
 }
 
 void sample(struct family family, maybe_u64 value, const char *const labels[])
