@@ -8,11 +8,10 @@ import pytest
 
 from harness import GIB, Card, simulated, wait_until
 from harness.reserving import (
-    FIRST, NO_KNOWN_VENDOR, available, capacity, end_process, grants, plain_cards, reservations,
-    reserve,
+    FIRST, HOUR_MS, NO_KNOWN_VENDOR, available, capacity, end_process, grants, plain_cards,
+    reservations, reserve,
 )
 
-HOUR_MS = 3600 * 1000
 BOOT = Path("/proc/sys/kernel/random/boot_id").read_text().strip().replace("-", "")
 
 

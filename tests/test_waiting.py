@@ -4,29 +4,16 @@ import socket
 
 import pytest
 
-from harness import GIB, Nvml, nvidia_card, simulated, wait_until
+from harness import GIB, Nvml, nvidia_card, simulated
 from harness.reserving import (
-    FIRST, SECOND, available, end_process, grants, plain_cards, reservations, reserve,
+    FIRST, HOUR_MS, SECOND, available, end_process, enqueue, grants, plain_cards, reservations,
+    reserve, waiting_sizes,
 )
-
-HOUR_MS = 3600 * 1000
 
 
 @pytest.fixture
 def daemon(gpumemd):
     return gpumemd(drivers=[plain_cards(8)])
-
-
-def waiting_sizes(daemon):
-    return [waiter["size"] for waiter in daemon.call("GetStatistics")["waiters"]]
-
-
-def enqueue(daemon, size, **parameters):
-    before = waiting_sizes(daemon)
-    client = daemon.connect()
-    client.send("Reserve", {"size": size, "wait_ms": HOUR_MS, **parameters})
-    wait_until(lambda: waiting_sizes(daemon) == [*before, size], "the request to queue")
-    return client
 
 
 def test_a_large_request_is_not_starved(daemon):

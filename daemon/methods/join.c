@@ -11,7 +11,8 @@ static bool has_a_cap(const struct service *service, const struct person *person
     EACH (card, service->table->cards)
         if (policy_for(card, person).cap.known)
             return true;
-    return false;
+    /* The capped card may be one that a slow driver has yet to show. */
+    return !service->table->complete && rulebook_about(&service->table->rulebook, person).count > 0;
 }
 
 /* A capped user's unreserved jobs share one budget, or each would get the whole cap. */

@@ -30,13 +30,10 @@ static bool take_named(const struct service *service, struct call *call, string_
     return true;
 }
 
-/* A driver that is still being probed may yet show one. */
+/* A driver that is still being probed may yet show one, and one that has failed may recover. */
 static bool machine_has_gpu(const struct service *service)
 {
-    EACH (card, service->table->cards)
-        if (!card_is_cpu(card))
-            return true;
-    return !service->table->complete;
+    return service->devices.has_shown_gpu || !service->table->complete;
 }
 
 static bool take_candidates(const struct service *service, struct call *call, string_list among,
@@ -73,6 +70,7 @@ bool placement_choose(const struct service *service, struct call *call, struct d
 {
     const struct reserve_request *request = call->request;
 
+    demand->accounts = (account_list){0};
     return request->devices.items ? take_named(service, call, request->devices, demand, fault)
                                   : take_candidates(service, call, request->among, demand, fault);
 }

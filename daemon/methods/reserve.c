@@ -114,6 +114,25 @@ static bool answer_if_repeated(struct call *call, uint64_t uid)
     return true;
 }
 
+static bool find_parent_again(const struct service *service, struct ticket *ticket,
+                              struct fault *fault)
+{
+    if (!ticket->lease_id[0])
+        return true;
+    ticket->demand.parent = ledger_find(&service->ledger, ticket->lease_id);
+    return ticket->demand.parent || fail_about(fault, FAULT_NO_SUCH_RESERVATION, NULL);
+}
+
+/* Cards come, go and change their ids while a request waits. */
+static bool place(const struct service *service, struct call *call, struct ticket *ticket,
+                  struct fault *fault)
+{
+    if (ticket->placed_in_table == service->devices.tables_built)
+        return true;
+    ticket->placed_in_table = service->devices.tables_built;
+    return placement_choose(service, call, &ticket->demand, fault);
+}
+
 static bool revise(struct call *call, struct ticket *ticket)
 {
     const struct service *service = call->context;
@@ -121,11 +140,8 @@ static bool revise(struct call *call, struct ticket *ticket)
 
     if (answer_if_repeated(call, ticket->demand.owner->uid))
         return false;
-    ticket->demand.parent =
-        ticket->lease_id[0] ? ledger_find(&service->ledger, ticket->lease_id) : NULL;
-    if (ticket->demand.parent || !ticket->lease_id[0])
+    if (find_parent_again(service, ticket, &fault) && place(service, call, ticket, &fault))
         return true;
-    fail_about(&fault, FAULT_NO_SUCH_RESERVATION, NULL);
     call_fail(call, &fault);
     return false;
 }
@@ -205,8 +221,7 @@ static void submit(struct call *call)
 
     if (answer_if_repeated(call, ticket->demand.owner->uid))
         return;
-    if (find_parent(service, call, ticket, &fault) &&
-        placement_choose(service, call, &ticket->demand, &fault))
+    if (find_parent(service, call, ticket, &fault))
         queue_add(service, call, ticket);
     else
         call_fail(call, &fault);

@@ -50,6 +50,9 @@ void devices_rebuild(struct service *service)
 
     service->table = table_build(&inputs);
     arena_free(&arena);
+    devices->tables_built++;
+    EACH (card, service->table->cards)
+        devices->has_shown_gpu |= !card_is_cpu(card);
     add_problems(service->table, devices->scanner.problems);
     add_problems(service->table, devices->proofs.problems);
     add_problems(service->table, service->stored.store.problems);

@@ -35,6 +35,24 @@ static void refuse(struct service *service, struct call *call, const struct tick
     call_fail(call, &fault);
 }
 
+/* A driver that is still being probed may yet show a larger card, or one that is missing. */
+static bool awaits_a_probe(const struct service *service, const struct demand *demand)
+{
+    bool lacks_a_card = false;
+
+    EACH (account, demand->accounts)
+        lacks_a_card |= !(*account)->card;
+    return !service->table->complete && (demand->any_one || lacks_a_card);
+}
+
+static void refuse_as_early(struct call *call)
+{
+    struct fault fault;
+
+    fail_about(&fault, FAULT_NOT_READY, NULL);
+    call_fail(call, &fault);
+}
+
 static void judge(struct service *service, struct call *call, bool just_sampled)
 {
     struct ticket *ticket = call->state;
@@ -51,10 +69,13 @@ static void judge(struct service *service, struct call *call, bool just_sampled)
     bool fresh = ticket->round == 0 ||
                  (just_sampled && service->meter.sampler.rounds_ended >= ticket->round);
     bool out_of_time = service_now(service) - ticket->arrived_ms >= ticket->wait_ms;
+    bool early = judgement == JUDGED_NEVER && awaits_a_probe(service, &ticket->demand);
 
     if (judgement == JUDGED_FITS && fresh)
         ticket->grant(call, ticket, chosen);
-    else if (judgement == JUDGED_NEVER || (fresh && out_of_time))
+    else if (early && out_of_time)
+        refuse_as_early(call);
+    else if ((judgement == JUDGED_NEVER && !early) || (fresh && out_of_time))
         refuse(service, call, ticket);
     else
         admission_earmark(&service->ledger, &ticket->demand, pass);

@@ -12,7 +12,8 @@ struct ticket {
     bool (*revise)(struct call *call, struct ticket *ticket);
     /* Books the demand, and ends the call. */
     void (*grant)(struct call *call, struct ticket *ticket, struct account *chosen);
-    char lease_id[LEASE_ID_SIZE]; /* for those two: the parent, or the one to resize */
+    char lease_id[LEASE_ID_SIZE]; /* for those two: the parent, if any */
+    uint64_t placed_in_table;     /* the one from which the demand's accounts were chosen */
 
     uint64_t arrived_ms;
     uint64_t round; /* the first round of sampling that is fresh enough; 0 if it needs none */

@@ -2,8 +2,10 @@
 
 from . import simulated
 from .cards import Card
+from .processes import wait_until
 from .sizes import GIB
 
+HOUR_MS = 3600 * 1000
 NO_KNOWN_VENDOR = 0x1234
 FIRST, SECOND = "0000:01:00.0", "0000:02:00.0"
 
@@ -41,3 +43,15 @@ def end_process(client):
     """Kills the process that the daemon takes for this client's."""
     client.process.kill()
     client.process.wait()
+
+
+def waiting_sizes(daemon):
+    return [waiter["size"] for waiter in daemon.call("GetStatistics")["waiters"]]
+
+
+def enqueue(daemon, size, **parameters):
+    before = waiting_sizes(daemon)
+    client = daemon.connect()
+    client.send("Reserve", {"size": size, "wait_ms": HOUR_MS, **parameters})
+    wait_until(lambda: waiting_sizes(daemon) == [*before, size], "the request to queue")
+    return client
