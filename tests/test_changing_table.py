@@ -2,9 +2,10 @@
 
 import pytest
 
-from harness import GIB, Card, other_user, pocl, simulated, wait_until
+from harness import GIB, Card, amd_card, other_user, pocl, simulated, wait_until
+from harness.queries import KHRONOS_PCI, KHRONOS_UUID
 from harness.reserving import (
-    FIRST, HOUR_MS, NO_KNOWN_VENDOR, SECOND, enqueue, grants, plain_cards,
+    FIRST, HOUR_MS, NO_KNOWN_VENDOR, SECOND, available, enqueue, grants, plain_cards, reservations,
     reserve,
 )
 
@@ -28,6 +29,65 @@ def restart_without(daemon, driver):
         daemon.wait_for_probes()
 
     return finish
+
+
+class TestACardThatOnlyOneDriverNames:
+    """One driver gives the card's UUID, and the other only its address."""
+
+    @pytest.fixture
+    def card(self):
+        return plain_card(8)
+
+    @pytest.fixture
+    def namer(self, card):
+        return simulated.unknown(
+            card, icd="namer", platform="Namer", extensions=[KHRONOS_PCI, KHRONOS_UUID]
+        )
+
+    @pytest.fixture
+    def daemon(self, gpumemd, card, namer):
+        daemon = gpumemd(drivers=[simulated.unknown(card), namer])
+        assert grants(reserve(daemon, 6 * GIB, name="job")) == {card.uuid: 6 * GIB}
+        return daemon
+
+    def test_it_is_not_booked_twice_while_that_driver_is_slow(self, daemon, card, namer):
+        finish = restart_without(daemon, namer)
+        assert daemon.error("Reserve", size=3 * GIB, devices=[FIRST]).name == "NotEnoughMemory"
+        reserve(daemon, GIB, name="meanwhile", devices=[FIRST])
+        finish()
+        assert available(daemon, card.uuid) == GIB
+
+    def test_it_is_not_booked_twice_when_that_driver_goes(self, daemon, namer):
+        namer.uninstall()
+        for update in (lambda: daemon.call("Rescan"), daemon.restart):
+            update()
+            assert available(daemon) == 2 * GIB
+
+    def test_a_waiter_follows_it_to_its_other_id(self, daemon, card, namer):
+        finish = restart_without(daemon, namer)
+        waiter = enqueue(daemon, 4 * GIB, devices=[FIRST])
+        finish()
+        daemon.call("Release", name="job")
+        assert grants(waiter.result()["reservation"]) == {card.uuid: 4 * GIB}
+
+    def test_another_card_in_its_slot_starts_empty(self, daemon, namer):
+        namer.cards[0].uuid = plain_card(8, SECOND).uuid
+        namer.save()
+        daemon.call("Rescan")
+        assert available(daemon) == 8 * GIB
+
+
+def test_a_double_is_not_booked_twice_while_the_card_it_doubles_is_missing(gpumemd):
+    card, other = amd_card(8 * GIB, pci=FIRST), amd_card(8 * GIB, "Other", pci=SECOND)
+    rocr = simulated.rocr(card, other)
+    rule = f"[device double]\nmatch_id = clover-*\nsame_as = {FIRST}\n"
+    daemon = gpumemd(rule, [rocr, simulated.clover_gpu(card)])
+    reserve(daemon, 6 * GIB, name="job", devices=[FIRST])
+    finish = restart_without(daemon, rocr)
+    [double] = daemon.devices()
+    assert available(daemon, double["id"]) == 2 * GIB
+    finish()
+    assert [grants(each) for each in reservations(daemon)] == [{FIRST: 6 * GIB}]
 
 
 class TestALargeCardUnderASlowDriver:

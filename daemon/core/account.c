@@ -3,6 +3,12 @@
 /* An idle card is never quite empty: the kernel driver keeps page tables and rings on it. */
 #define HOUSEKEEPING_MOST (64 * MIB)
 
+void account_note_address(struct account *account, const char *address)
+{
+    free(account->address);
+    account->address = xstrdup(address);
+}
+
 static struct holding *find_holding(const struct account *account, uint64_t uid)
 {
     struct holding *holding;

@@ -50,6 +50,7 @@ struct measurement {
 
 struct account {
     char *device;
+    char *address;           /* where it last was, if it is a whole card with a PCI address */
     const struct card *card; /* NULL while the device is absent */
     struct pool pool;
     uint64_t reserved;   /* the sum of max(size, used) */
@@ -60,6 +61,8 @@ struct account {
     bool verifying; /* a proof is filling the device */
     UT_hash_handle hh;
 };
+
+void account_note_address(struct account *account, const char *address);
 
 /* `share` has its size, parent and endless set, and no use. */
 void account_enter(struct account *account, struct share *share, uint64_t uid);

@@ -132,17 +132,23 @@ static void apply_alias(struct table *table, const struct rule *rule)
 {
     struct card *into = table_find(table, rule->same_as);
 
-    EACH (card, table->cards)
-        if (into && card != into && rule_matches_card(rule, card) &&
-            !cards_share_a_platform(card, into)) {
+    EACH (card, table->cards) {
+        if (card == into || !rule_matches_card(rule, card))
+            continue;
+        /* While the card's own driver does not show it, its double carries its reservations. */
+        if (!into) {
+            *ARENA_APPEND(&table->arena, card->aliases) = plain_device_name(rule->same_as);
+        } else if (!cards_share_a_platform(card, into)) {
             absorb(table, into, card);
             return;
         }
-    table_add_problem(table, rule->origin,
-                      arena_printf(&table->arena,
-                                   "same_as = %s joins nothing: it and match_id must "
-                                   "name two devices from different drivers",
-                                   rule->same_as));
+    }
+    if (table->complete)
+        table_add_problem(table, rule->origin,
+                          arena_printf(&table->arena,
+                                       "same_as = %s joins nothing: it and match_id must "
+                                       "name two devices from different drivers",
+                                       rule->same_as));
 }
 
 static int compare_cards(const void *left, const void *right)

@@ -220,6 +220,18 @@ static void move_shares(struct ledger *ledger, struct account *from, struct acco
     }
 }
 
+/* A card goes by its address while the driver that knows its UUID is slow, failing or removed. */
+static const struct card *find_under_other_id(const struct table *table,
+                                              const struct account *account)
+{
+    const struct card *card = table_find(table, account->device);
+
+    if (card || !account->address)
+        return card;
+    card = table_find(table, account->address);
+    return card && !card->uuid && !card->partition ? card : NULL;
+}
+
 void ledger_bind(struct ledger *ledger, struct table *table)
 {
     for (struct account *account = ledger->accounts; account; account = account->hh.next)
@@ -227,10 +239,11 @@ void ledger_bind(struct ledger *ledger, struct table *table)
     EACH (card, table->cards) {
         card->account = ledger_account(ledger, card->id);
         card->account->card = card;
+        account_note_address(card->account, card->partition ? NULL : card->pci);
     }
     for (struct account *account = ledger->accounts; account; account = account->hh.next) {
         const struct card *card =
-            account->card || !account->holdings ? NULL : table_find(table, account->device);
+            account->card || !account->holdings ? NULL : find_under_other_id(table, account);
 
         if (card)
             move_shares(ledger, account, card->account);
@@ -252,6 +265,7 @@ void ledger_clear(struct ledger *ledger)
     for (struct account *next; account; account = next) {
         next = account->hh.next;
         free(account->device);
+        free(account->address);
         free(account);
     }
 }

@@ -4,7 +4,7 @@
 #include "proto/text.h"
 
 #define THIS struct stored_grant
-static CODEC_TYPE(stored_grant_type, FIELD(device), FIELD(size));
+static CODEC_TYPE(stored_grant_type, FIELD(device), FIELD(size), OPTIONAL(address));
 #undef THIS
 
 #define THIS struct stored_hold
@@ -48,7 +48,7 @@ struct snapshot snapshot_take(const struct lease *lease, const char *boot, struc
 
     for (const struct share *share = lease->shares; share && !lease->elastic; share = share->next)
         *ARENA_APPEND(arena, snapshot.grants) =
-            (struct stored_grant){share->account->device, share->size};
+            (struct stored_grant){share->account->device, share->size, share->account->address};
     for (const struct hold *hold = lease->holds; hold; hold = hold->lease_next) {
         const struct holder *holder = hold->holder;
 
@@ -105,8 +105,12 @@ struct lease *snapshot_restore(struct ledger *ledger, const struct snapshot *sna
 
     ledger->last_serial = snapshot->serial - 1;
     struct lease *lease = ledger_add(ledger, &terms);
-    EACH (grant, snapshot->grants)
-        lease_add_share(lease, ledger_account(ledger, grant->device), grant->size);
+    EACH (grant, snapshot->grants) {
+        struct account *account = ledger_account(ledger, grant->device);
+
+        account_note_address(account, grant->address);
+        lease_add_share(lease, account, grant->size);
+    }
     EACH (name, snapshot->enforced)
         for (size_t api = 0; api < N_APIS; api++)
             lease->enforced[api] |= same_text(*name, api_names[api]);

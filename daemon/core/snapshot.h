@@ -8,6 +8,7 @@
 struct stored_grant {
     const char *device;
     uint64_t size;
+    const char *address;
 };
 
 struct stored_hold {
