@@ -120,6 +120,21 @@ def test_a_damaged_record_is_reported_and_the_rest_load(daemon, damage):
     assert str(record) in problem and record.exists()
 
 
+def test_a_record_that_was_mended_loads_beside_those_made_meanwhile(daemon):
+    reserve(daemon, 2 * GIB, name="mended", ttl_ms=HOUR_MS)
+    [record] = records(daemon)
+    edit(record, format=2)
+    daemon.restart()
+    reserve(daemon, GIB, name="meanwhile", ttl_ms=HOUR_MS)
+    for each in records(daemon):
+        edit(each, format=1, expires_ms=2**50)
+    daemon.restart()
+    assert (available(daemon), daemon.problems()) == (5 * GIB, [])
+    for name in ("mended", "meanwhile"):
+        daemon.call("Release", name=name)
+    assert records(daemon) == []
+
+
 def test_a_smaller_heap_revokes_nothing_and_admits_nothing(daemon):
     job = reserve(daemon, 6 * GIB, name="job")
     daemon.configure("[defaults]\nheap_size = 4G\n")

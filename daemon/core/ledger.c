@@ -68,7 +68,7 @@ static int compare_expiry(const void *left, const void *right)
 
     if (a->expires_ms.value != b->expires_ms.value)
         return a->expires_ms.value < b->expires_ms.value ? -1 : 1;
-    return (a->serial > b->serial) - (a->serial < b->serial);
+    return strcmp(a->id, b->id);
 }
 
 static void index_lease(struct ledger *ledger, struct lease *lease)

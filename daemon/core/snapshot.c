@@ -80,7 +80,8 @@ const char *snapshot_check(const struct ledger *ledger, const struct snapshot *s
     if (ledger_find(ledger, snapshot->id) ||
         ledger_find_own(ledger, snapshot->uid, snapshot->name, snapshot->token))
         return "it repeats another record";
-    if (snapshot->serial <= ledger->last_serial || snapshot->serial > WIRE_INT_MAX / 2)
+    /* It may equal the last: while a record cannot be read, its number can be given out again. */
+    if (snapshot->serial < max_u64(ledger->last_serial, 1) || snapshot->serial > WIRE_INT_MAX / 2)
         return "its serial number is out of order";
     if (snapshot->name && !text_is_printable(snapshot->name))
         return "its name is not printable";
