@@ -252,6 +252,12 @@ def test_a_descendant_is_inside_too(daemon):
     assert child.error("Reserve", size=3 * GIB).name == "NotEnoughMemory"
 
 
+def test_one_for_another_user_does_not_come_out_of_the_admins_own(daemon):
+    admin = daemon.connect(own_process=True)
+    admin.call("Join", id=reserve(daemon, GIB, name="own")["id"])
+    assert reserve(admin, 2 * GIB, name="job", uid=os.geteuid() + 1)["parent"] is None
+
+
 def test_a_watcher_is_told_of_each_change(daemon):
     changes = daemon.connect().stream("GetCapacity", device=FIRST)
 

@@ -53,7 +53,8 @@ static bool find_parent(const struct service *service, const struct call *call,
                         struct ticket *ticket, struct fault *fault)
 {
     const struct reserve_request *request = call->request;
-    struct lease *parent = caller_scope(service, call);
+    bool for_another = ticket->demand.owner->uid != call->peer->person.uid;
+    struct lease *parent = for_another ? NULL : caller_scope(service, call);
 
     if (request->parent && !(parent && same_text(parent->id, request->parent))) {
         struct lease *named = caller_find_lease(service, call, request->parent, fault);
