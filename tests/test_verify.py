@@ -225,3 +225,14 @@ class TestKeeping:
             path.write_bytes(path.read_bytes()[:40])
         daemon.start()
         assert files and daemon.limits() == unproved
+
+
+def test_two_versions_of_one_driver_each_keep_their_own_proof(gpumemd):
+    card = amd_card(2 * GIB)
+    drivers = [simulated.rocr(card, icd="new"), simulated.rocr_before_6_1(card, icd="old")]
+    daemon = gpumemd(drivers=drivers)
+    assert [each["outcome"] for each in daemon.call("Verify")["verdicts"]] == ["proved"] * 2
+    for update in (lambda: daemon.call("Rescan"), daemon.restart):
+        update()
+        assert daemon.limits()["proved"]
+    assert "does not hold" not in daemon.log

@@ -10,29 +10,65 @@ static CODEC_TYPE(edition_type, FIELD(version), RECORD(untouched, figures_type),
 
 #define THIS struct memo
 CODEC_TYPE(memo_type, FIELD(format), FIELD(device), FIELD(name), FIELD(platform), FIELD(family),
-           RECORD(current, edition_type), OPTIONAL_RECORD(previous, edition_type),
-           OPTIONAL_RECORD(proof, proof_type));
+           OPTIONAL(install), RECORD(current, edition_type),
+           OPTIONAL_RECORD(previous, edition_type), OPTIONAL_RECORD(proof, proof_type));
 #undef THIS
 
-static struct memo *find(const struct history *history, const char *device, const char *platform,
-                         const char *family)
+static bool same_driver(const struct memo *memo, const char *platform, const char *family)
 {
-    EACH (memo, history->memos)
-        if (same_text((*memo)->device, device) && same_text((*memo)->platform, platform) &&
-            same_text((*memo)->family, family))
+    return same_text(memo->platform, platform) && same_text(memo->family, family);
+}
+
+static bool is_about_version_of(const struct memo *memo, const struct view *view)
+{
+    return same_driver(memo, view->seen->platform, view->family->name) &&
+           same_text(memo->current.version, view->seen->version);
+}
+
+static bool is_still_installed(const struct memo *memo, const struct card *card)
+{
+    EACH (view, card->views)
+        if (is_about_version_of(memo, view))
+            return true;
+    return false;
+}
+
+static const struct memo *find_under(const struct history *history, const char *device,
+                                     const struct card *card, const struct view *view)
+{
+    const struct memo *replaced = NULL;
+
+    EACH (memo, history->memos) {
+        if (!same_text((*memo)->device, device) ||
+            !same_driver(*memo, view->seen->platform, view->family->name))
+            continue;
+        if (is_about_version_of(*memo, view))
             return *memo;
-    return NULL;
+        if (!replaced && !is_still_installed(*memo, card))
+            replaced = *memo;
+    }
+    return replaced;
 }
 
 const struct memo *history_find(const struct history *history, const struct card *card,
                                 const struct view *view)
 {
-    const struct memo *memo = find(history, card->id, view->seen->platform, view->family->name);
+    const struct memo *memo = find_under(history, card->id, card, view);
 
     EACH (alias, card->aliases)
         if (!memo)
-            memo = find(history, *alias, view->seen->platform, view->family->name);
+            memo = find_under(history, *alias, card, view);
     return memo;
+}
+
+static struct memo *find_place(const struct history *history, const struct memo *memo)
+{
+    EACH (other, history->memos)
+        if (same_text((*other)->device, memo->device) &&
+            same_driver(*other, memo->platform, memo->family) &&
+            (*other)->install.value == memo->install.value)
+            return *other;
+    return NULL;
 }
 
 static void *duplicate(struct arena *arena, const void *record, size_t size)
@@ -43,7 +79,7 @@ static void *duplicate(struct arena *arena, const void *record, size_t size)
 const struct memo *history_put(struct history *history, const struct memo *memo)
 {
     struct arena *arena = &history->arena;
-    struct memo *place = find(history, memo->device, memo->platform, memo->family);
+    struct memo *place = find_place(history, memo);
     struct edition *previous = duplicate(arena, memo->previous, sizeof(*previous));
     struct memo copy = {
         .format = MEMO_FORMAT,
@@ -51,6 +87,7 @@ const struct memo *history_put(struct history *history, const struct memo *memo)
         .name = arena_strdup(arena, memo->name),
         .platform = arena_strdup(arena, memo->platform),
         .family = arena_strdup(arena, memo->family),
+        .install = memo->install,
         .current = memo->current,
         .previous = previous,
         .proof = duplicate(arena, memo->proof, sizeof(*memo->proof)),
@@ -82,7 +119,8 @@ bool memo_is_current(const struct view *view)
            is_same_model(view->memo, view);
 }
 
-struct memo memo_renew(const struct card *card, const struct view *view)
+struct memo memo_renew(const struct history *history, const struct card *card,
+                       const struct view *view)
 {
     const struct memo *old = view->memo;
     struct memo memo = {
@@ -90,11 +128,14 @@ struct memo memo_renew(const struct card *card, const struct view *view)
         .name = view->seen->name,
         .platform = view->seen->platform,
         .family = view->family->name,
+        .install = old ? old->install : UNKNOWN,
         .current = {view->seen->version, view->seen->figures, view->unlocked},
     };
 
     if (memo_is_current(view))
         return *old;
+    while (!old && find_place(history, &memo))
+        memo.install = known(memo.install.value + 1);
     if (old && !same_text(old->current.version, memo.current.version) &&
         (figures_differ(&old->current.untouched, &memo.current.untouched) ||
          figures_differ(&old->current.unlocked, &memo.current.unlocked)))

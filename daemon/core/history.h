@@ -18,6 +18,7 @@ struct memo {
     const char *name; /* another card in the same slot must not inherit the proof */
     const char *platform;
     const char *family;
+    maybe_u64 install; /* tells apart versions of one driver that are installed side by side */
     struct edition current;
     const struct edition *previous; /* only if the last update changed the figures */
     const struct proof *proof;      /* made under `current` */
@@ -31,6 +32,7 @@ struct history {
     LIST_OF(struct memo *) memos;
 };
 
+/* The memo about the view's driver version, or else about one that the card no longer has. */
 const struct memo *history_find(const struct history *history, const struct card *card,
                                 const struct view *view);
 
@@ -41,7 +43,8 @@ const struct memo *history_put(struct history *history, const struct memo *memo)
 bool memo_is_current(const struct view *view);
 
 /* The memo that the view should have now. It points into the view and its old memo. */
-struct memo memo_renew(const struct card *card, const struct view *view);
+struct memo memo_renew(const struct history *history, const struct card *card,
+                       const struct view *view);
 
 /* "the update from driver 1 to 2 changed the total from ...", or NULL if none did. */
 const char *memo_describe_change(const struct memo *memo, struct arena *arena);

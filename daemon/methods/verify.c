@@ -93,7 +93,7 @@ static void keep_proof(struct call *call, const struct proof *proof)
         return;
     }
 
-    struct memo memo = memo_renew(card, view);
+    struct memo memo = memo_renew(&service->devices.history, card, view);
     memo.proof = proof;
     if (devices_remember(service, &memo, &fault))
         conclude(call, "proved", proof, NULL);

@@ -22,10 +22,12 @@ static void renew_memos(struct devices *devices, struct table *table)
         EACH (view, card->views) {
             struct fault fault;
 
+            /* The memo that it had in mind may just have gone to another view. */
+            view->memo = history_find(&devices->history, card, view);
             if (memo_is_current(view))
                 continue;
 
-            struct memo fresh = memo_renew(card, view);
+            struct memo fresh = memo_renew(&devices->history, card, view);
             bool voids_proof = view->memo && view->memo->proof;
             view->memo = history_put(&devices->history, &fresh);
             news_of_driver(card, view->memo, voids_proof);
@@ -56,7 +58,9 @@ void devices_rebuild(struct service *service)
     add_problems(service->table, devices->scanner.problems);
     add_problems(service->table, devices->proofs.problems);
     add_problems(service->table, service->stored.store.problems);
-    renew_memos(devices, service->table);
+    /* Until then, a version that is still being probed would seem to have been replaced. */
+    if (service->table->complete)
+        renew_memos(devices, service->table);
     ledger_bind(&service->ledger, service->table);
     news_of_table(old, service->table);
     table_free(old);

@@ -22,6 +22,8 @@ bool history_store_put(struct store *store, const struct memo *memo, struct faul
     char *name =
         arena_printf(&arena, "%s_%s_%s", memo->device, memo->family, slug(&arena, memo->platform));
 
+    if (memo->install.known)
+        name = arena_printf(&arena, "%s_%u", name, (unsigned)memo->install.value);
     /* An id can hold a driver's own text. */
     for (char *slash; (slash = strchr(name, '/'));)
         *slash = '_';

@@ -131,7 +131,7 @@ static void a_proof_raises_buffers_but_not_svm_and_leaves_room_for_the_driver(vo
     seen->figures.max_alloc_size = 20 * GIB;
 
     struct card *card = world_build(world);
-    struct memo memo = memo_renew(card, card->views.items);
+    struct memo memo = memo_renew(&world->history, card, card->views.items);
     memo.proof =
         &(struct proof){.max_alloc_size = 78 * GIB, .total_size = 78 * GIB, .overhead = known(GIB)};
     history_put(&world->history, &memo);
