@@ -337,6 +337,13 @@ def test_the_environment_names_the_reservation_to_work_inside(gpumemd, library):
     assert "GPUMEM_RESERVATION" in orphan.message
 
 
+def test_the_default_device_is_the_reservations(gpumemd, library):
+    daemon, cards = two_cards(gpumemd)
+    job = daemon.call("Reserve", size=4 * GIB, name="job", devices=[SECOND])["reservation"]["id"]
+    limits = library(daemon, env={"GPUMEM_RESERVATION": job}).one("limits")
+    assert (limits["device"], limits["heap_size"]) == (cards[1].uuid, 4 * GIB)
+
+
 def test_limits_do_not_grow_when_the_named_reservation_ends(gpumemd, library):
     daemon = one_card(gpumemd)
     job = daemon.call("Reserve", size=GIB, name="job")["reservation"]["id"]

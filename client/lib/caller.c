@@ -75,16 +75,54 @@ const char *caller_describe(const struct fault *fault)
     return fault->message;
 }
 
-bool caller_join(struct link *link, struct fault *fault)
+/* With no reservation named, the reply has no grants. */
+static bool join(struct link *link, struct reservation_reply *reply, struct answer *answer,
+                 struct fault *fault)
 {
     struct join_request request = {environment_reservation()};
+
+    *reply = (struct reservation_reply){0};
+    *answer = (struct answer){0};
+    return !request.id || link_call(link, &method_join, &request, reply, answer, fault) ||
+           caller_blame_environment(fault);
+}
+
+bool caller_join(struct link *link, struct fault *fault)
+{
     struct reservation_reply reply;
     struct answer answer;
+    bool joined = join(link, &reply, &answer, fault);
 
-    if (!request.id)
-        return true;
-    if (!link_call(link, &method_join, &request, &reply, &answer, fault))
-        return caller_blame_environment(fault);
+    answer_free(&answer);
+    return joined;
+}
+
+static bool has_room_on(const struct reservation *reservation, const char *id)
+{
+    EACH (grant, reservation->grants)
+        if (grant->size > 0 && same_text(grant->device, id))
+            return true;
+    return false;
+}
+
+bool survey_default(const struct survey *survey, const struct device **chosen, struct fault *fault)
+{
+    struct reservation_reply reply;
+    struct answer answer;
+    int best = -1;
+
+    *chosen = NULL;
+    if (!join(survey->link, &reply, &answer, fault))
+        return false;
+    EACH (device, survey->table.devices) {
+        int merit =
+            2 * has_room_on(&reply.reservation, device->id) + same_text(device->type, "gpu");
+
+        if (merit > best && ids_contain(survey->visible, device->id)) {
+            *chosen = device;
+            best = merit;
+        }
+    }
     answer_free(&answer);
     return true;
 }

@@ -28,6 +28,9 @@ const struct device *survey_find(const struct survey *survey, const char *name,
 /* Joins the reservation that the environment names, if it names one. */
 bool caller_join(struct link *link, struct fault *fault);
 
+/* The first that it sees, with that reservation's before others and GPUs next; NULL if none. */
+bool survey_default(const struct survey *survey, const struct device **chosen, struct fault *fault);
+
 /*
  * Keeps a request to the devices that this process sees, and inside the reservation that its
  * environment names. It then points into `survey`.

@@ -98,7 +98,10 @@ gpumem_status gpumem_prepare(gpumem *service);
 /* A list of all of the daemon's devices; NULL if it has none. */
 gpumem_status gpumem_list_devices(gpumem *service, gpumem_device **first);
 
-/* A NULL name means the default device: the first GPU that this process sees, else any it sees. */
+/*
+ * A NULL name means the default device: the first GPU that this process sees, else any it sees.
+ * The devices of the reservation that $GPUMEM_RESERVATION names come before all others.
+ */
 gpumem_status gpumem_find_device(gpumem *service, const char *name, gpumem_device **device);
 
 /* The device behind a valid cl_device_id, or behind its root if it is a sub-device. */

@@ -28,21 +28,6 @@ gpumem_status gpumem_list_devices(gpumem *service, gpumem_device **first)
     return hand_out(&survey, survey.table.devices.items, survey.table.devices.count, NULL, first);
 }
 
-static const struct device *default_device(const struct survey *survey)
-{
-    const struct device *chosen = NULL;
-
-    EACH (device, survey->table.devices) {
-        if (!ids_contain(survey->visible, device->id))
-            continue;
-        if (same_text(device->type, "gpu"))
-            return device;
-        if (!chosen)
-            chosen = device;
-    }
-    return chosen;
-}
-
 /* With no device in hand, a driver that is still being probed may be the cause. */
 static gpumem_status report_missing(struct survey *survey, const char *otherwise)
 {
@@ -63,12 +48,11 @@ gpumem_status gpumem_find_device(gpumem *service, const char *name, gpumem_devic
         !survey_take(&survey, service->link, &fault))
         return report(&fault);
 
-    const struct device *found =
-        name ? survey_find(&survey, name, &fault) : default_device(&survey);
+    const struct device *found = name ? survey_find(&survey, name, &fault) : NULL;
+    if (!name && survey_default(&survey, &found, &fault) && !found)
+        return report_missing(&survey, "this process sees no device; see `gpumemctl status`");
     if (found)
         return hand_out(&survey, found, 1, NULL, device);
-    if (!name)
-        return report_missing(&survey, "this process sees no device; see `gpumemctl status`");
     survey_free(&survey);
     return report(&fault);
 }
