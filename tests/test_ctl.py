@@ -318,3 +318,10 @@ def test_wide_characters_keep_the_columns_straight(gpumemd):
         daemon.ctl("reserve", "1G", "--name", name)
     lines = daemon.ctl("reservations").stdout.replace("\u65e5\u672c\u8a9e", "sixsix").splitlines()
     assert len({line.index(" 1 GiB") for line in lines[1:]}) == 1 and "sixsix" in "".join(lines)
+
+
+def test_a_figure_from_json_can_be_passed_back(gpumemd):
+    daemon = gpumemd(drivers=[pocl(gib=1)])
+    [capacity] = daemon.ctl_json("free")["capacity"]
+    [grant] = daemon.ctl_json("reserve", capacity["available"])["reservation"]["grants"]
+    assert grant["size"] == GIB

@@ -73,6 +73,8 @@ def test_the_manual_covers_every_command_and_option():
     ("--timeout 0 free", "above zero"),
     ("reserve", "needs SIZE"),
     ("reserve 8", "needs a unit"),
+    ("reserve 1048575", "needs a unit"),
+    ("reserve 1G --wait 10s", "--wait=TIME"),
     ("reserve 0G", "above zero"),
     ("reserve 99999999999G", "too large"),
     ("reserve 1G --ttl soon", "not a time"),

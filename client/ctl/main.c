@@ -43,6 +43,12 @@ static void read_command_line(struct invocation *invocation, int argc, char **ar
     invocation->json = option_given(invocation, "json");
 }
 
+/* An optional value must be attached, so in "--wait 10s" the time is taken for an operand. */
+static bool wait_lacks_time(const struct invocation *invocation)
+{
+    return option_given(invocation, "wait") && !option_text(invocation, "wait");
+}
+
 static void check_usage(struct invocation *invocation)
 {
     const struct command *command = invocation->command;
@@ -50,8 +56,9 @@ static void check_usage(struct invocation *invocation)
     if (invocation->operands.count < command->least_operands)
         die_usage(invocation, "%s needs %s", command->name, command->operands);
     if (invocation->operands.count > command->most_operands)
-        die_usage(invocation, "%s does not expect \"%.200s\"", command->name,
-                  invocation->operands.items[command->most_operands]);
+        die_usage(invocation, "%s does not expect \"%.200s\"%s", command->name,
+                  invocation->operands.items[command->most_operands],
+                  wait_lacks_time(invocation) ? "; write a time as --wait=TIME" : "");
     if (invocation->json && command->no_json)
         die_usage(invocation, "%s has no --json", command->name);
     if (value_or(option_number(invocation, "timeout"), 1) == 0)

@@ -61,6 +61,12 @@ static const char *parse_count(const char *text, uint64_t *count)
     return digits && *count <= WIRE_INT_MAX ? NULL : "write a whole number, such as 3";
 }
 
+/* The figures that --json prints can be passed back. Only a small one could mean another unit. */
+static const char *parse_size_or_bytes(const char *text, uint64_t *size)
+{
+    return !parse_count(text, size) && *size >= MIB ? NULL : parse_size(text, size);
+}
+
 static const char *parse_user(const char *text, uint64_t *uid)
 {
     const struct passwd *account = getpwnam(text);
@@ -82,7 +88,7 @@ static const char *parse_value(struct given_option *given)
     }
     switch (given->option->kind) {
     case OPTION_SIZE:
-        return parse_size(given->text, &given->number);
+        return parse_size_or_bytes(given->text, &given->number);
     case OPTION_TIME:
     case OPTION_WAIT:
         return parse_duration(given->text, &given->number);
@@ -201,7 +207,7 @@ uint64_t operand_size(struct invocation *invocation, size_t index)
 {
     uint64_t size;
     const char *text = invocation->operands.items[index];
-    const char *wrong = parse_size(text, &size);
+    const char *wrong = parse_size_or_bytes(text, &size);
 
     if (wrong)
         die_usage(invocation, "\"%.200s\": %s", text, wrong);

@@ -72,8 +72,8 @@ const struct command command_reserve = {
     .summary = "set memory aside under a name",
     .details = "Reserves SIZE on the emptiest device that you can use, or on each one named, all\n"
                "or nothing. It lasts until it is released or its time to live ends. Asking again\n"
-               "with the same name and size gives the same one. A program runs inside it if\n"
-               "$" RESERVATION_VARIABLE " holds its id.\n",
+               "with the same name and size gives the same one. `gpumemctl run` starts a program\n"
+               "inside it if $" RESERVATION_VARIABLE " holds its id.\n",
     .examples = "gpumemctl reserve 8G --name nightly --ttl 6h --wait=10m\n"
                 "export " RESERVATION_VARIABLE "=$(gpumemctl reserve 8G --quiet)\n",
     .options =
