@@ -54,7 +54,8 @@ def test_lintian_has_no_complaint(packages):
 def test_the_service_is_up_after_installing(system):
     assert system.state("gpumemd.service") == "active"
     assert system.show("gpumemd.socket", "UnitFileState") == "enabled"
-    assert system.show("gpumem-verify.service", "UnitFileState") == "disabled"
+    for unit in ("gpumem-verify.service", "gpumem-metrics.timer"):
+        assert (system.show(unit, "UnitFileState"), system.state(unit)) == ("disabled", "inactive")
     wait_until(lambda: "1 GiB" in system.run("gpumemctl", user="nobody").stdout, "the device")
     system.shell(
         "cc -o /tmp/example /usr/share/doc/libgpumem-dev/examples/example.c"
@@ -88,9 +89,16 @@ def test_an_upgrade_keeps_the_configuration_and_the_reservations(system):
 
 
 def test_removal_leaves_nothing_behind(system):
-    system.shell("gpumemctl rescan; gpumemctl reserve 64M")
+    system.shell("""
+        gpumemctl rescan; gpumemctl reserve 64M
+        mkdir -p /var/lib/prometheus/node-exporter
+        systemctl enable gpumem-verify.service
+        systemctl enable --now gpumem-metrics.timer
+    """)
+    metrics = "/var/lib/prometheus/node-exporter/gpumem.prom"
+    wait_until(lambda: system.exists(metrics), "the metrics")
     system.shell(f"dpkg --remove {' '.join(PACKAGES)}")
     assert system.run("systemctl", "list-units", "--no-legend", "*gpumem*").stdout == ""
-    assert system.exists(CONFIG)
+    assert system.exists(CONFIG) and not system.exists(metrics)
     system.shell("dpkg --purge gpumem")
     assert system.run("find", "/etc", "/run", "/usr", "/var", "-name", "*gpumem*").stdout == ""
