@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import GIB, Card, amd_card, other_user, pocl, simulated, wait_until
+from harness import GIB, Card, amd_card, nvidia_card, other_user, pocl, simulated, staged
+from harness import wait_until
 from harness.queries import KHRONOS_PCI, KHRONOS_UUID
 from harness.reserving import (
     FIRST, HOUR_MS, NO_KNOWN_VENDOR, SECOND, available, enqueue, grants, plain_cards, reservations,
@@ -122,6 +123,19 @@ class TestALargeCardUnderASlowDriver:
         restart_without(daemon, slow)
         jobs = [daemon.connect(user=other_user(2001)).call("Join") for _ in range(2)]
         assert jobs[0]["reservation"]["id"] == jobs[1]["reservation"]["id"]
+
+
+def test_a_client_that_waits_from_boot_keeps_to_the_cards_that_it_sees(gpumemd, workdir):
+    emptier, seen = nvidia_card(16 * GIB, pci=FIRST), nvidia_card(8 * GIB, pci=SECOND)
+    faults = {"load": {"hang": True, "until": workdir / "go"}}
+    daemon = gpumemd(drivers=[simulated.nvidia(emptier, seen, faults=faults)], wait=False)
+    client = daemon.spawn(
+        [staged("bindir", "gpumemctl"), "reserve", "1G", "--wait"],
+        env={"CUDA_VISIBLE_DEVICES": "1"},
+    )
+    assert "waiting" in client.stderr.readline()
+    (workdir / "go").touch()
+    assert seen.uuid in client.communicate()[0] and client.returncode == 0
 
 
 def test_the_cpu_does_not_stand_in_for_a_gpu_whose_driver_fails(gpumemd):

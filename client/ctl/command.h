@@ -109,6 +109,9 @@ struct json_object *try_ask(struct invocation *invocation, const struct method *
 /* The daemon's devices, and those that this process sees. It asks only once. */
 const struct survey *ask_survey(struct invocation *invocation);
 
+/* For an answer got some other way: it too lasts until the end. Returns its parameters. */
+struct json_object *keep_answer(struct invocation *invocation, struct answer answer);
+
 /* Says what failed and what to do next. The exit status follows the kind of fault. */
 _Noreturn void die(struct invocation *invocation, const struct fault *fault);
 _Noreturn void die_usage(struct invocation *invocation, const char *format, ...) PRINTF_LIKE(2, 3);

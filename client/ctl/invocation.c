@@ -50,6 +50,12 @@ void *allocate(struct invocation *invocation, size_t count, size_t size)
     return APPEND(invocation->blocks, must(calloc(count + 1, size)));
 }
 
+struct json_object *keep_answer(struct invocation *invocation, struct answer answer)
+{
+    APPEND(invocation->answers, answer);
+    return answer_parameters(&answer);
+}
+
 struct json_object *try_ask(struct invocation *invocation, const struct method *method,
                             const void *request, void *reply, struct fault *fault)
 {
@@ -57,8 +63,7 @@ struct json_object *try_ask(struct invocation *invocation, const struct method *
 
     if (!link_call(invocation->link, method, request, reply, &answer, fault))
         return NULL;
-    APPEND(invocation->answers, answer);
-    return answer_parameters(&answer);
+    return keep_answer(invocation, answer);
 }
 
 struct json_object *ask(struct invocation *invocation, const struct method *method,

@@ -32,36 +32,26 @@ static void *announce_wait(void *argument)
     return NULL;
 }
 
-static struct json_object *ask_and_announce(struct invocation *invocation,
-                                            const struct reserve_request *request,
-                                            struct reservation_reply *reply, struct fault *fault)
+struct json_object *reserve_memory(struct invocation *invocation, struct reserve_request request,
+                                   struct reservation_reply *reply)
 {
-    struct notice notice = {.request = request,
-                            .devices = join_texts(invocation, request->devices, " and ")};
+    struct notice notice = {.request = &request,
+                            .devices = join_texts(invocation, request.devices, " and ")};
     pthread_t announcer;
+    struct answer answer;
+    struct fault fault;
 
+    ask_survey(invocation);
     sem_init(&notice.answered, 0, 0);
-    bool announces = value_or(request->wait_ms, 0) > 0 &&
+
+    bool announces = value_or(request.wait_ms, 0) > 0 &&
                      pthread_create(&announcer, NULL, announce_wait, &notice) == 0;
-    struct json_object *parameters = try_ask(invocation, &method_reserve, request, reply, fault);
+    bool granted = caller_reserve(&invocation->survey, request, reply, &answer, &fault);
     sem_post(&notice.answered);
     if (announces)
         pthread_join(announcer, NULL);
     sem_destroy(&notice.answered);
-    return parameters;
-}
-
-struct json_object *reserve_memory(struct invocation *invocation, struct reserve_request request,
-                                   struct reservation_reply *reply)
-{
-    struct fault fault;
-
-    if (!caller_confine(&request, ask_survey(invocation), &fault))
+    if (!granted)
         die(invocation, &fault);
-
-    struct json_object *parameters = ask_and_announce(invocation, &request, reply, &fault);
-    if (parameters)
-        return parameters;
-    caller_blame_environment(&fault);
-    die(invocation, &fault);
+    return keep_answer(invocation, answer);
 }

@@ -148,10 +148,45 @@ bool caller_confine(struct reserve_request *request, const struct survey *survey
     }
     if (request->devices.count > 0)
         return true;
-    request->among = survey_subset(survey);
-    return !request->among.items || request->among.count > 0 ||
+    /* A card that appears during a wait may be one that this process cannot use. */
+    request->among = value_or(request->wait_ms, 0) > 0 ? survey->visible : survey_subset(survey);
+    return survey->visible.count > 0 || survey->table.devices.count == 0 ||
            fail(fault, FAULT_NO_SUCH_DEVICE,
                 "every device is hidden from this process by " WHY_HIDDEN);
+}
+
+/* Takes the survey again, if the process now sees a device that it did not. */
+static bool survey_grow(struct survey *survey)
+{
+    struct survey later;
+    struct fault ignored;
+    bool grown = false;
+
+    if (!survey_take(&later, survey->link, &ignored))
+        return false;
+    EACH (id, later.visible)
+        grown |= !ids_contain(survey->visible, *id);
+    survey_free(grown ? survey : &later);
+    if (grown)
+        *survey = later;
+    return grown;
+}
+
+bool caller_reserve(struct survey *survey, struct reserve_request request,
+                    struct reservation_reply *reply, struct answer *answer, struct fault *fault)
+{
+    uint64_t wait_ends = deadline_after(value_or(request.wait_ms, 0));
+
+    while (caller_confine(&request, survey, fault)) {
+        if (link_call(survey->link, &method_reserve, &request, reply, answer, fault))
+            return true;
+        /* The cards that were known could not serve it, but a slow driver's may. */
+        request.wait_ms = known(deadline_left(wait_ends));
+        if (fault->kind != FAULT_NOT_ENOUGH_MEMORY || request.wait_ms.value == 0 ||
+            request.devices.count > 0 || !survey_grow(survey))
+            return caller_blame_environment(fault);
+    }
+    return false;
 }
 
 struct fit_request caller_fit_request(const struct limits_request *program, uint64_t size)

@@ -38,6 +38,10 @@ bool survey_default(const struct survey *survey, const struct device **chosen, s
 bool caller_confine(struct reserve_request *request, const struct survey *survey,
                     struct fault *fault);
 
+/* Reserves, so confined. If devices appear during a wait, it may take the survey again. */
+bool caller_reserve(struct survey *survey, struct reserve_request request,
+                    struct reservation_reply *reply, struct answer *answer, struct fault *fault);
+
 /* Says so if a NoSuchReservation came of the environment, and returns false. */
 bool caller_blame_environment(struct fault *fault);
 

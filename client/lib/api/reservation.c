@@ -1,22 +1,26 @@
 #include "client/lib/api/rows.h"
 
+static bool hand_out(struct answer *answer, gpumem_reservation **reservation, struct fault *fault)
+{
+    /* Unlike the caller's copy of the reply, the answer's own lasts. */
+    const struct reservation_reply *kept = answer_record(answer);
+    struct row *row;
+
+    if (!rows_new(&row, &kept->reservation, sizeof(kept->reservation), 1, answer, fault))
+        return false;
+    *reservation = (gpumem_reservation *)row;
+    return true;
+}
+
 /* For the methods that return one reservation. */
 static bool call_for_one(gpumem *service, const struct method *method, const void *request,
                          gpumem_reservation **reservation, struct fault *fault)
 {
     struct reservation_reply reply;
     struct answer answer;
-    struct row *row;
 
-    if (!link_call(service->link, method, request, &reply, &answer, fault))
-        return false;
-
-    /* Unlike `reply`, the answer's own copy lasts. */
-    const struct reservation_reply *kept = answer_record(&answer);
-    if (!rows_new(&row, &kept->reservation, sizeof(kept->reservation), 1, &answer, fault))
-        return false;
-    *reservation = (gpumem_reservation *)row;
-    return true;
+    return link_call(service->link, method, request, &reply, &answer, fault) &&
+           hand_out(&answer, reservation, fault);
 }
 
 static bool read_devices(const char *const *devices, string_list *list, struct fault *fault)
@@ -34,6 +38,8 @@ static gpumem_status reserve(gpumem *service, struct reserve_request request,
                              const char *const *devices, gpumem_reservation **reservation)
 {
     struct survey survey;
+    struct reservation_reply reply;
+    struct answer answer;
     struct fault fault;
 
     if (!BEGIN(service, reservation, &fault) || !require_size(request.size, &fault) ||
@@ -42,9 +48,8 @@ static gpumem_status reserve(gpumem *service, struct reserve_request request,
         !survey_take(&survey, service->link, &fault))
         return report(&fault);
 
-    bool granted = caller_confine(&request, &survey, &fault) &&
-                   (call_for_one(service, &method_reserve, &request, reservation, &fault) ||
-                    caller_blame_environment(&fault));
+    bool granted = caller_reserve(&survey, request, &reply, &answer, &fault) &&
+                   hand_out(&answer, reservation, &fault);
     survey_free(&survey);
     return granted ? GPUMEM_OK : report(&fault);
 }
