@@ -25,7 +25,7 @@ static CODEC_TYPE(reserve_request_type, FIELD(size), OPTIONAL(devices), OPTIONAL
 #undef THIS
 
 #define THIS struct resize_request
-static CODEC_TYPE(resize_request_type, FIELD(id), FIELD(size));
+static CODEC_TYPE(resize_request_type, OPTIONAL(id), FIELD(size), OPTIONAL(name), OPTIONAL(uid));
 #undef THIS
 
 #define THIS struct release_request

@@ -54,6 +54,8 @@ struct reserve_request {
 struct resize_request {
     const char *id;
     uint64_t size;
+    const char *name;
+    maybe_u64 uid;
 };
 
 struct release_request {

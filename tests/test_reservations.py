@@ -153,10 +153,12 @@ def test_only_the_owner_or_an_admin_may_touch_one(daemon):
     for method, parameters in [
         ("Release", {"id": made["id"]}), ("Release", {"name": "job", "uid": 2001}),
         ("Resize", {"id": made["id"], "size": 1}), ("Join", {"id": made["id"]}),
+        ("Resize", {"name": "job", "uid": 2001, "size": 1}),
         ("Reserve", {"size": 1, "parent": made["id"]}), ("Reserve", {"size": 1, "uid": 2001}),
     ]:
         assert stranger.error(method, **parameters).name == "PermissionDenied"
     assert reserve(stranger, 2 * GIB, name="job")["id"] != made["id"]
+    assert owner.call("Resize", name="job", size=MIB)["reservation"]["id"] == made["id"]
     owner.call("Release", name="job")
     daemon.call("Release", name="job", uid=2002)
     assert reservations(daemon) == []

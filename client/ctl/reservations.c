@@ -106,33 +106,31 @@ static _Noreturn void die_about(struct invocation *invocation, const char *word,
     die(invocation, fault);
 }
 
-static const char *id_by_name(struct invocation *invocation, const char *name)
+/* The word is an id if it can be, and a name otherwise. */
+static struct json_object *ask_either_way(struct invocation *invocation, const char *word,
+                                          const struct method *method, const void *by_id,
+                                          const void *by_name, void *reply)
 {
-    uint64_t uid = value_or(option_number(invocation, "user"), geteuid());
-    struct reservations_reply reply;
+    struct fault fault;
+    struct json_object *parameters = try_ask(invocation, method, by_id, reply, &fault);
 
-    ask(invocation, &method_list_reservations, NULL, &reply);
-    EACH (reservation, reply.reservations)
-        if (reservation->uid == uid && same_text(reservation->name, name))
-            return reservation->id;
-    return NULL;
+    if (!parameters && fault.kind == FAULT_NO_SUCH_RESERVATION)
+        parameters = try_ask(invocation, method, by_name, reply, &fault);
+    if (!parameters)
+        die_about(invocation, word, &fault);
+    return parameters;
 }
 
 static int run_resize(struct invocation *invocation)
 {
     const char *word = reservation_operand(invocation, 0);
-    struct resize_request request = {word, operand_size(invocation, 1)};
+    struct resize_request by_id = {.id = word, .size = operand_size(invocation, 1)};
+    struct resize_request by_name = {
+        .name = word, .uid = option_number(invocation, "user"), .size = by_id.size};
     struct reservation_reply reply;
-    struct fault fault;
-    struct json_object *parameters = try_ask(invocation, &method_resize, &request, &reply, &fault);
+    struct json_object *parameters =
+        ask_either_way(invocation, word, &method_resize, &by_id, &by_name, &reply);
 
-    if (!parameters && fault.kind == FAULT_NO_SUCH_RESERVATION) {
-        request.id = id_by_name(invocation, word);
-        if (request.id)
-            parameters = try_ask(invocation, &method_resize, &request, &reply, &fault);
-    }
-    if (!parameters)
-        die_about(invocation, word, &fault);
     return print_reservation(invocation, &reply.reservation, parameters);
 }
 
@@ -154,13 +152,9 @@ static int run_release(struct invocation *invocation)
     const char *word = reservation_operand(invocation, 0);
     struct release_request by_id = {.id = word};
     struct release_request by_name = {.name = word, .uid = option_number(invocation, "user")};
-    struct fault fault;
-    struct json_object *parameters = try_ask(invocation, &method_release, &by_id, NULL, &fault);
+    struct json_object *parameters =
+        ask_either_way(invocation, word, &method_release, &by_id, &by_name, NULL);
 
-    if (!parameters && fault.kind == FAULT_NO_SUCH_RESERVATION)
-        parameters = try_ask(invocation, &method_release, &by_name, NULL, &fault);
-    if (!parameters)
-        die_about(invocation, word, &fault);
     return invocation->json ? print_json(parameters) : STATUS_OK;
 }
 

@@ -36,8 +36,9 @@ int_list rulebook_about(struct rulebook *rulebook, const struct person *person)
 
     if (is_last(rulebook, person))
         return rulebook->about_last;
-    rulebook_clear(rulebook);
+    free(rulebook->last.groups.items);
     rulebook->last = person_copy(person);
+    rulebook->about_last.count = 0;
     EACH (rule, config->rules)
         if (rule_is_personal(rule) && rule_matches_person(rule, person))
             *APPEND(rulebook->about_last) = (uint64_t)(rule - config->rules.items);
@@ -48,8 +49,7 @@ void rulebook_clear(struct rulebook *rulebook)
 {
     free(rulebook->last.groups.items);
     free(rulebook->about_last.items);
-    rulebook->last.groups.items = rulebook->about_last.items = NULL;
-    rulebook->about_last.count = 0;
+    *rulebook = (struct rulebook){.config = rulebook->config};
 }
 
 struct person person_copy(const struct person *person)

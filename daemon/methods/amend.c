@@ -4,11 +4,36 @@
 #include "daemon/service/queue.h"
 #include "proto/units.h"
 
+/* By its id, or by its name among the caller's or that user's. */
+static struct lease *find_meant(const struct service *service, const struct call *call,
+                                const char *id, const char *name, maybe_u64 owner,
+                                struct fault *fault)
+{
+    uint64_t uid = value_or(owner, call->peer->person.uid);
+
+    if (!id == !name) {
+        fail_about(fault, FAULT_INVALID_PARAMETER, id ? "name" : "id");
+        return NULL;
+    }
+    if (uid != call->peer->person.uid && !caller_is_admin(service, call)) {
+        fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
+        return NULL;
+    }
+    if (id)
+        return caller_find_lease(service, call, id, fault);
+
+    struct lease *lease = ledger_find_own(&service->ledger, uid, name, NULL);
+    if (!lease)
+        fail_about(fault, FAULT_NO_SUCH_RESERVATION, NULL);
+    return lease;
+}
+
 static struct lease *find_resizable(const struct service *service, const struct call *call,
                                     struct fault *fault)
 {
     const struct resize_request *request = call->request;
-    struct lease *lease = caller_find_lease(service, call, request->id, fault);
+    struct lease *lease =
+        find_meant(service, call, request->id, request->name, request->uid, fault);
 
     if (lease && lease->elastic) {
         fail(fault, FAULT_CONFLICT, "this job reserved nothing, so there is nothing to resize");
@@ -110,29 +135,11 @@ bool handle_resize(struct service *service, struct call *call, struct fault *fau
     return true;
 }
 
-static const char *id_to_release(const struct service *service, const struct call *call,
-                                 struct fault *fault)
-{
-    const struct release_request *request = call->request;
-    uint64_t uid = value_or(request->uid, call->peer->person.uid);
-
-    if (!request->id == !request->name) {
-        fail_about(fault, FAULT_INVALID_PARAMETER, request->id ? "name" : "id");
-        return NULL;
-    }
-    if (uid != call->peer->person.uid && !caller_is_admin(service, call)) {
-        fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
-        return NULL;
-    }
-
-    const struct lease *named = ledger_find_own(&service->ledger, uid, request->name, NULL);
-    return request->id ? request->id : named ? named->id : "";
-}
-
 bool handle_release(struct service *service, struct call *call, struct fault *fault)
 {
-    const char *id = id_to_release(service, call, fault);
-    struct lease *lease = id ? caller_find_lease(service, call, id, fault) : NULL;
+    const struct release_request *request = call->request;
+    struct lease *lease =
+        find_meant(service, call, request->id, request->name, request->uid, fault);
 
     /* A record that stayed would bring the reservation back at the next start. */
     if (!lease || (!lease->children && !ledger_store_remove(&service->stored, lease, fault)))

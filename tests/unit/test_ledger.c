@@ -49,9 +49,10 @@ struct model {
     struct ledger ledger;
 };
 
-#define EACH_LIVE(each, model)                                                                    \
-    for (struct entry *each = (model)->entries; each < (model)->entries + (model)->count; each++) \
-        if (each->live)
+#define EACH_LIVE(each, model)                                                                 \
+    for (struct entry * (each) = (model)->entries; (each) < (model)->entries + (model)->count; \
+         (each)++)                                                                             \
+        if ((each)->live)
 
 static uint64_t draw(struct model *model, uint64_t below)
 {

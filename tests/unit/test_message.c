@@ -70,15 +70,15 @@ static void depth_is_limited(void **state)
 static void a_call_is_one_line_and_opens_again(void **state)
 {
     struct json_object *sent =
-        message_new_call(&method_resize, &(struct resize_request){"a/\n", 7}, true);
+        message_new_call(&method_resize, &(struct resize_request){.id = "a/\n", .size = 7}, true);
     struct call_envelope call;
     struct fault fault;
     size_t length;
 
     (void)state;
-    assert_string_equal(message_print(sent, &length),
-                        "{\"method\":\"io.gpumem.Resize\","
-                        "\"parameters\":{\"id\":\"a/\\n\",\"size\":7},\"more\":true}");
+    assert_string_equal(message_print(sent, &length), "{\"method\":\"io.gpumem.Resize\","
+                                                      "\"parameters\":{\"id\":\"a/\\n\",\"size\":7,"
+                                                      "\"name\":null,\"uid\":null},\"more\":true}");
     assert_true(message_open_call(sent, &call, &fault));
     assert_string_equal(call.method, "io.gpumem.Resize");
     assert_true(call.more && !call.oneway && call.parameters);

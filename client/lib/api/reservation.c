@@ -107,7 +107,7 @@ gpumem_status gpumem_join(gpumem *service, const char *id, gpumem_reservation **
 gpumem_status gpumem_resize(gpumem *service, const char *id, uint64_t size,
                             gpumem_reservation **reservation)
 {
-    struct resize_request request = {id, size};
+    struct resize_request request = {.id = id, .size = size};
     struct fault fault;
 
     if (!BEGIN(service, reservation, &fault) || !require_text(id, "the id", &fault) ||
