@@ -173,6 +173,17 @@ class TestCare:
         assert verdict["outcome"] == "failed" and cause in verdict["message"]
         assert daemon.limits() == before
 
+    def test_memory_that_a_program_takes_meanwhile_lowers_nothing(self, start, card, workdir):
+        daemon = start(faults={"kernel": {"hang": True, "until": workdir / "go"}})
+        before = daemon.limits()
+        admin = daemon.connect()
+        admin.send("Verify")
+        wait_until(lambda: daemon.driver.reached("kernel"), "the proof to begin")
+        card.hold(13 * GIB, pid=os.getpid())
+        (workdir / "go").touch()
+        [verdict] = admin.result()["verdicts"]
+        assert (daemon.limits(), verdict["outcome"]) == (before, "declined")
+
     def test_others_are_served_meanwhile_but_get_no_memory(self, start, workdir):
         daemon = start(faults={"kernel": {"hang": True, "until": workdir / "go"}})
         admin = daemon.connect()

@@ -5,6 +5,8 @@
 /* Filling a large server's RAM would take minutes, and evict its caches for nothing. */
 #define HOST_MOST (16 * GIB)
 #define WORTH_PROVING (16 * MIB)
+/* Others' use may rise by this much during a proof; a desktop's by the reserve for the display. */
+#define HARMLESS_RISE (64 * MIB)
 
 static const char *why_busy(const struct ledger *ledger, const struct card *card)
 {
@@ -42,4 +44,10 @@ const char *proving_plan(const struct ledger *ledger, const struct card *card,
                              ? order->most_total
                              : min_u64(order->most_total, view->unlocked.max_alloc_size);
     return order->most_total < WORTH_PROVING ? "too little of its memory is free" : NULL;
+}
+
+bool proving_was_disturbed(const struct card *card, uint64_t use_before, uint64_t use_after)
+{
+    return sub_capped(use_after, use_before) >
+           (card->drives_display ? DISPLAY_RESERVE : HARMLESS_RISE);
 }

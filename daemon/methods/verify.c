@@ -23,6 +23,8 @@ struct verification {
     struct verify_reply reply; /* a verdict for each step so far */
     struct account *account;   /* closed to reservations while its card is filled */
     struct helper *helper;
+    uint64_t others_use; /* when the helper started */
+    struct proof proof;  /* its answer */
 };
 
 static void next_step(struct call *call);
@@ -78,11 +80,13 @@ static void conclude(struct call *call, const char *outcome, const struct proof 
     next_step(call);
 }
 
-static void keep_proof(struct call *call, const struct proof *proof)
+static void keep_proof(struct call *call)
 {
     struct service *service = call->context;
+    const struct verification *verification = call->state;
+    const struct proof *proof = &verification->proof;
     const struct card *card;
-    const struct view *view = find_view(service, current_step(call->state), &card);
+    const struct view *view = find_view(service, current_step(verification), &card);
     struct fault fault;
 
     /* A proof of nothing would close the card until its next driver. */
@@ -92,6 +96,12 @@ static void keep_proof(struct call *call, const struct proof *proof)
                       : "the device or its driver changed meanwhile");
         return;
     }
+    if (proving_was_disturbed(card, verification->others_use,
+                              sampler_living_use(&service->meter.sampler, card->id))) {
+        conclude(call, "declined", NULL,
+                 "another program took memory during the proof; try again when it is idle");
+        return;
+    }
 
     struct memo memo = memo_renew(&service->devices.history, card, view);
     memo.proof = proof;
@@ -99,6 +109,20 @@ static void keep_proof(struct call *call, const struct proof *proof)
         conclude(call, "proved", proof, NULL);
     else
         conclude(call, "failed", NULL, fault.message);
+}
+
+static void take_proof(struct call *call, const struct proof *proof)
+{
+    struct verification *verification = call->state;
+    const struct card *card = verification->account->card;
+
+    verification->proof = *proof;
+    helper_stop(verification->helper);
+    verification->helper = NULL;
+    if (card && card_is_sampled(card))
+        meter_await(call->context, call, keep_proof);
+    else
+        keep_proof(call);
 }
 
 static void on_line(void *context, const char *text, size_t length)
@@ -112,7 +136,7 @@ static void on_line(void *context, const char *text, size_t length)
     if (!tree || line.problem)
         conclude(call, "failed", NULL, tree ? line.problem : why);
     else if (line.proof)
-        keep_proof(call, line.proof);
+        take_proof(call, line.proof);
     else if (line.progress && call->envelope.more)
         call_reply_more(
             call, &(struct verify_reply){
@@ -171,6 +195,7 @@ static void prove(struct call *call)
         return;
     }
     verification->account = card->account;
+    verification->others_use = sampler_living_use(&service->meter.sampler, card->id);
     card->account->verifying = true;
     service_changed(service);
     start_helper(service, call, &order);

@@ -1,6 +1,8 @@
 #include "daemon/sources/sampler.h"
 
+#include <errno.h>
 #include <json.h>
+#include <signal.h>
 
 #include "proto/message.h"
 
@@ -151,6 +153,22 @@ const struct sample *sampler_find(const struct sampler *sampler, const char *dev
         if (same_text(sample->device, device))
             return sample;
     return NULL;
+}
+
+static bool is_alive(uint64_t pid)
+{
+    return pid > 0 && pid <= INT32_MAX && (kill((pid_t)pid, 0) == 0 || errno == EPERM);
+}
+
+uint64_t sampler_living_use(const struct sampler *sampler, const char *device)
+{
+    const struct sample *sample = sampler_find(sampler, device);
+    uint64_t sum = 0;
+
+    if (sample)
+        EACH (use, sample->processes)
+            sum = add_capped(sum, is_alive(use->pid) ? use->used : 0);
+    return sum;
 }
 
 void sampler_stop(struct sampler *sampler)

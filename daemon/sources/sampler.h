@@ -42,3 +42,6 @@ const struct sample *sampler_find(const struct sampler *sampler, const char *dev
 struct sample_target sample_target_of(const struct card *card);
 
 void sampler_stop(struct sampler *sampler);
+
+/* What that sample's processes use, less those that have ended: a driver may list them a while. */
+uint64_t sampler_living_use(const struct sampler *sampler, const char *device);
