@@ -186,7 +186,7 @@ def test_the_timer_keeps_the_metrics_file_current(system):
     wait_for("gpumem_up 1\n")
 
 
-# Shows that it may write in /dev, and with what rights. It fails, as it does where there is no card.
+# Shows that it may write in /dev, and with what rights. It fails, as where there is no card.
 NVIDIA_MODPROBE = """#!/bin/sh
 { grep ^CapEff /proc/self/status; echo "$*"; } > /dev/nvidia-uvm
 exit 1
