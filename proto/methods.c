@@ -33,7 +33,7 @@ static CODEC_TYPE(release_request_type, OPTIONAL(id), OPTIONAL(name), OPTIONAL(u
 #undef THIS
 
 #define THIS struct join_request
-static CODEC_TYPE(join_request_type, OPTIONAL(id));
+static CODEC_TYPE(join_request_type, OPTIONAL(id), OPTIONAL(pid));
 #undef THIS
 
 #define THIS struct attach_request

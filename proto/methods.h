@@ -66,6 +66,7 @@ struct release_request {
 
 struct join_request {
     const char *id;
+    maybe_u64 pid;
 };
 
 struct attach_request {

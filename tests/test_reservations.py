@@ -146,6 +146,22 @@ def test_a_user_gets_a_day_at_most(daemon):
     assert (refusal.name, refusal.parameters["limit"]) == ("LimitExceeded", "max_ttl")
 
 
+def test_a_hook_can_join_its_ancestor(daemon):
+    job = reserve(daemon, GIB, name="job")["id"]
+    hook = daemon.connect(own_process=True)
+    assert hook.call("Join", id=job, pid=os.getpid())["reservation"]["pids"] == [os.getpid()]
+    end_process(hook)
+    assert reserve(daemon, MIB, name="part")["parent"] == job
+
+
+def test_nobody_can_join_a_stranger_or_another_users_ancestor(daemon):
+    hook, sibling = (daemon.connect(user=other_user(2001)) for _ in range(2))
+    job = reserve(hook, GIB, name="job")["id"]
+    for pid in (sibling.process.pid, os.getpid(), 1, 0, 2**40):
+        assert hook.error("Join", id=job, pid=pid).name == "PermissionDenied"
+    assert reservations(daemon)[0]["pids"] == []
+
+
 def test_only_the_owner_or_an_admin_may_touch_one(daemon):
     owner, stranger = (daemon.connect(user=other_user(uid)) for uid in (2001, 2002))
     made = reserve(daemon, GIB, name="job", uid=2001)

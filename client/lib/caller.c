@@ -79,7 +79,7 @@ const char *caller_describe(const struct fault *fault)
 static bool join(struct link *link, struct reservation_reply *reply, struct answer *answer,
                  struct fault *fault)
 {
-    struct join_request request = {environment_reservation()};
+    struct join_request request = {.id = environment_reservation()};
 
     *reply = (struct reservation_reply){0};
     *answer = (struct answer){0};

@@ -79,8 +79,13 @@ static struct lease *join(struct service *service, const struct call *call, cons
 bool handle_join(struct service *service, struct call *call, struct fault *fault)
 {
     const struct join_request *request = call->request;
-    const struct lease *lease = join(service, call, request->id, fault);
+    struct peer ancestor;
 
+    if (request->pid.known && !peer_of_ancestor(call->peer, request->pid.value, &ancestor))
+        return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
+
+    const struct call joiner = {.peer = request->pid.known ? &ancestor : call->peer};
+    const struct lease *lease = join(service, &joiner, request->id, fault);
     if (lease)
         reply_with_lease(service, call, lease);
     return lease;

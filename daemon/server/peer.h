@@ -6,8 +6,8 @@
 
 struct peer {
     struct person person;
-    uint64_t pid; /* 0 if it is outside the daemon's pid namespace */
-    int socket;
+    uint64_t pid;         /* 0 if it is outside the daemon's pid namespace */
+    int socket;           /* -1 for a process that another speaks for */
     uint64_t accepted_ns; /* on the boot clock */
 };
 

@@ -15,6 +15,7 @@
 #endif
 
 #define ANCESTORS_MOST 64
+#define START_SIZE 1024
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 #define STAT_NAME 2
@@ -36,19 +37,26 @@ static maybe_u64 stat_field(const char *text, int wanted)
     return at ? known(strtoull(at, NULL, 10)) : UNKNOWN;
 }
 
+/* The first thread's file: for the process's own, the kernel adds up all of its threads. */
+static bool read_start_of(uint64_t pid, const char *name, char text[START_SIZE])
+{
+    snprintf(text, START_SIZE, "/proc/%" PRIu64 "/task/%" PRIu64 "/%s", pid, pid, name);
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, text, START_SIZE - 1);
+    close(fd);
+    text[length < 0 ? 0 : length] = '\0';
+    return true;
+}
+
 /* Zeroed, with errno set, if it cannot be read. */
 static struct process_stat read_stat(uint64_t pid)
 {
-    char text[1024];
+    char text[START_SIZE];
 
-    /* The first thread's: for the process's own file, the kernel adds up all of its threads. */
-    snprintf(text, sizeof(text), "/proc/%" PRIu64 "/task/%" PRIu64 "/stat", pid, pid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
+    if (!read_start_of(pid, "stat", text))
         return (struct process_stat){0};
-    ssize_t length = read(fd, text, sizeof(text) - 1);
-    close(fd);
-    text[length < 0 ? 0 : length] = '\0';
     return (struct process_stat){stat_field(text, STAT_PARENT).value,
                                  stat_field(text, STAT_START_TIME)};
 }
@@ -130,11 +138,42 @@ bool peer_keeps_its_pid(const struct peer *peer)
     return value_or(read_stat(peer->pid).started, UINT64_MAX) <= accepted_tick(peer);
 }
 
+/* The kernel escapes line breaks in the process's name, so only its own line can match. */
+static bool runs_as(uint64_t pid, uint64_t uid)
+{
+    char text[START_SIZE], ids[96];
+
+    snprintf(ids, sizeof(ids), "\nUid:\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t", uid, uid, uid);
+    return read_start_of(pid, "status", text) && strstr(text, ids);
+}
+
+bool peer_of_ancestor(const struct peer *peer, uint64_t pid, struct peer *ancestor)
+{
+    uint64_t at = peer->pid;
+
+    for (unsigned steps = 0; at != 0 && at != pid && steps < ANCESTORS_MOST; steps++)
+        at = read_stat(at).parent;
+    *ancestor = *peer;
+    ancestor->pid = pid;
+    ancestor->socket = -1;
+    return at == pid && runs_as(pid, peer->person.uid);
+}
+
+static int pidfd_of(const struct peer *peer)
+{
+    int pidfd;
+    socklen_t size = sizeof(pidfd);
+
+    if (peer->socket >= 0 && getsockopt(peer->socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) == 0)
+        return pidfd;
+    /* Before Linux 6.5, only its start time shows that the pid is still the one that connected. */
+    return peer->socket < 0 || errno == ENOPROTOOPT ? open_pidfd(peer->pid) : -1;
+}
+
 struct holder *processes_hold_peer(struct processes *processes, const struct peer *peer,
                                    struct fault *fault)
 {
     struct process process = {.pid = peer->pid, .uid = peer->person.uid};
-    socklen_t size = sizeof(process.pidfd);
 
     if (peer->pid == 0) {
         fail(fault, FAULT_CONFLICT,
@@ -145,9 +184,7 @@ struct holder *processes_hold_peer(struct processes *processes, const struct pee
     if (!holders_find(processes->ledger, peer->pid) &&
         !quota_allows(processes->ledger->quota, process.uid, RESOURCE_PROCESSES, 1, fault))
         return NULL;
-    /* Before Linux 6.5, only its start time shows that the pid is still the one that connected. */
-    if (getsockopt(peer->socket, SOL_SOCKET, SO_PEERPIDFD, &process.pidfd, &size) < 0)
-        process.pidfd = errno == ENOPROTOOPT ? open_pidfd(peer->pid) : -1;
+    process.pidfd = pidfd_of(peer);
 
     struct holder *holder = hold(processes, process, 0, accepted_tick(peer));
     if (!holder && (errno == ESRCH || errno == EINVAL))

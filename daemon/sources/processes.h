@@ -15,6 +15,9 @@ bool processes_open(struct processes *processes, struct ledger *ledger, struct f
 struct holder *processes_hold_peer(struct processes *processes, const struct peer *peer,
                                    struct fault *fault);
 
+/* Makes a peer of that process, if it is the peer's or an ancestor, and wholly of the same user. */
+bool peer_of_ancestor(const struct peer *peer, uint64_t pid, struct peer *ancestor);
+
 /* Whether the process that has the peer's pid now is old enough to be the one that connected. */
 bool peer_keeps_its_pid(const struct peer *peer);
 

@@ -62,7 +62,7 @@ static void enter_own_reservation(struct invocation *invocation, uint64_t size)
 static void enter_without_reserving(struct invocation *invocation)
 {
     struct reserve_request wanted = {.devices = named_devices(invocation)};
-    struct join_request request = {environment_reservation()};
+    struct join_request request = {.id = environment_reservation()};
     struct reservation_reply reply;
     struct fault fault;
 

@@ -95,7 +95,7 @@ static bool require_text(const char *text, const char *what, struct fault *fault
 
 gpumem_status gpumem_join(gpumem *service, const char *id, gpumem_reservation **reservation)
 {
-    struct join_request request = {id};
+    struct join_request request = {.id = id};
     struct fault fault;
 
     if (!BEGIN(service, reservation, &fault) || !require_text(id, "the id", &fault) ||
