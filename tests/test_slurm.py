@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import GIB, MIB, Daemon, Nvml, amd_card, built, nvidia_card, paths, wait_until
+from harness.reserving import reservations
 from harness.simulated import nvidia, rocr
 from harness.slurm import Cluster
 
@@ -138,6 +139,22 @@ def test_a_greedy_job_is_stopped_at_its_shards(cluster, node):
     script = f"{allocate(GIB, GIB)}; {allocate(*[GIB] * 4)}; srun {allocate(*[GIB] * 4)}"
     job = cluster.submit(script, "--gres=shard:3", f"--nodelist={node}")
     assert cluster.finish(job).split() == ["0", ALLOCATION_FAILURE, ALLOCATION_FAILURE]
+
+
+@pytest.mark.parametrize("launcher", ["", "srun"])
+def test_a_program_that_is_not_held_still_counts_within_its_job(cluster, launcher):
+    card, daemon = cluster.cards["n2"][0], cluster.nodes["n2"]
+    first = cluster.submit(f"{launcher} sh -c '{HOLD}'", "--gres=shard:4", "--nodelist=n2")
+    pid = started(cluster, first)
+    card.hold(4 * GIB, pid)
+    try:
+        wait_until(lambda: reservations(daemon)[0]["grants"][0]["used"] == 4 * GIB, "its use")
+        started(cluster, cluster.submit(HOLD, "--gres=shard:3", "--nodelist=n2"))
+        assert cluster.health("n2") == ""
+        card.hold(6 * GIB, pid)
+        wait_until(lambda: "2 GiB beyond jobs'" in cluster.health("n2", status=None), "a finding")
+    finally:
+        card.hold(0, pid)
 
 
 def test_steps_and_tasks_share_one_reservation_on_each_node(cluster):

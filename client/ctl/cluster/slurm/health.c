@@ -78,31 +78,46 @@ static void release_orphans(struct checkup *checkup)
     }
 }
 
-static uint64_t held_outside_slurm(const struct checkup *checkup, const char *device)
+struct strays {
+    uint64_t reserved; /* outside Slurm */
+    uint64_t overrun;  /* by its jobs */
+};
+
+static void add_stray(struct strays *strays, const struct grant *grant, bool is_job)
 {
-    uint64_t held = 0;
+    uint64_t held = max_u64(grant->size, value_or(grant->used, 0));
+
+    if (is_job)
+        strays->overrun = add_capped(strays->overrun, held - grant->size);
+    else
+        strays->reserved = add_capped(strays->reserved, held);
+}
+
+static struct strays strays_in_ledger(const struct checkup *checkup, const char *device)
+{
+    struct strays strays = {0};
 
     EACH (reservation, checkup->ledger.reservations)
         EACH (grant, reservation->grants)
-            if (!reservation->parent && !job_of(reservation).known &&
-                same_text(grant->device, device))
-                held = add_capped(held, max_u64(grant->size, value_or(grant->used, 0)));
-    return held;
+            if (!reservation->parent && same_text(grant->device, device))
+                add_stray(&strays, grant, job_of(reservation).known);
+    return strays;
 }
 
 static void check_strays(struct checkup *checkup, const struct gres_gpu *gpu,
                          const struct capacity *capacity, uint64_t spare)
 {
-    uint64_t reserved = held_outside_slurm(checkup, capacity->device);
+    struct strays strays = strays_in_ledger(checkup, capacity->device);
     uint64_t unreserved = value_or(capacity->other_use, 0);
+    uint64_t total = add_capped(add_capped(strays.reserved, strays.overrun), unreserved);
 
-    if (add_capped(reserved, unreserved) <= spare)
+    if (total <= spare)
         return;
     checkup->strays = true;
-    say("strays hold %s on %s (%s reserved outside Slurm, %s with no reservation), and only %s is "
-        "spare",
-        format_size(add_capped(reserved, unreserved)).text, gpu->file, format_size(reserved).text,
-        format_size(unreserved).text, format_size(spare).text);
+    say("strays hold %s on %s (%s reserved outside Slurm, %s beyond jobs' reservations, %s with no "
+        "reservation), and only %s is spare",
+        format_size(total).text, gpu->file, format_size(strays.reserved).text,
+        format_size(strays.overrun).text, format_size(unreserved).text, format_size(spare).text);
 }
 
 static void check_gpu(struct checkup *checkup, const struct gres_gpu *gpu, uint64_t shard_size,

@@ -77,6 +77,19 @@ static void print_change(struct invocation *invocation, const char *name, const 
         fail_task(invocation, keep(invocation, "$%s holds a line break; remove it", name));
 }
 
+/*
+ * Otherwise a program that uses neither OpenCL nor CUDA would count beside the reservation, and
+ * take its size twice. The task runs even if this fails, as it does inside a pid namespace.
+ */
+static void join_task(struct invocation *invocation, const char *reservation)
+{
+    struct join_request request = {reservation, parse_digits(getenv("SLURM_TASK_PID"))};
+    struct reservation_reply reply;
+    struct fault fault;
+
+    try_ask(invocation, &method_join, &request, &reply, &fault);
+}
+
 static void enter_reservation(struct invocation *invocation, const struct job_note *note,
                               const char *job)
 {
@@ -92,6 +105,7 @@ static void enter_reservation(struct invocation *invocation, const struct job_no
     print_change(invocation, JOB_VARIABLE, job);
     /* The hook's settings may have named it, and they do not reach the task. */
     print_change(invocation, SOCKET_VARIABLE, getenv(SOCKET_VARIABLE));
+    join_task(invocation, note->reservation);
 }
 
 static void leave_reservation(struct invocation *invocation, const char *job)
