@@ -296,6 +296,16 @@ class Program:
         os.closerange(3, 1024)
         self.decoys = [open(os.devnull) for _ in range(32)]
 
+    def open_without_streams(self):
+        """Returns those of them that are open afterwards."""
+        saved = [os.dup(stream) for stream in range(3)]
+        os.closerange(0, 3)
+        self.open()
+        taken = [stream for stream in range(3) if os.path.exists(f"/proc/self/fd/{stream}")]
+        for stream, copy in enumerate(saved):
+            os.dup2(copy, stream)
+        return taken
+
     def become(self, *words):
         os.execvp(words[0], words)
 

@@ -102,6 +102,12 @@ def test_closing_every_descriptor_loses_nobodys_charges(daemon):
     assert closer.buffer(1) == other.buffer(1) == ALLOCATION_FAILURE
 
 
+def test_the_tally_does_not_take_the_place_of_a_closed_stream(daemon):
+    job = start_puppet(daemon, run_words(100 * MIB))
+    assert job.open_without_streams() == []
+    assert job.take_all(10 * MIB) == [10, ALLOCATION_FAILURE]
+
+
 @pytest.mark.parametrize("end", ["kill", "stop"])
 def test_a_job_stays_limited_through_a_restart(daemon, end):
     job = open_job(daemon, 100 * MIB)

@@ -85,11 +85,9 @@ static bool fail_lost(struct fault *fault)
     return fail(fault, FAULT_NO_DAEMON, "gpumemd closed the connection");
 }
 
-/* Keeps clear of the standard streams, which a program may write to though they are closed. */
-static int new_socket(void)
+/* A program may write to its standard streams though they are closed. Returns -1 on failure. */
+static int clear_of_streams(int fd)
 {
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
     if (fd < 0 || fd > STDERR_FILENO)
         return fd;
 
@@ -121,7 +119,8 @@ static bool connect_to(struct connection *connection, const char *path, uint64_t
 struct connection *connection_open(const char *path, uint64_t deadline, struct fault *fault)
 {
     struct stat status;
-    struct connection opened = {.fd = new_socket(), .owner = getpid()};
+    struct connection opened = {
+        .fd = clear_of_streams(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)), .owner = getpid()};
 
     if (opened.fd < 0 || fstat(opened.fd, &status) < 0) {
         fail(fault, FAULT_SYSTEM_FAILURE, "cannot open a socket: %s", strerror(errno));
@@ -244,6 +243,8 @@ static void keep_descriptors(struct answer *answer, struct msghdr *message)
     answer_free(answer);
     answer->n_fds = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
     memcpy(answer->fds, CMSG_DATA(header), answer->n_fds * sizeof(int));
+    for (size_t i = 0; i < answer->n_fds; i++)
+        answer->fds[i] = clear_of_streams(answer->fds[i]);
 }
 
 static bool read_more(struct connection *connection, uint64_t deadline, struct fault *fault)
