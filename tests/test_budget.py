@@ -102,6 +102,17 @@ def test_closing_every_descriptor_loses_nobodys_charges(daemon):
     assert closer.buffer(1) == other.buffer(1) == ALLOCATION_FAILURE
 
 
+def test_a_process_that_closed_every_descriptor_still_gets_what_the_dead_held(daemon):
+    job = reserve(daemon, 100 * MIB)
+    closer, victim = open_member(daemon, job), open_member(daemon, job)
+    closer.buffer(50 * MIB)
+    victim.buffer(50 * MIB)
+    closer.close_descriptors()
+    kill(victim)
+    assert closer.take_all(10 * MIB) == [5, ALLOCATION_FAILURE]
+    assert open_member(daemon, job).buffer(1) == ALLOCATION_FAILURE
+
+
 def test_the_tally_does_not_take_the_place_of_a_closed_stream(daemon):
     job = start_puppet(daemon, run_words(100 * MIB))
     assert job.open_without_streams() == []

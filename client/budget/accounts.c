@@ -75,6 +75,12 @@ void accounts_rebind(struct accounts *accounts)
         bind_account(accounts, &accounts->list[i]);
 }
 
+void accounts_renew(struct accounts *accounts)
+{
+    if (job_renew(&accounts->job))
+        accounts_rebind(accounts);
+}
+
 void accounts_disown(struct accounts *accounts)
 {
     job_leave(&accounts->job);

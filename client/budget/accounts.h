@@ -46,6 +46,9 @@ unsigned accounts_find(struct accounts *accounts, const char *name, const char *
 /* Follows the job's terms, after any attempt to join. */
 void accounts_rebind(struct accounts *accounts);
 
+/* Joins again and follows the new terms, if the old ones are out of date. */
+void accounts_renew(struct accounts *accounts);
+
 /* For a forked child, whose parent keeps the charges. */
 void accounts_disown(struct accounts *accounts);
 

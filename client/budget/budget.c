@@ -64,12 +64,6 @@ __attribute__((constructor)) static void watch_for_fork(void)
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-static void renew(void)
-{
-    if (job_renew(&accounts.job))
-        accounts_rebind(&accounts);
-}
-
 static bool attach(enum budget_api api)
 {
     LOCKED;
@@ -90,7 +84,7 @@ static const struct devices_reply *devices(void)
 {
     LOCKED;
 
-    renew();
+    accounts_renew(&accounts);
     return job_devices(&accounts.job);
 }
 
@@ -98,7 +92,7 @@ static unsigned find_account(const char *device, const char *platform)
 {
     LOCKED;
 
-    renew();
+    accounts_renew(&accounts);
     return accounts_find(&accounts, device, platform);
 }
 
@@ -106,7 +100,7 @@ static bool get_limits(unsigned account, struct budget_limits *limits)
 {
     LOCKED;
 
-    renew();
+    accounts_renew(&accounts);
     return account_limits(&accounts, &accounts.list[account], limits);
 }
 
@@ -114,7 +108,7 @@ static uint64_t room(unsigned account)
 {
     LOCKED;
 
-    renew();
+    accounts_renew(&accounts);
     charging_measure(&accounts, false);
     return charging_room(&accounts, &accounts.list[account]);
 }
@@ -139,7 +133,7 @@ static enum budget_verdict take(const struct budget_charge *charge)
 {
     LOCKED;
 
-    renew();
+    accounts_renew(&accounts);
 
     const struct account *refuser = charging_too_large(&accounts, charge);
 
@@ -162,7 +156,7 @@ static void force(const struct budget_charge *charge)
 {
     LOCKED;
 
-    renew();
+    accounts_renew(&accounts);
     charging_force(&accounts, charge);
 }
 
@@ -252,7 +246,7 @@ static bool begin_context(const struct budget_accounts *set)
 {
     LOCKED;
 
-    renew();
+    accounts_renew(&accounts);
 
     const struct account *refuser = charging_begin_context(&accounts, set);
 
@@ -275,7 +269,7 @@ static bool measure(void)
 {
     LOCKED;
 
-    renew();
+    accounts_renew(&accounts);
     charging_measure(&accounts, true);
     return charging_within_limits(&accounts);
 }

@@ -119,6 +119,8 @@ static const struct account *take_all(struct accounts *accounts, const struct bu
 
 static void reconcile(struct accounts *accounts, const struct budget_accounts *set)
 {
+    job_check_descriptor(&accounts->job);
+    accounts_renew(accounts);
     EACH_ACCOUNT (account, accounts, set)
         if (account->bounds)
             sheet_reap(&accounts->job.sheet, account->bounds->slot);

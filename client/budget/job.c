@@ -97,8 +97,10 @@ static bool adopt_tally(struct job *job, const struct attach_reply *terms, int *
 {
     struct sheet sheet;
 
-    if (sheet_is_file(&job->sheet, *fd) && sheet_is_file(&job->sheet, job->sheet.fd))
+    if (sheet_reopen(&job->sheet, *fd)) {
+        *fd = -1;
         return open_columns(&job->sheet, terms, &job->trouble);
+    }
     if (!sheet_open(&sheet, *fd, &job->trouble))
         return false;
     *fd = -1;
@@ -243,6 +245,11 @@ bool job_renew(struct job *job)
         return false;
     join_patiently(job);
     return true;
+}
+
+void job_check_descriptor(struct job *job)
+{
+    job->settled = job->settled && sheet_has_descriptor(&job->sheet);
 }
 
 const struct devices_reply *job_devices(const struct job *job)

@@ -31,6 +31,9 @@ void job_attach(struct job *job, enum budget_api api);
 /* Joins again if that is needed, but seldom while the daemon is away. True if it tried. */
 bool job_renew(struct job *job);
 
+/* If the program has closed the tally, the next renewal fetches it again. Makes a system call. */
+void job_check_descriptor(struct job *job);
+
 /* The list stays valid for good. NULL until the job is joined. */
 const struct devices_reply *job_devices(const struct job *job);
 

@@ -73,12 +73,27 @@ void sheet_return(struct sheet *sheet, size_t slot, uint64_t size)
     sheet->tally->columns[slot].cells[sheet->row].returned += size;
 }
 
-bool sheet_is_file(const struct sheet *sheet, int fd)
+static bool sheet_is_file(const struct sheet *sheet, int fd)
 {
     struct stat status;
 
     return sheet->tally && fstat(fd, &status) == 0 && status.st_dev == sheet->file_system &&
            status.st_ino == sheet->inode;
+}
+
+bool sheet_has_descriptor(const struct sheet *sheet)
+{
+    return sheet_is_file(sheet, sheet->fd);
+}
+
+bool sheet_reopen(struct sheet *sheet, int fd)
+{
+    if (!sheet_is_file(sheet, fd))
+        return false;
+    if (fd != sheet->fd && sheet_has_descriptor(sheet))
+        close(sheet->fd);
+    sheet->fd = fd;
+    return true;
 }
 
 /* Empties the cell unless another process holds its row. A new owner makes the swap fail. */
@@ -103,7 +118,7 @@ void sheet_reap(struct sheet *sheet, size_t slot)
     size_t rows = tally_rows_used(&sheet->tally->header);
 
     /* If the program closed the descriptor and reused its number, everyone would look dead. */
-    if (!sheet_is_file(sheet, sheet->fd))
+    if (!sheet_has_descriptor(sheet))
         return;
     for (size_t row = 0; row < rows; row++)
         if (row != sheet->row)
@@ -178,7 +193,7 @@ void sheet_close(struct sheet *sheet)
 {
     if (!sheet->tally)
         return;
-    if (sheet_is_file(sheet, sheet->fd))
+    if (sheet_has_descriptor(sheet))
         close(sheet->fd);
     munmap(sheet->tally, tally_file_size());
     sheet->tally = NULL;

@@ -23,7 +23,11 @@ bool sheet_open(struct sheet *sheet, int fd, struct fault *fault);
 /* Lets go of the row, whose charges then count as a dead process's. Safe in a forked child. */
 void sheet_close(struct sheet *sheet);
 
-bool sheet_is_file(const struct sheet *sheet, int fd);
+/* False once the program has closed it. The row stays, but the dead cannot be told. */
+bool sheet_has_descriptor(const struct sheet *sheet);
+
+/* If `fd` is the sheet's file, the sheet keeps its row and owns `fd` in place of its old one. */
+bool sheet_reopen(struct sheet *sheet, int fd);
 
 /* Must come before any other use of the slot. */
 bool sheet_open_column(struct sheet *sheet, size_t slot, struct fault *fault);
