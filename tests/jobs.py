@@ -33,6 +33,11 @@ def newer_loader():
     return _loader("GPUMEM_NEWER_LOADER", "", "ocl-icd 2.3.2 or later")
 
 
+def khronos_loader():
+    """From v2026.05.29 it starts layers another way, and ends them."""
+    return _loader("GPUMEM_KHRONOS_LOADER", "", "Khronos's loader")
+
+
 def run_words(memory=None, devices=()):
     options = [f"--device={device}" for device in devices]
     options += [f"--memory={memory}B"] if memory else []

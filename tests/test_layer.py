@@ -1,6 +1,8 @@
 """What an OpenCL program sees, is charged and is refused, under each kind of loader."""
 
 import functools
+import os
+import sys
 
 import pytest
 
@@ -15,10 +17,15 @@ from opencl_puppet import PIXEL_SIZE, SUCCESS, UNRESTRICTED_SIZE_INTEL, USE_HOST
 
 CONTEXT = 518 * MIB
 
+LOADERS = {"system": lambda: jobs.SYSTEM_LOADER, "cuda": jobs.cuda_loader}
+# Debian has no package of it.
+if "GPUMEM_KHRONOS_LOADER" in os.environ:
+    LOADERS["khronos"] = jobs.khronos_loader
 
-@pytest.fixture(params=["system", "cuda"])
+
+@pytest.fixture(params=LOADERS)
 def loader(request):
-    return jobs.cuda_loader() if request.param == "cuda" else jobs.SYSTEM_LOADER
+    return LOADERS[request.param]()
 
 
 @pytest.fixture
@@ -324,6 +331,24 @@ def test_cudas_loader_found_by_name_with_drivers_listed_by_file(gpumemd):
     assert job.variable("OCL_ICD_FILENAMES") == f"{layer()}:{listed}:{layer()}"
     job = jobs.start_puppet(daemon, run_words(None, [id_of(daemon, "b")]), env=env)
     assert (job.platforms(), job.devices()) == (1, ["b"])
+
+
+def test_a_loader_may_start_the_layer_with_properties_and_unload_it(machine):
+    """With a longer table than ours, as OpenCL 3.1 has. A driver may call back after the end."""
+    machine().run([sys.executable, "-c", """
+import _ctypes, ctypes, sys
+from ctypes import POINTER, byref, c_uint, c_void_p
+CREATE_BUFFER, LAUNCH_KERNEL = 14, 59
+layer = ctypes.CDLL(sys.argv[1])
+target, count, hooks = (c_void_p * 999)(), c_uint(), POINTER(c_void_p)()
+assert layer.clInitLayerWithProperties(999, None, byref(count), byref(hooks), None) != 0
+assert layer.clInitLayerWithProperties(999, target, byref(count), byref(hooks), None) == 0
+assert LAUNCH_KERNEL < count.value < 999
+assert hooks[CREATE_BUFFER] and not hooks[LAUNCH_KERNEL]
+assert layer.clDeinitLayer() == 0
+_ctypes.dlclose(layer._handle)
+assert sys.argv[1] in open("/proc/self/maps").read()
+""", layer()], foreign=True)
 
 
 def test_site_wide(gpumemd, start_puppet):

@@ -98,11 +98,20 @@ static cl_int CL_API_CALL get_platform_info(cl_platform_id platform, cl_platform
     return beneath(platform)->clGetPlatformInfo(platform, name, size, value, size_ret);
 }
 
+/* Khronos's loader has a default platform for a context, but lists no devices for a null one. */
+static bool loader_lists_a_default(void)
+{
+    cl_uint count;
+
+    return beneath(NULL)->clGetDeviceIDs(NULL, CL_DEVICE_TYPE_ALL, 0, NULL, &count) !=
+           CL_INVALID_PLATFORM;
+}
+
 cl_platform_id visibility_default_platform(void)
 {
     cl_platform_id platform = dispatch_first_platform(is_emptied);
 
-    if (!platform && is_emptied(NULL))
+    if (!platform && (!loader_lists_a_default() || is_emptied(NULL)))
         get_platform_ids(1, &platform, NULL);
     return platform;
 }
