@@ -328,9 +328,27 @@ def test_cudas_loader_found_by_name_with_drivers_listed_by_file(gpumemd):
     job = jobs.start_puppet(daemon, run_words(), env=env)
     assert job.devices() == ["a", "b"]
     assert job.figures(0)[0] == job.figures(1)[0] == 512 * MIB
-    assert job.variable("OCL_ICD_FILENAMES") == f"{layer()}:{listed}:{layer()}"
+    surrounded = f"{layer().parent}/./{layer().name}:{listed}:{layer()}"
+    assert job.variable("OCL_ICD_FILENAMES") == surrounded
+    for inherited in surrounded, f"{layer()}:{listed}":
+        job = jobs.start_puppet(daemon, run_words(), env={**env, "OCL_ICD_FILENAMES": inherited})
+        assert job.figures(1)[0] == 512 * MIB
+        assert job.variable("OCL_ICD_FILENAMES") == surrounded
     job = jobs.start_puppet(daemon, run_words(None, [id_of(daemon, "b")]), env=env)
     assert (job.platforms(), job.devices()) == (1, ["b"])
+
+
+def test_what_lies_behind_the_list_of_drivers_is_left_alone(gpumemd, loader):
+    """After gpumem_prepare() the variable is on the heap, among stale copies of the path."""
+    gpumemd(drivers=[pocl()]).run([sys.executable, "-c", """
+import ctypes, sys
+before = f"OCL_ICD_FILENAMES={sys.argv[2]}\\0{sys.argv[2]}\\0\\0".encode()
+memory = ctypes.create_string_buffer(before, len(before))
+ctypes.CDLL(None).putenv(memory)
+ctypes.CDLL(sys.argv[1]).clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+assert memory.raw == before, memory.raw
+ctypes.CDLL(None).unsetenv(b"OCL_ICD_FILENAMES")
+""", loader, layer()], foreign=True)
 
 
 def test_a_loader_may_start_the_layer_with_properties_and_unload_it(machine):

@@ -37,19 +37,29 @@ static void take_over_driver(const char *file)
             fprintf(stderr, "gpumem: limits are not enforced for %s: %s\n", file, strerror(errno));
 }
 
+static bool holds_last_entry(const char *piece)
+{
+    const char *leader = strstr(piece, LEADING_LAYER);
+
+    return strstr(leader ? leader + strlen(LEADING_LAYER) : piece, LAYER_MODULE);
+}
+
 /*
  * Loaders cut the variable at each colon in the live environment, as they go. This puts the colons
- * back, up to the layer's last entry, for our own use and so that children get the whole list. What
- * lies past the variable's true end is another variable, or soon an empty string.
+ * back, up to the layer's last entry, for our own use and so that children get the whole list.
+ * Nothing past that entry is read: after setenv(), the rest of the heap lies there.
  */
 static void mend_list(char *list)
 {
-    char *last = list;
+    char *piece = list;
 
-    for (char *piece = list; *piece && !strchr(piece, '='); piece += strlen(piece) + 1)
-        if (strstr(piece, LAYER_MODULE))
-            last = piece;
-    for (char *at = list; at < last; at++)
+    while (!holds_last_entry(piece)) {
+        piece += strlen(piece) + 1;
+        /* Someone has taken the entry out, and this is no longer the same variable. */
+        if (!*piece || strchr(piece, '='))
+            return;
+    }
+    for (char *at = list; at < piece; at++)
         if (!*at)
             *at = ':';
 }

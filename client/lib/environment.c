@@ -30,7 +30,7 @@ bool environment_apply(string_map wanted, struct fault *fault)
     return true;
 }
 
-static bool list_holds(const char *list, const char *separator, const char *entry)
+static const char *find_in_list(const char *list, const char *separator, const char *entry)
 {
     size_t length = strlen(entry);
 
@@ -38,15 +38,15 @@ static bool list_holds(const char *list, const char *separator, const char *entr
         size_t span = strcspn(at, separator);
 
         if (span == length && memcmp(at, entry, length) == 0)
-            return true;
+            return at;
         at += span;
     }
-    return false;
+    return NULL;
 }
 
 bool environment_lists(const char *name, const char *entry)
 {
-    return list_holds(getenv(name), ":", entry);
+    return find_in_list(getenv(name), ":", entry);
 }
 
 static bool add_to_list(const char *name, const char *entry, bool first, struct fault *fault)
@@ -79,11 +79,35 @@ bool environment_append(const char *name, const char *entry, struct fault *fault
     return add_to_list(name, entry, false, fault);
 }
 
+bool environment_remove(const char *name, const char *entry, struct fault *fault)
+{
+    const char *list = getenv(name);
+    const char *found = find_in_list(list, ":", entry);
+    char *rest;
+
+    if (!found)
+        return true;
+
+    const char *after = found + strlen(entry);
+
+    /* One of the colons beside it goes too. */
+    if (*after)
+        after++;
+    else if (found > list)
+        found--;
+    if (asprintf(&rest, "%.*s%s", (int)(found - list), list, after) < 0)
+        return fail_no_memory(fault);
+
+    bool set = environment_set(name, *rest ? rest : NULL, fault);
+    free(rest);
+    return set && environment_remove(name, entry, fault);
+}
+
 bool environment_shows(const char *id)
 {
     const char *list = secure_getenv(DEVICES_VARIABLE);
 
-    return !list || !*list || list_holds(list, ",", id);
+    return !list || !*list || find_in_list(list, ",", id);
 }
 
 const char *environment_reservation(void)

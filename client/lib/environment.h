@@ -31,3 +31,6 @@ bool environment_set(const char *name, const char *value, struct fault *fault);
 bool environment_lists(const char *name, const char *entry);
 bool environment_prepend(const char *name, const char *entry, struct fault *fault);
 bool environment_append(const char *name, const char *entry, struct fault *fault);
+
+/* Takes the entry out of such a list, and unsets one that is then empty. */
+bool environment_remove(const char *name, const char *entry, struct fault *fault);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -10,11 +11,26 @@
 
 #define LOADER_NAME "libOpenCL.so.1"
 
+/*
+ * A loader with no layers drops a platform with no device of the job's only if it meets the layer
+ * before that driver. So the layer stands at both ends of a list that names drivers.
+ */
+static bool surround_drivers(const char *path, struct fault *fault)
+{
+    char leader[PATH_MAX + sizeof(LEADING_LAYER)];
+
+    snprintf(leader, sizeof(leader), "%.*s" LEADING_LAYER, (int)(strrchr(path, '/') - path), path);
+    if (!environment_remove(DRIVERS_VARIABLE, leader, fault) ||
+        !environment_remove(DRIVERS_VARIABLE, path, fault))
+        return false;
+    return (!getenv(DRIVERS_VARIABLE) || environment_prepend(DRIVERS_VARIABLE, leader, fault)) &&
+           environment_append(DRIVERS_VARIABLE, path, fault);
+}
+
 /* First among layers, it lies next to the drivers, and survives a loader's cutting the list. */
 bool layer_activate(const char *path, struct fault *fault)
 {
-    return environment_prepend(LAYERS_VARIABLE, path, fault) &&
-           environment_append(DRIVERS_VARIABLE, path, fault);
+    return environment_prepend(LAYERS_VARIABLE, path, fault) && surround_drivers(path, fault);
 }
 
 /* Leaves no error behind for the program's own dlerror to find. */

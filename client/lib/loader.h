@@ -9,6 +9,8 @@
 #define LAYERS_VARIABLE "OPENCL_LAYERS"
 /* The layer comes last in this list, for loaders that have no layers; see layer/as_driver.c. */
 #define DRIVERS_VARIABLE "OCL_ICD_FILENAMES"
+/* How its path ends where it also comes first, which tells it that the list goes on. */
+#define LEADING_LAYER "/./" LAYER_MODULE
 
 /* Brings the layer at `path` into this process, if its loader has not started, and its children. */
 bool layer_activate(const char *path, struct fault *fault);

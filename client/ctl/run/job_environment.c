@@ -18,22 +18,7 @@ static bool find_module(const char *name, char path[PATH_MAX])
     return layout_find("/proc/self/exe", BIN_TO_MODULES, name, path);
 }
 
-/*
- * A loader with no layers drops a platform with no device of the job's only if it meets the layer
- * before that driver. So the layer stands at both ends of a list that names drivers.
- */
-static bool precede_listed_drivers(struct invocation *invocation, const char *path,
-                                   struct fault *fault)
-{
-    const char *both[] = {path, getenv(DRIVERS_VARIABLE)};
-
-    if (!both[1] || strncmp(both[1], path, strlen(path)) == 0)
-        return true;
-    return environment_set(DRIVERS_VARIABLE, join_texts(invocation, (string_list){both, 2}, ":"),
-                           fault);
-}
-
-static bool hold_opencl(struct invocation *invocation, struct fault *fault)
+static bool hold_opencl(struct fault *fault)
 {
     const char *const needed[] = {BUDGET_MODULE, LAYER_MODULE};
     char path[PATH_MAX];
@@ -43,7 +28,7 @@ static bool hold_opencl(struct invocation *invocation, struct fault *fault)
             return fail(fault, FAULT_SYSTEM_FAILURE,
                         "limits cannot be enforced: %s is missing from this installation",
                         needed[i]);
-    return layer_activate(path, fault) && precede_listed_drivers(invocation, path, fault);
+    return layer_activate(path, fault);
 }
 
 static bool has_cuda(const struct devices_reply *table, string_list ids)
@@ -156,7 +141,7 @@ string_map job_environment(struct invocation *invocation, const char *reservatio
 
     if (!environment_set(RESERVATION_VARIABLE, reservation, &fault) ||
         !caller_join(invocation->link, &fault) || !show_only(invocation, table, shown, &fault) ||
-        !hold_opencl(invocation, &fault) || !serve_devices(invocation, table, &fault))
+        !hold_opencl(&fault) || !serve_devices(invocation, table, &fault))
         die(invocation, &fault);
     return changes_since(invocation, before);
 }
