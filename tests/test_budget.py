@@ -151,6 +151,23 @@ def test_a_process_that_started_while_the_daemon_was_down_joins_later(daemon):
     assert f"cannot join reservation {job}: cannot reach gpumemd" in program.finish()
 
 
+def test_a_process_that_starts_during_a_slow_probe_waits_for_its_card(gpumemd, workdir):
+    card, probed = h100(), workdir / "probed"
+    driver = simulated.nvidia(card)
+    daemon = gpumemd(drivers=[driver, Nvml(card)])
+    job = reserve(daemon, GIB)
+    driver.set_faults(load={"hang": True, "until": probed, "if_set": "SLOW"})
+    daemon.variables["SLOW"] = "1"
+    daemon.restart(wait=False)
+    program = start_puppet(
+        daemon, env={"GPUMEM_RESERVATION": job, "OPENCL_LAYERS": layer(), "SLOW": None})
+    program.send("devices")
+    wait_until(lambda: reservations(daemon)[0]["pids"], "the program to ask")
+    probed.touch()
+    assert program.receive() == [card.name]
+    assert program.figures()[0] == GIB
+
+
 def test_a_resize_reaches_a_running_job(daemon):
     job = reserve(daemon, 100 * MIB)
     member = open_member(daemon, job)

@@ -189,6 +189,16 @@ def test_a_program_with_no_use_for_a_device_loads_no_driver(two_cards):
     assert not any(name in result.stdout for name in ("OpenCL", "gpumem-budget", "gpumem-layer"))
 
 
+def test_it_waits_for_a_slow_probe_rather_than_leave_cuda_unheld(gpumemd, workdir):
+    card, probed = h100(), workdir / "probed"
+    nvml = Nvml(card, faults={"init": {"hang": True, "until": probed}})
+    daemon = gpumemd(drivers=[simulated.nvidia(card), nvml], wait=False)
+    job = daemon.spawn([*run_words(), "printenv", "LD_PRELOAD"], foreign=True)
+    assert "waiting for gpumemd to probe" in job.stderr.readline()
+    probed.touch()
+    assert "gpumem-cuda.so" in job.stdout.read()
+
+
 def test_a_missing_module_is_never_silent(two_cards, workdir):
     daemon, _ = two_cards
     prefix = shutil.copytree(staged("prefix"), workdir / "copy", symlinks=True)

@@ -120,13 +120,9 @@ unsigned accounts_find(struct accounts *accounts, const char *name, const char *
 {
     const struct devices_reply *table = job_devices(&accounts->job);
     const struct device *device = table ? devices_find(table, name) : NULL;
+    const struct driver *driver = device ? device_driver(device, platform) : NULL;
 
-    if (!device)
-        return BUDGET_STRANGER;
-    EACH (driver, device->drivers)
-        if (same_text(driver->platform, platform))
-            return account_of(accounts, device, driver->platform);
-    return BUDGET_STRANGER;
+    return driver ? account_of(accounts, device, driver->platform) : BUDGET_STRANGER;
 }
 
 const struct allowance_slot *account_slot(const struct accounts *accounts,

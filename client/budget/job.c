@@ -14,6 +14,8 @@
 
 /* A process that starts while the daemon restarts waits this long for it. */
 #define RESTART_PATIENCE_MS 3000
+/* And this long for its first probe, which by default ends in half the time. */
+#define PROBE_PATIENCE_MS 60000
 #define RESTART_POLL_MS 50
 #define QUIET_MS 1000
 #define MEASUREMENT_LIFE_MS 100
@@ -141,6 +143,19 @@ static const struct allowance *map_allowance(const struct answer *answer, struct
     return NULL;
 }
 
+/* A probe can end between the listing and the attachment, whose terms would then stand for good. */
+static bool lists_all(const struct devices_reply *table, const struct attach_reply *terms,
+                      struct fault *fault)
+{
+    EACH (bounds, terms->bounds) {
+        const struct device *device = devices_find(table, bounds->device);
+
+        if (!device || !device_driver(device, bounds->platform))
+            return fail_about(fault, FAULT_NOT_READY, NULL);
+    }
+    return true;
+}
+
 static bool attach_api(struct job *job, enum budget_api api, string_list visible)
 {
     struct attach_request request = {
@@ -158,7 +173,8 @@ static bool attach_api(struct job *job, enum budget_api api, string_list visible
 
     const struct allowance *allowance = map_allowance(&answer, &job->trouble);
 
-    if (!allowance || !adopt_tally(job, &terms, &answer.fds[TALLY_FD])) {
+    if (!allowance || !lists_all(&job->devices->table, &terms, &job->trouble) ||
+        !adopt_tally(job, &terms, &answer.fds[TALLY_FD])) {
         unmap_allowance(allowance);
         answer_free(&answer);
         return false;
@@ -213,21 +229,22 @@ static bool join(struct job *job)
     return joined;
 }
 
-static bool daemon_is_restarting(const struct job *job)
+static uint64_t patience_ms(const struct job *job)
 {
-    return job->trouble.kind == FAULT_NOT_READY ||
-           (job->trouble.kind == FAULT_NO_DAEMON && environment_reservation());
+    if (job->has_waited)
+        return 0;
+    if (job->trouble.kind == FAULT_NOT_READY)
+        return PROBE_PATIENCE_MS;
+    return job->trouble.kind == FAULT_NO_DAEMON && environment_reservation() ? RESTART_PATIENCE_MS
+                                                                             : 0;
 }
 
 static void join_patiently(struct job *job)
 {
-    uint64_t deadline = now_ms() + RESTART_PATIENCE_MS;
+    uint64_t start = now_ms();
 
-    while (!(job->settled = join(job))) {
-        if (job->allowance || job->has_waited || !daemon_is_restarting(job) || now_ms() > deadline)
-            break;
+    while (!(job->settled = join(job)) && now_ms() - start < patience_ms(job))
         poll(NULL, 0, RESTART_POLL_MS);
-    }
     job->has_waited = true;
     job->quiet_until_ms = job->settled ? 0 : max_u64(job->quiet_until_ms, now_ms() + QUIET_MS);
 }
@@ -235,6 +252,7 @@ static void join_patiently(struct job *job)
 void job_attach(struct job *job, enum budget_api api)
 {
     job->uses[api] = true;
+    job->has_waited = false;
     join_patiently(job);
 }
 

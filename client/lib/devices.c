@@ -28,6 +28,14 @@ const struct device *devices_find(const struct devices_reply *table, const char 
     return matches == 1 ? found : NULL;
 }
 
+const struct driver *device_driver(const struct device *device, const char *platform)
+{
+    EACH (driver, device->drivers)
+        if (same_text(driver->platform, platform))
+            return driver;
+    return NULL;
+}
+
 bool ids_contain(string_list ids, const char *id)
 {
     EACH (other, ids)

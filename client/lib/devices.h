@@ -9,6 +9,9 @@ struct _cl_device_id;
 /* By id, UUID or PCI address. NULL if there is none, or if slices of one card share the address. */
 const struct device *devices_find(const struct devices_reply *table, const char *name);
 
+/* NULL if no driver of the device has that platform. */
+const struct driver *device_driver(const struct device *device, const char *platform);
+
 /*
  * The ids of the devices that this process can use, by their device files and the *_VISIBLE_DEVICES
  * variables. The caller frees `ids->items`; the strings are the table's. False: no memory.

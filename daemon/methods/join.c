@@ -165,6 +165,25 @@ static struct lease *join_for_enforcement(struct service *service, const struct 
     return join(service, call, NULL, fault);
 }
 
+static bool card_serves(const struct card *card, size_t api)
+{
+    EACH (view, card->views)
+        if (view_is_cuda(view) == (api == API_CUDA))
+            return true;
+    return false;
+}
+
+/* A program lists its devices once, so it must not be shown half a table that lacks its own. */
+static bool devices_are_in(const struct service *service, const struct lease *home, size_t api,
+                           struct fault *fault)
+{
+    bool all = !home->elastic;
+
+    for (const struct share *share = home->shares; share; share = share->next)
+        all = all && share->account->card && card_serves(share->account->card, api);
+    return all || service->table->complete || fail_about(fault, FAULT_NOT_READY, NULL);
+}
+
 bool handle_attach(struct service *service, struct call *call, struct fault *fault)
 {
     const struct attach_request *request = call->request;
@@ -183,7 +202,8 @@ bool handle_attach(struct service *service, struct call *call, struct fault *fau
         return false;
 
     struct lease *home = join_for_enforcement(service, call, request->id, fault);
-    if (!home || !mark_enforced(service, home, api, fault) ||
+    if (!home || !devices_are_in(service, home, api, fault) ||
+        !mark_enforced(service, home, api, fault) ||
         !job_files_share(&home->job->files, fds, fault))
         return false;
 

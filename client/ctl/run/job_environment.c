@@ -34,9 +34,8 @@ static bool hold_opencl(struct fault *fault)
 static bool has_cuda(const struct devices_reply *table, string_list ids)
 {
     EACH (device, table->devices)
-        EACH (driver, device->drivers)
-            if (same_text(driver->platform, PLATFORM_CUDA) && ids_contain(ids, device->id))
-                return true;
+        if (device_driver(device, PLATFORM_CUDA) && ids_contain(ids, device->id))
+            return true;
     return false;
 }
 

@@ -1,5 +1,7 @@
 /* gpumemctl run */
+#include "client/ctl/cluster/pool.h"
 #include "client/ctl/naming.h"
+#include "client/ctl/output.h"
 #include "client/ctl/reserving.h"
 #include "client/ctl/run/job_environment.h"
 #include "client/ctl/run/keeper.h"
@@ -59,8 +61,24 @@ static void enter_own_reservation(struct invocation *invocation, uint64_t size)
                                               : granted_devices(invocation, &reply.reservation));
 }
 
+/* An environment made for half of the devices would leave the others unheld. */
+static void await_probes(struct invocation *invocation)
+{
+    struct fault fault;
+
+    if (pool_await_probes(invocation->link, 0, &fault))
+        return;
+    if (fault.kind != FAULT_NOT_READY)
+        die(invocation, &fault);
+    complain("waiting for gpumemd to probe the drivers");
+    if (!pool_await_probes(invocation->link, WAIT_FOREVER, &fault))
+        die(invocation, &fault);
+}
+
 static void enter_without_reserving(struct invocation *invocation)
 {
+    await_probes(invocation);
+
     struct reserve_request wanted = {.devices = named_devices(invocation)};
     struct join_request request = {.id = environment_reservation()};
     struct reservation_reply reply;
