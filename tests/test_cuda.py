@@ -86,6 +86,13 @@ def test_a_linked_program_is_held_and_told_why_once(server, workdir):
     assert len(result.stderr.splitlines()) == 1 and "10 GiB" in result.stderr
 
 
+def test_an_installation_whose_path_has_a_space(server, workdir):
+    prefix = shutil.copytree(staged("prefix"), workdir / "my tools", symlinks=True)
+    code = "cuda.start(); assert fits(9 * GIB) and not fits(10 * GIB)"
+    server().run([prefix / "bin" / "gpumemctl", "run", "--memory=10G", *python(code)],
+                 foreign=True, cwd=programs())
+
+
 def test_making_room_in_a_pool_prints_nothing(server):
     assert job(server(), [sys.executable, "checks.py", "an_idle_pool_makes_way"]).stderr == ""
 

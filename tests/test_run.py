@@ -199,6 +199,11 @@ def test_it_waits_for_a_slow_probe_rather_than_leave_cuda_unheld(gpumemd, workdi
     assert "gpumem-cuda.so" in job.stdout.read()
 
 
+def test_it_says_that_cuda_is_not_held_without_nvml(gpumemd):
+    daemon = gpumemd(drivers=[simulated.nvidia(h100())])
+    assert "CUDA programs are not held to the limit: NVML" in shell(daemon, "true", GIB).stderr
+
+
 def test_a_missing_module_is_never_silent(two_cards, workdir):
     daemon, _ = two_cards
     prefix = shutil.copytree(staged("prefix"), workdir / "copy", symlinks=True)

@@ -39,19 +39,44 @@ static bool has_cuda(const struct devices_reply *table, string_list ids)
     return false;
 }
 
+/* The daemon learns of CUDA from NVML, which may be missing or broken. */
+static void report_unheld_cuda(const struct devices_reply *table, string_list ids)
+{
+    EACH (device, table->devices) {
+        if (!ids_contain(ids, device->id) || device_driver(device, PLATFORM_CUDA))
+            continue;
+        EACH (driver, device->drivers) {
+            if (same_text(driver->family, "nvidia")) {
+                complain("CUDA programs are not held to the limit: NVML does not show gpumemd %s",
+                         device->id);
+                return;
+            }
+        }
+    }
+}
+
 /* Last, since a sanitizer's runtime insists on being first. */
-static bool hold_cuda(struct fault *fault)
+static bool preload(char *path, struct fault *fault)
+{
+    if (!strchr(path, ' '))
+        return environment_append("LD_PRELOAD", path, fault);
+    /* A space ends an entry of LD_PRELOAD, but not one of the search path. */
+    *strrchr(path, '/') = '\0';
+    return environment_append("LD_LIBRARY_PATH", path, fault) &&
+           environment_append("LD_PRELOAD", CUDA_MODULE, fault);
+}
+
+static bool hold_cuda(const struct devices_reply *table, string_list ids, struct fault *fault)
 {
     char path[PATH_MAX];
 
-    if (!find_module(CUDA_MODULE, path)) {
+    if (!has_cuda(table, ids))
+        report_unheld_cuda(table, ids);
+    else if (find_module(CUDA_MODULE, path))
+        return preload(path, fault);
+    else
         complain("CUDA programs are not held to the limit: %s is not installed", CUDA_MODULE);
-        return true;
-    }
-    if (strchr(path, ' '))
-        return fail(fault, FAULT_SYSTEM_FAILURE, "LD_PRELOAD cannot hold %s, since it has a space",
-                    path);
-    return environment_append("LD_PRELOAD", path, fault);
+    return true;
 }
 
 static bool unlock_drivers(struct invocation *invocation, string_list visible, struct fault *fault)
@@ -82,8 +107,7 @@ static bool serve_devices(struct invocation *invocation, const struct devices_re
     if (!devices_visible(table, &visible))
         return fail_no_memory(fault);
 
-    bool served = unlock_drivers(invocation, visible, fault) &&
-                  (!has_cuda(table, visible) || hold_cuda(fault));
+    bool served = unlock_drivers(invocation, visible, fault) && hold_cuda(table, visible, fault);
 
     free(visible.items);
     return served;
