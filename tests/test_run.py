@@ -1,5 +1,6 @@
 """gpumemctl run, as whoever starts it sees it."""
 
+import contextlib
 import os
 import select
 import shutil
@@ -111,19 +112,43 @@ def test_the_terminal_passes_through(daemon):
     os.close(terminal)
 
 
-def test_stopping_and_continuing(daemon):
-    # In a group of its own in our session: the kernel ignores a stop in an orphaned group.
-    with subprocess.Popen([*run_words(HELD), *LISTENER], env=daemon.environment(),
+@contextlib.contextmanager
+def shell_job(daemon, command):
+    """In a group of its own in our session: the kernel ignores a stop in an orphaned group."""
+    with subprocess.Popen([*run_words(HELD), *command], env=daemon.environment(),
                           stdout=subprocess.PIPE, preexec_fn=os.setpgrp) as job:
         try:
-            command = int(job.stdout.readline())
-            for send in os.kill, os.killpg:
-                send(job.pid, signal.SIGTSTP)
-                wait_until(lambda: state_of(job.pid) == state_of(command) == "T", "both to stop")
-                send(job.pid, signal.SIGCONT)
-                wait_until(lambda: "T" not in (state_of(job.pid), state_of(command)), "both to run")
+            yield job
         finally:
-            os.killpg(job.pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(job.pid, signal.SIGKILL)
+
+
+def test_stopping_and_continuing(daemon):
+    with shell_job(daemon, LISTENER) as job:
+        command = int(job.stdout.readline())
+        for send, target in (os.kill, job.pid), (os.killpg, job.pid), (os.kill, command):
+            send(target, signal.SIGTSTP)
+            wait_until(lambda: state_of(job.pid) == state_of(command) == "T", "both to stop")
+            send(target, signal.SIGCONT)
+            wait_until(lambda: "T" not in (state_of(job.pid), state_of(command)), "both to run")
+
+
+def test_a_command_that_stops_itself_and_is_then_killed(daemon):
+    with shell_job(daemon, ["sh", "-c", "echo $$; kill -STOP $$"]) as job:
+        command = int(job.stdout.readline())
+        wait_until(lambda: state_of(job.pid) == "T", "run to stop")
+        os.kill(command, signal.SIGKILL)
+        assert job.wait(DEADLINE) == -signal.SIGKILL
+
+
+def test_a_command_that_will_not_stop_keeps_run_going(daemon):
+    with shell_job(daemon, ["env", "--ignore-signal=TSTP", *LISTENER]) as job:
+        job.stdout.readline()
+        os.killpg(job.pid, signal.SIGTSTP)
+        os.kill(job.pid, signal.SIGRTMAX)
+        assert select.select([job.stdout], [], [], DEADLINE)[0]
+        assert int(job.stdout.readline()) == signal.SIGRTMAX
 
 
 def test_killing_run_kills_the_command(daemon):

@@ -93,13 +93,26 @@ static bool relay_signal(pid_t command)
 
     if (recv(CHANNEL_FD, &note, sizeof(note), 0) != sizeof(note))
         return false;
+    /* That was follow_state() continuing `run`. */
+    if (note.sender == (uint32_t)getpid())
+        return true;
     if (!came_here_too(&note) || getpgid(command) != getpgrp())
         kill(command, (int)note.number);
     return true;
 }
 
+/*
+ * A shell learns from `run` that its job has stopped, so `run` stops when the command does. Only
+ * SIGSTOP cannot merge with a signal that `run` has yet to pass on. True if the command has ended.
+ */
+static bool follow_state(pid_t run, int status)
+{
+    kill(run, WIFSTOPPED(status) ? SIGSTOP : SIGCONT);
+    return !WIFSTOPPED(status) && !WIFCONTINUED(status);
+}
+
 /* True once the command is among the children that have ended. */
-static bool reap(pid_t command, struct end_note *end)
+static bool reap(pid_t run, pid_t command, struct end_note *end)
 {
     struct signalfd_siginfo info;
     bool ended = false;
@@ -108,8 +121,8 @@ static bool reap(pid_t command, struct end_note *end)
 
     if (read(SIGNALS_FD, &info, sizeof(info)) < 0)
         return false;
-    while ((child = waitpid(-1, &status, WNOHANG)) > 0) {
-        if (child == command) {
+    while ((child = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0) {
+        if (child == command && follow_state(run, status)) {
             end->status = status;
             ended = true;
         }
@@ -118,13 +131,13 @@ static bool reap(pid_t command, struct end_note *end)
     return ended;
 }
 
-static void attend(pid_t command)
+static void attend(pid_t run, pid_t command)
 {
     static struct end_note end;
 
     for (;;) {
         if (await_event() == SIGNALS_FD) {
-            if (reap(command, &end))
+            if (reap(run, command, &end))
                 break;
         } else if (!relay_signal(command)) {
             kill(command, SIGKILL);
@@ -138,7 +151,7 @@ static void attend(pid_t command)
 }
 
 void keeper_run(struct link *link, char *const command[], const struct inheritance *inheritance,
-                int channel)
+                pid_t run, int channel)
 {
     pid_t keeper = getpid();
     struct fault fault;
@@ -160,7 +173,7 @@ void keeper_run(struct link *link, char *const command[], const struct inheritan
         become(command, inheritance, keeper);
     drop_early_signals();
     keep_only(channel, signals);
-    attend(child);
+    attend(run, child);
     while (wait(NULL) > 0)
         continue;
     _exit(0);

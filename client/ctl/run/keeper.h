@@ -30,7 +30,7 @@ struct inheritance {
 
 /* The keeper's whole life, in a new child with every signal blocked. */
 _Noreturn void keeper_run(struct link *link, char *const command[],
-                          const struct inheritance *inheritance, int channel);
+                          const struct inheritance *inheritance, pid_t run, int channel);
 
 /*
  * Closes every descriptor but `channel` and `signals`, which become CHANNEL_FD and SIGNALS_FD. A

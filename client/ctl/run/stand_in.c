@@ -9,17 +9,6 @@
 
 #include "client/ctl/run/keeper.h"
 
-static void suffer(int number)
-{
-    sigset_t one;
-
-    sigemptyset(&one);
-    sigaddset(&one, number);
-    raise(number);
-    sigprocmask(SIG_UNBLOCK, &one, NULL);
-    sigprocmask(SIG_BLOCK, &one, NULL);
-}
-
 static void pass_on_signal(void)
 {
     struct signalfd_siginfo info;
@@ -30,19 +19,21 @@ static void pass_on_signal(void)
     struct signal_note note = {info.ssi_signo, info.ssi_pid};
 
     send(CHANNEL_FD, &note, sizeof(note), MSG_NOSIGNAL);
-    /* A shell learns that its job has stopped from this process. */
-    if (note.number == SIGTSTP || note.number == SIGTTIN || note.number == SIGTTOU)
-        suffer((int)note.number);
 }
 
 static _Noreturn void end_as(int status)
 {
+    sigset_t fatal;
+
     if (WIFEXITED(status))
         _exit(WEXITSTATUS(status));
     /* The command's core dump is the one that matters. */
     prctl(PR_SET_DUMPABLE, 0);
     signal(WTERMSIG(status), SIG_DFL);
-    suffer(WTERMSIG(status));
+    raise(WTERMSIG(status));
+    sigemptyset(&fatal);
+    sigaddset(&fatal, WTERMSIG(status));
+    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
     /* A container's first process cannot be killed so. */
     _exit(128 + WTERMSIG(status));
 }
@@ -68,6 +59,7 @@ static int await_command(pid_t keeper)
 
 void stand_in_for_command(struct invocation *invocation)
 {
+    pid_t run = getpid();
     struct inheritance inheritance;
     struct fault fault;
     sigset_t all;
@@ -88,7 +80,7 @@ void stand_in_for_command(struct invocation *invocation)
         die(invocation, &fault);
     }
     if (keeper == 0)
-        keeper_run(invocation->link, invocation->operands.items, &inheritance, channel[1]);
+        keeper_run(invocation->link, invocation->operands.items, &inheritance, run, channel[1]);
     keep_only(channel[0], signals);
     end_as(await_command(keeper));
 }
