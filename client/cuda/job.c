@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "proto/allowance.h"
 #include "proto/records.h"
 
 static const struct budget *_Atomic module;

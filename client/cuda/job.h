@@ -3,9 +3,7 @@
 
 #include "client/budget/budget.h"
 #include "client/cuda/driver.h"
-
-/* The driver takes device memory in pages of this size. */
-#define DEVICE_PAGE (2 * MIB)
+#include "proto/allowance.h"
 
 /* What the shim keeps in the budget's map, beside BUDGET_CUDA_POINTER. */
 enum {
