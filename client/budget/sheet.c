@@ -91,8 +91,9 @@ bool sheet_reopen(struct sheet *sheet, int fd)
     if (!sheet_is_file(sheet, fd))
         return false;
     if (fd != sheet->fd && sheet_has_descriptor(sheet))
-        close(sheet->fd);
-    sheet->fd = fd;
+        close(fd);
+    else
+        sheet->fd = fd;
     return true;
 }
 

@@ -26,7 +26,7 @@ void sheet_close(struct sheet *sheet);
 /* False once the program has closed it. The row stays, but the dead cannot be told. */
 bool sheet_has_descriptor(const struct sheet *sheet);
 
-/* If `fd` is the sheet's file, the sheet keeps its row and owns `fd` in place of its old one. */
+/* If `fd` is the sheet's file, the sheet keeps its row, and keeps or closes `fd`. */
 bool sheet_reopen(struct sheet *sheet, int fd);
 
 /* Must come before any other use of the slot. */
