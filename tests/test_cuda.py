@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from harness import GIB, SANITIZED, SOURCE_DIR, Nvml, build_variable, h100, run, simulated, staged
+from harness import GIB, SANITIZED, SOURCE_DIR, Nvml, build_variable, h100, pocl, run
+from harness import simulated, staged
 from harness.libraries import Cuda
 from harness.paths import scratch
 
@@ -171,6 +172,15 @@ assert fits(9 * GIB) and get("cuDeviceTotalMem_v2", 0) == 0
 assert refused("cuDevicePrimaryCtxRetain", 0)
 assert refused("cuMemCreate", 2 * MIB, cuda.properties(), 0)
 """), ["--memory", "10G", "--device", cards[1].uuid])
+
+
+def test_a_job_on_the_cpu_gets_nothing_by_showing_itself_a_card(gpumemd):
+    card = h100()
+    daemon = gpumemd(drivers=[pocl(), simulated.nvidia(card), Cuda(card), Nvml(card)])
+    code = 'call("cuInit", 0); assert refused("cuDevicePrimaryCtxRetain", 0)'
+    result = job(daemon, ["env", "-u", "CUDA_VISIBLE_DEVICES", *python(code)],
+                 ["--memory=64M", "--device=pocl-cpu"])
+    assert "the device is no part of reservation" in result.stderr
 
 
 def test_a_resize_reaches_a_running_job(server):

@@ -31,10 +31,10 @@ static bool hold_opencl(struct fault *fault)
     return layer_activate(path, fault);
 }
 
-static bool has_cuda(const struct devices_reply *table, string_list ids)
+static bool has_cuda(const struct devices_reply *table)
 {
     EACH (device, table->devices)
-        if (device_driver(device, PLATFORM_CUDA) && ids_contain(ids, device->id))
+        if (device_driver(device, PLATFORM_CUDA))
             return true;
     return false;
 }
@@ -43,7 +43,7 @@ static bool has_cuda(const struct devices_reply *table, string_list ids)
 static void report_unheld_cuda(const struct devices_reply *table, string_list ids)
 {
     EACH (device, table->devices) {
-        if (!ids_contain(ids, device->id) || device_driver(device, PLATFORM_CUDA))
+        if (!ids_contain(ids, device->id))
             continue;
         EACH (driver, device->drivers) {
             if (same_text(driver->family, "nvidia")) {
@@ -66,11 +66,12 @@ static bool preload(char *path, struct fault *fault)
            environment_append("LD_PRELOAD", CUDA_MODULE, fault);
 }
 
+/* Even in a job with no such card, since scripts often set CUDA_VISIBLE_DEVICES themselves. */
 static bool hold_cuda(const struct devices_reply *table, string_list ids, struct fault *fault)
 {
     char path[PATH_MAX];
 
-    if (!has_cuda(table, ids))
+    if (!has_cuda(table))
         report_unheld_cuda(table, ids);
     else if (find_module(CUDA_MODULE, path))
         return preload(path, fault);
