@@ -31,8 +31,8 @@ static void choose_pointer_width(struct environment *environment, card_list visi
             *ARENA_APPEND(arena, environment->conflicts) = arena_printf(
                 arena,
                 "%s holds for the whole process: %s has pointer_mode = 32, but gets 64 bits "
-                "because "
-                "%s needs them; use the two from separate processes, with gpumemctl run --device",
+                "because %s needs them; use the two from separate processes, with gpumemctl run "
+                "--device",
                 driver_variables[VARIABLE_64BIT].name, (*card)->id, wide->id);
 }
 

@@ -175,12 +175,11 @@ static const char *next_step(const struct subject *subject)
     bool unproved = !view_proof(view) && !view_is_cuda(view);
 
     if (figures_differ(&view->seen->figures, &view->unlocked))
-        return unproved ? "start programs with gpumemctl run, or after eval \"$(gpumemctl env)\", "
-                          "to get the "
-                          "unlocked figures; as an admin, run gpumemctl verify to prove them"
-                        : "start programs with gpumemctl run, or after eval \"$(gpumemctl env)\", "
-                          "to get the "
-                          "unlocked figures";
+        return arena_printf(
+            subject->arena,
+            "start programs with gpumemctl run, or after eval \"$(gpumemctl env)\", "
+            "to get the unlocked figures%s",
+            unproved ? "; as an admin, run gpumemctl verify to prove them" : "");
     if (buffer_is_capped(subject))
         return unproved && view->family->proof_may_raise
                    ? "as an admin, run gpumemctl verify: it raises the largest buffer to what "

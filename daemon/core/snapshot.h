@@ -1,4 +1,4 @@
-/* A reservation as it is stored, and as clients are told about it. */
+/* A reservation as it is stored. */
 #pragma once
 
 #include "daemon/core/holders.h"
@@ -50,5 +50,3 @@ typedef struct holder *holder_finder(void *context, const struct stored_hold *ho
 struct lease *snapshot_restore(struct ledger *ledger, const struct snapshot *snapshot,
                                holder_finder *find, void *context);
 void snapshot_end_abandoned(struct ledger *ledger);
-
-struct reservation lease_describe(const struct lease *lease, uint64_t now_ms, struct arena *arena);

@@ -6,7 +6,8 @@
 #include <sys/random.h>
 
 #include "daemon/core/capacity.h"
-#include "daemon/core/snapshot.h"
+#include "daemon/core/description.h"
+#include "daemon/core/holders.h"
 #include "daemon/host/access.h"
 
 /* A record lists its holds, and is written again for each new one. */
