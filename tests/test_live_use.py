@@ -234,6 +234,22 @@ def test_a_sampler_that_was_killed_is_replaced(nvidia):
 
 
 @pytest.mark.slow
+def test_a_sampler_that_is_known_to_start_slowly_is_waited_for(gpumemd):
+    rig = Rig(gpumemd, "nvml")
+    rig.nvml.set_faults(init={"delay_ms": 3500})
+
+    def end_sampler():
+        sampler = rig.nvml.reached("processes")[-1]
+        os.kill(sampler, signal.SIGKILL)
+        wait_until(lambda: not os.path.exists(f"/proc/{sampler}"), "the sampler to end")
+
+    end_sampler()
+    rig.daemon.call("Reserve", size=GIB, wait_ms=60_000)
+    end_sampler()
+    rig.daemon.call("Reserve", size=GIB)
+
+
+@pytest.mark.slow
 def test_a_sampler_that_nobody_needs_leaves(nvidia):
     sampler = nvidia.nvml.reached("processes")[-1]
     wait_until(lambda: not os.path.exists(f"/proc/{sampler}"), "the sampler to leave", timeout=120)

@@ -9,6 +9,8 @@
 /* Callers wait this long; a helper's first answer includes loading the vendor's library. */
 #define PATIENCE_MS 1000
 #define FIRST_PATIENCE_MS 3000
+/* Within a client's usual timeout. */
+#define FIRST_PATIENCE_MOST_MS 8000
 #define HUNG_MS 30000
 /* Long enough that a scheduler polling twice a minute finds it warm. */
 #define IDLE_MS 45000
@@ -28,12 +30,20 @@ static bool round_is_open(const struct sampler *sampler)
 
 static void on_overdue(uv_timer_t *timer);
 
+/* Without persistence mode, NVML takes seconds to wake the cards, and does so at every start. */
+static uint64_t first_patience(const struct sampler *sampler)
+{
+    return max_u64(FIRST_PATIENCE_MS, min_u64(2 * sampler->start_took_ms, FIRST_PATIENCE_MOST_MS));
+}
+
 static void begin_round(struct sampler *sampler)
 {
     sampler->rounds_begun++;
     sampler->wanted = sampler->retried = false;
     /* A helper that still owes an overdue answer is not waited for again. */
-    uint64_t patience = sampler->asking ? 0 : sampler->helper ? PATIENCE_MS : FIRST_PATIENCE_MS;
+    uint64_t patience = sampler->asking   ? 0
+                        : sampler->helper ? PATIENCE_MS
+                                          : first_patience(sampler);
     uv_timer_start(&sampler->patience, on_overdue, patience, 0);
     if (!sampler->asking)
         ask(sampler);
@@ -91,8 +101,10 @@ static void on_line(void *context, const char *line, size_t length)
     sampler->asking = false;
     helper_set_deadline(sampler->helper, IDLE_MS);
 
-    bool stale = uv_now(sampler->patience.loop) - sampler->asked_ms > SAMPLE_FRESH_MS;
-    if (round_is_open(sampler) && !(stale && try_again(sampler)))
+    uint64_t took_ms = uv_now(sampler->patience.loop) - sampler->asked_ms;
+    if (sampler->starting)
+        sampler->start_took_ms = took_ms;
+    if (round_is_open(sampler) && !(took_ms > SAMPLE_FRESH_MS && try_again(sampler)))
         end_round(sampler, NULL);
 }
 
@@ -105,6 +117,7 @@ static void find_helper(struct sampler *sampler, bool needs_privilege)
     if (needs_privilege != sampler->privileged)
         sampler_stop(sampler);
     sampler->privileged = needs_privilege;
+    sampler->starting = !sampler->helper;
     if (!sampler->helper && needs_privilege)
         sampler->helper = helper_connect(sampler->patience.loop, sampler->privileged_socket, owner);
     if (!sampler->helper)

@@ -21,9 +21,11 @@ struct sampler {
 
     struct helper *helper;
     bool privileged;
-    bool asking;  /* the helper owes an answer */
-    bool retried; /* this round is on its second question */
-    bool wanted;  /* another round must follow this one */
+    bool asking;            /* the helper owes an answer */
+    uint64_t start_took_ms; /* the last helper's first answer */
+    bool starting;          /* that is the answer which is asked for */
+    bool retried;           /* this round is on its second question */
+    bool wanted;            /* another round must follow this one */
     uv_timer_t patience;
 };
 
