@@ -55,6 +55,12 @@ def test_streams_and_status_pass_through_and_the_reservation_is_gone(daemon):
         shell(daemon, "true", GIB)
 
 
+def test_a_relative_socket_still_works_after_the_job_changes_directory(daemon):
+    relative = {"GPUMEM_SOCKET": daemon.socket_path.name}
+    script = "cd / && gpumemctl limits --json"
+    assert str(HELD) in shell(daemon, script, env=relative, cwd=daemon.runtime_dir).stdout
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGQUIT, signal.SIGPIPE])
 def test_a_fatal_signal_is_mirrored(daemon, number):
     shell(daemon, f"ulimit -c 0; kill -{int(number)} $$", status=-number)

@@ -1,5 +1,6 @@
 #include "client/lib/caller.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "client/lib/devices.h"
@@ -85,6 +86,16 @@ static bool join(struct link *link, struct reservation_reply *reply, struct answ
     *answer = (struct answer){0};
     return !request.id || link_call(link, &method_join, &request, reply, answer, fault) ||
            caller_blame_environment(fault);
+}
+
+bool caller_share_socket(const struct link *link, struct fault *fault)
+{
+    char absolute[PATH_MAX];
+    const char *path = link_path(link);
+
+    if (path[0] != '/' && realpath(path, absolute))
+        path = absolute;
+    return same_text(path, link_default_path()) || environment_set(SOCKET_VARIABLE, path, fault);
 }
 
 bool caller_join(struct link *link, struct fault *fault)

@@ -25,6 +25,9 @@ string_list survey_subset(const struct survey *survey);
 const struct device *survey_find(const struct survey *survey, const char *name,
                                  struct fault *fault);
 
+/* Points enforcement and child processes at the link's daemon, from any working directory. */
+bool caller_share_socket(const struct link *link, struct fault *fault);
+
 /* Joins the reservation that the environment names, if it names one. */
 bool caller_join(struct link *link, struct fault *fault);
 

@@ -164,8 +164,9 @@ string_map job_environment(struct invocation *invocation, const char *reservatio
     struct fault fault;
 
     if (!environment_set(RESERVATION_VARIABLE, reservation, &fault) ||
-        !caller_join(invocation->link, &fault) || !show_only(invocation, table, shown, &fault) ||
-        !hold_opencl(&fault) || !serve_devices(invocation, table, &fault))
+        !caller_share_socket(invocation->link, &fault) || !caller_join(invocation->link, &fault) ||
+        !show_only(invocation, table, shown, &fault) || !hold_opencl(&fault) ||
+        !serve_devices(invocation, table, &fault))
         die(invocation, &fault);
     return changes_since(invocation, before);
 }

@@ -62,13 +62,6 @@ static gpumem_status take_environment(const struct survey *survey,
     return warn_of_shortfall(layer, wanted);
 }
 
-/* The layer has no handle, and must ask the same daemon. */
-static bool share_socket(const struct link *link, struct fault *fault)
-{
-    return same_text(link_path(link), link_default_path()) ||
-           environment_set(SOCKET_VARIABLE, link_path(link), fault);
-}
-
 gpumem_status gpumem_prepare(gpumem *service)
 {
     struct survey survey;
@@ -89,5 +82,5 @@ gpumem_status gpumem_prepare(gpumem *service)
     answer_free(&answer);
     survey_free(&survey);
     view_forget(service);
-    return status < 0 || share_socket(service->link, &fault) ? status : report(&fault);
+    return status < 0 || caller_share_socket(service->link, &fault) ? status : report(&fault);
 }
