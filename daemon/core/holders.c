@@ -49,6 +49,13 @@ static struct hold **list_of(const struct hold *hold)
     return hold->joined ? &hold->holder->joined : &hold->holder->owned;
 }
 
+static void forget_homes(const struct hold *hold)
+{
+    hold->holder->known_home = NULL;
+    if (hold->lease->maker)
+        hold->lease->maker->known_home = NULL;
+}
+
 struct hold *hold_add(struct ledger *ledger, struct holder *holder, struct lease *lease,
                       bool joined)
 {
@@ -58,6 +65,7 @@ struct hold *hold_add(struct ledger *ledger, struct holder *holder, struct lease
     struct hold **list = list_of(hold);
     DL_APPEND2(*list, hold, holder_prev, holder_next);
     DL_APPEND2(lease->holds, hold, lease_prev, lease_next);
+    forget_homes(hold);
     lease->n_holds++;
     lease->n_joined += joined;
     ledger->n_joined += joined && !lease->elastic;
@@ -73,6 +81,7 @@ void hold_remove(struct ledger *ledger, struct hold *hold)
 
     DL_DELETE2(*list, hold, holder_prev, holder_next);
     DL_DELETE2(lease->holds, hold, lease_prev, lease_next);
+    forget_homes(hold);
     lease->n_holds--;
     lease->n_joined -= hold->joined;
     ledger->n_joined -= hold->joined && !lease->elastic;
@@ -138,10 +147,19 @@ struct lease *holder_home(const struct holder *holder)
     return shared ? shared : scope ? scope : newest_joined(holder, true);
 }
 
-/* The holds among which the rest of `home`'s budget is found. */
+/*
+ * The holds among which the rest of `home`'s budget is found. Only the one that its maker lives on
+ * has any, or a process with many jobs would have its list walked for each of them.
+ */
 static const struct hold *bundle_candidates(const struct lease *home)
 {
-    return home->maker && home->n_joined == 0 ? home->maker->owned : NULL;
+    struct holder *maker = home->maker;
+
+    if (!maker || home->n_joined > 0)
+        return NULL;
+    if (!maker->known_home)
+        maker->known_home = holder_home(maker);
+    return maker->known_home == home ? maker->owned : NULL;
 }
 
 static bool is_bundled_with(const struct lease *lease, const struct lease *home)

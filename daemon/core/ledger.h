@@ -59,6 +59,7 @@ struct holder {
     int pidfd;
     struct hold *joined;
     struct hold *owned;
+    const struct lease *known_home; /* NULL once a change to its holds may have moved it */
     UT_hash_handle hh;
 };
 
