@@ -373,7 +373,7 @@ def test_long_replies_that_are_never_read(daemon, hog):
 @only_in_soak
 def test_no_user_can_make_the_list_too_long_for_root(gpumemd, hog):
     daemon = gpumemd(drivers=[plain_cards(*[1] * 64)])
-    everywhere = {"size": 1, "devices": [device["id"] for device in daemon.devices()]}
+    everywhere = {"size": 10000, "devices": [device["id"] for device in daemon.devices()]}
     client = connect_as(daemon, hog)
     for _ in range(20000):
         client.call("Reserve", **everywhere)
@@ -625,9 +625,11 @@ def take_every_limit(daemon, hog):
     """Leaves 1 GiB of the first card. Returns a client of the user's, with jobs' descriptors."""
     client = daemon.connect(user=hog)
     jobs = ids_of(reserve_many(client, 1024))
-    pipeline(client, [request("Reserve", {"size": 1, "devices": [FIRST]})] * 18000)
+    pipeline(client, [request("Reserve", {"size": 1, "devices": [FIRST]})] * 17950)
     for id in jobs:
-        client.call("Attach", api="opencl", id=id)
+        client.call("Join", id=id)
+        reserve(client, 1)
+        client.call("Attach", api="opencl")
         claim(client.descriptors[-1], 1, rows=1024)
     lock_bytes(client.descriptors[-1], range(2000, 22000, 2))
     reserve(daemon, 3 * GIB, name="endless", devices=[FIRST])
@@ -639,13 +641,14 @@ def take_every_limit(daemon, hog):
 
 
 @only_in_soak
-@pytest.mark.parametrize("flood", ["GetLimits", "ListReservations"])
+@pytest.mark.parametrize("flood", ["Explain", "ListReservations"])
 def test_beside_a_user_who_is_at_every_limit_and_floods(gpumemd, hog, flood, capsys):
     need_descriptors(16000)
     daemon = gpumemd(drivers=[plain_cards(*[4] * 8)])
     owner, victim = take_every_limit(daemon, hog), daemon.connect(user=other_user(61002))
-    for flooder in connect_many(daemon, 100, hog):
-        flooder.send_bytes(request(flood, {}, oneway=True) * 1000)
+    flooders = connect_many(daemon, 100, hog)
+    for flooder in flooders:
+        flooder.send_bytes(request(flood, oneway=True) * 2500)
     times = []
     for _ in range(200):
         began = time.monotonic()
@@ -653,6 +656,7 @@ def test_beside_a_user_who_is_at_every_limit_and_floods(gpumemd, hog, flood, cap
         times.append(1000 * (time.monotonic() - began))
         victim.call("Release", id=id)
         time.sleep(0.02)
+    assert all(unread_by_daemon(flooder) for flooder in flooders), "the flood ran dry"
     close_descriptors(owner)
     tell_figure(capsys, f"Reserve beside a flood of {flood}: median {statistics.median(times):.1f} "
                         f"ms, worst {max(times):.0f} ms; {resident(daemon) // MIB} MiB resident")
