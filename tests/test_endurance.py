@@ -147,20 +147,20 @@ def mixed_round(daemon, chance):
     client, watcher, waiter, stutterer = clients = connect_many(daemon, 4)
     id = reserve(client, HEAP - MIB, devices=[FIRST], name=f"round {chance.random()}")["id"]
     watcher.send("GetCapacity", more=True)
-    waiter.send("Reserve", {"size": GIB, "devices": [FIRST], "wait_ms": 60000, "ttl_ms": 1})
+    waiter.send("Reserve", {"size": GIB, "devices": [FIRST], "wait_ms": 60000})
     stutterer.send_bytes(b'{"method":')
-    queries = chance.choices(QUERIES, k=93)
+    queries = chance.choices(QUERIES, k=92)
     client.send_bytes(b"".join(queries))
     assert all(client.receive_bytes() for _ in queries)
 
     client.call("Resize", id=id, size=GIB)
-    waiter.result()
+    client.call("Release", id=waiter.result()["reservation"]["id"])
     client.call("Attach", api="opencl", id=id)
     client.call("Release", id=id)
     client.call(chance.choices(["GetLimits", "Reload", "Rescan"], [100, 5, 1])[0])
     close_descriptors(client)
     close_all(clients)
-    return len(queries) + 7
+    return len(queries) + 8
 
 
 def at_rest(daemon, client, descriptors=None):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 
 import pytest
 
@@ -123,7 +124,8 @@ def call_every_change(client, daemon, device):
                       wait_ms=1000, take_all=True)["reservation"]["id"]
     daemon.connect().send("Reserve", {"size": GIB, "wait_ms": 10**6})
     wait_until(lambda: client.call("GetStatistics")["waiters"])
-    client.call("Join", id=job)
+    client.call("Resize", name="job", uid=1, size=GIB + GIB // 2)
+    client.call("Join", id=job, pid=os.getpid())
     rank = client.call("Reserve", size=MIB, among=[device], parent=job, token="t")["reservation"]
     client.call("Resize", id=rank["id"], size=2 * MIB)
     client.call("Attach", api="cuda", id=job, visible=[device], untouched=True, pointer_bits=32)
@@ -154,7 +156,7 @@ def test_a_parameter_is_required_unless_it_is_declared_nullable(client):
             parameters = {each: examples[each] for each in required if each != missing}
             assert client.connection.call(name, parameters)[1] == {"parameter": missing}
         parameters = {each: examples[each] if each in required else None for each in inputs}
-        if name != "io.gpumem.Release":  # which needs one of two
+        if not {"id", "name"} <= inputs.keys():  # where one of the two is needed
             assert client.connection.call(name, parameters)[0] != f"{SERVICE}.InvalidParameter"
 
 
