@@ -462,7 +462,7 @@ def slow_directory(gpumemd, workdir):
 
 
 @pytest.mark.parametrize("method, parameters", [
-    ("Reload", {}), ("Reserve", {"size": 1, "name": "job", "uid": 65534}),
+    ("Reload", {}), ("Reserve", {"size": 1, "name": "job", "uid": 61001}),
 ])
 @pytest.mark.parametrize("ending", ["recovery", "departure", "shutdown"])
 def test_a_slow_look_up_stalls_only_its_own_call(slow_directory, method, parameters, ending):
