@@ -145,6 +145,11 @@ class TestSeveralDrivers:
         daemon = gpumemd(drivers=[simulated.rocr(card), simulated.rocr(card, icd="second")])
         assert list(by_id(daemon)) == [card.pci]
 
+    def test_so_does_one_that_gives_no_address(self, gpumemd):
+        card = amd_card(8 * GIB, pci=None, kfd=False)
+        twice = [simulated.clover_gpu(card), simulated.clover_gpu(card, icd="second")]
+        assert len(gpumemd(drivers=twice).devices()) == 1
+
     def test_opencl_and_nvml_show_one_device(self, gpumemd):
         card = h100()
         [device] = gpumemd(drivers=[simulated.nvidia(card), Nvml(card)]).devices()

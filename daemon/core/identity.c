@@ -42,13 +42,21 @@ bool cards_share_a_platform(const struct card *a, const struct card *b)
     return false;
 }
 
+/* One driver registered twice. With no address to go by, no program could tell the two apart. */
+static bool repeats(const struct sighting *a, const struct sighting *b)
+{
+    return !a->pci && !a->uuid && a->ordinal == b->ordinal && same_text(a->key, b->key) &&
+           same_text(a->platform, b->platform);
+}
+
 static bool shows_card(const struct view *view, const struct card *card)
 {
     if (has_sibling_of(card, view))
         return false;
     EACH (own, card->views)
-        if (same_text(own->uuid, view->uuid) &&
-            (!own->pci || !view->pci || same_text(own->pci, view->pci)))
+        if (repeats(own->seen, view->seen) ||
+            (same_text(own->uuid, view->uuid) &&
+             (!own->pci || !view->pci || same_text(own->pci, view->pci))))
             return true;
     return same_text(card->pci, view->pci) && !card->partition && !view->partition;
 }
