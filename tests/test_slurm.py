@@ -410,6 +410,8 @@ def test_autodetect_numbers_the_gpus_in_its_own_order(listed):
 def test_slurmd_runs_the_health_check():
     with new_cluster(n1=amd_node()) as cluster:
         cluster.cards["n1"][0].hold(3 * GIB)
+        # slurmd's first check comes at once, and a figure may be 100 ms old.
+        wait_until(lambda: cluster.nodes["n1"].call("GetCapacity")["capacity"][0]["other_use"])
         cluster.start()
         wait_until(lambda: "strays hold 3 GiB" in cluster.logs(), "the finding in slurmd's log")
 
