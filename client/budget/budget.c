@@ -50,7 +50,7 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     /* Freeing the parent's handles would copy every page that they lie in. */
-    static struct handle *inherited __attribute__((used));
+    static struct handle *inherited __attribute__((used, unused));
 
     inherited = handles.table;
     handles = (struct handles){0};

@@ -304,13 +304,13 @@ bool gres_read(struct invocation *invocation, const char *node, struct gres *gre
                               .node = node,
                               .gres = gres,
                               .shard_size = DEFAULT_SHARD_SIZE,
-                              .shares = {shares},
+                              .shares.items = shares,
                               .fault = fault};
 
     *gres = (struct gres){
         .path = beside(invocation, slurm_conf_path(), "gres.conf"),
         .shard_size = DEFAULT_SHARD_SIZE,
-        .gpus = {allocate(invocation, GRES_GPUS_MAX, sizeof(struct gres_gpu))},
+        .gpus.items = allocate(invocation, GRES_GPUS_MAX, sizeof(struct gres_gpu)),
     };
     /* A node with no GPU needs no gres.conf. */
     if (access(gres->path, F_OK) < 0 && errno == ENOENT && access(slurm_conf_path(), F_OK) == 0)
