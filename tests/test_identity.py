@@ -146,7 +146,7 @@ class TestSeveralDrivers:
         assert list(by_id(daemon)) == [card.pci]
 
     def test_so_does_one_that_gives_no_address(self, gpumemd):
-        card = amd_card(8 * GIB, pci=None, kfd=False)
+        card = amd_card(8 * GIB, pci=None, kernel_driver=None)
         twice = [simulated.clover_gpu(card), simulated.clover_gpu(card, icd="second")]
         assert len(gpumemd(drivers=twice).devices()) == 1
 
