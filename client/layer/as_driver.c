@@ -25,7 +25,7 @@ static void take_over_driver(const char *file)
 {
     void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
     void *(*find)(const char *) = library ? dlsym(library, "clGetExtensionFunctionAddress") : NULL;
-    cl_api_clGetPlatformIDs list = find ? find("clIcdGetPlatformIDsKHR") : NULL;
+    __typeof__(clGetPlatformIDs) *list = find ? find("clIcdGetPlatformIDsKHR") : NULL;
     cl_platform_id platforms[MOST_PLATFORMS];
     cl_uint count = 0;
 

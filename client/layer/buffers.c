@@ -27,7 +27,7 @@ static cl_mem CL_API_CALL create_buffer(cl_context context, cl_mem_flags flags, 
         &order, beneath(context)->clCreateBuffer(context, flags, size, host_ptr, error), error);
 }
 
-static cl_mem create_through(cl_api_clCreateBufferWithProperties create, cl_context context,
+static cl_mem create_through(__typeof__(clCreateBufferWithProperties) *create, cl_context context,
                              const cl_mem_properties *properties, cl_mem_flags flags, size_t size,
                              void *host_ptr, cl_int *error)
 {

@@ -46,7 +46,7 @@ static cl_mem CL_API_CALL create_image(cl_context context, cl_mem_flags flags,
                    error);
 }
 
-static cl_mem create_through(cl_api_clCreateImageWithProperties create, cl_context context,
+static cl_mem create_through(__typeof__(clCreateImageWithProperties) *create, cl_context context,
                              const cl_mem_properties *properties, cl_mem_flags flags,
                              const cl_image_format *format, const cl_image_desc *desc,
                              void *host_ptr, cl_int *error)

@@ -26,7 +26,7 @@ void *refuse(cl_int *error, cl_int code)
 
 bool context_devices_get(cl_context context, struct context_devices *devices)
 {
-    cl_api_clGetContextInfo get = beneath(context)->clGetContextInfo;
+    __typeof__(clGetContextInfo) *get = beneath(context)->clGetContextInfo;
     size_t size = 0;
 
     devices->items = devices->few;

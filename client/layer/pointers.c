@@ -11,7 +11,7 @@ static bool forget(const void *pointer, struct budget_charge *charge)
     return the_budget() && the_budget()->forget(BUDGET_OPENCL_POINTER, (uintptr_t)pointer, charge);
 }
 
-static void *svm_alloc_through(cl_api_clSVMAlloc allocate, cl_context context,
+static void *svm_alloc_through(__typeof__(clSVMAlloc) *allocate, cl_context context,
                                cl_svm_mem_flags flags, size_t size, cl_uint alignment)
 {
     struct order order = {.context = context, .flags = flags, .size = size, .shape = BUDGET_SVM};
@@ -21,7 +21,7 @@ static void *svm_alloc_through(cl_api_clSVMAlloc allocate, cl_context context,
     return order_deliver_pointer(&order, allocate(context, flags, size, alignment));
 }
 
-static void svm_free_through(cl_api_clSVMFree release, cl_context context, void *pointer)
+static void svm_free_through(__typeof__(clSVMFree) *release, cl_context context, void *pointer)
 {
     struct budget_charge charge;
 
@@ -90,7 +90,7 @@ static cl_context context_of(cl_command_queue queue)
     return context;
 }
 
-static cl_int enqueue_free_through(cl_api_clEnqueueSVMFree enqueue, cl_command_queue queue,
+static cl_int enqueue_free_through(__typeof__(clEnqueueSVMFree) *enqueue, cl_command_queue queue,
                                    cl_uint count, void *pointers[], svm_freer freer, void *data,
                                    cl_uint n_waits, const cl_event *waits, cl_event *event)
 {
@@ -125,7 +125,7 @@ static cl_int CL_API_CALL enqueue_svm_free_arm(cl_command_queue queue, cl_uint c
                                                cl_event *event)
 {
     cl_context context = context_of(queue);
-    cl_api_clEnqueueSVMFree enqueue = extension_beneath(context, "clEnqueueSVMFreeARM");
+    __typeof__(clEnqueueSVMFree) *enqueue = extension_beneath(context, "clEnqueueSVMFreeARM");
 
     if (!enqueue)
         return CL_INVALID_COMMAND_QUEUE;

@@ -6,7 +6,7 @@
 
 static cl_int list_type(cl_platform_id platform, cl_device_type type, struct device_list *list)
 {
-    cl_api_clGetDeviceIDs get = beneath(platform)->clGetDeviceIDs;
+    __typeof__(clGetDeviceIDs) *get = beneath(platform)->clGetDeviceIDs;
     cl_uint count = 0;
     cl_int status = get(platform, type, 0, NULL, &count);
 
@@ -68,7 +68,7 @@ static void answer(const void *found, cl_uint count, cl_uint num_entries, void *
 static cl_int CL_API_CALL get_platform_ids(cl_uint num_entries, cl_platform_id *platforms,
                                            cl_uint *num_platforms)
 {
-    cl_api_clGetPlatformIDs get = beneath(NULL)->clGetPlatformIDs;
+    __typeof__(clGetPlatformIDs) *get = beneath(NULL)->clGetPlatformIDs;
     cl_uint total = 0;
     cl_uint count = 0;
 
