@@ -1,5 +1,6 @@
 #include "proto/message.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <json.h>
 #include <limits.h>
@@ -45,6 +46,17 @@ static const char *check_bytes(const char *text, size_t length)
     return holds_nul(text, length) ? "a NUL character in the text" : NULL;
 }
 
+/* Up to and with the next colon, and either all ASCII or none. */
+static size_t piece_length(const char *text, size_t length)
+{
+    size_t end = 0;
+
+    while (end < length && isascii(text[end]) == isascii(text[0]))
+        if (text[end++] == ':')
+            break;
+    return end;
+}
+
 /*
  * json-c before 0.17 overlooks failed allocations: it drops text, and crashes on a member whose
  * name it lost. Only errno tells, and the next number clears that. So it gets one member at a time.
@@ -56,9 +68,10 @@ static size_t feed(struct json_tokener *tokener, const char *text, size_t length
     size_t read = 0;
 
     do {
-        const char *colon = memchr(text + read, ':', length - read);
-        size_t piece = colon ? (size_t)(colon - text) + 1 - read : length - read;
+        size_t piece = piece_length(text + read, length - read);
 
+        /* In strict mode, json-c 0.18 takes each byte beyond ASCII for a control character. */
+        json_tokener_set_flags(tokener, piece > 0 && isascii(text[read]) ? JSON_TOKENER_STRICT : 0);
         *message = json_tokener_parse_ex(tokener, text + read, (int)piece);
         read += json_tokener_get_parse_end(tokener);
     } while (errno != ENOMEM && read < length &&
@@ -100,7 +113,6 @@ struct json_object *message_parse(const char *text, size_t length, const char **
         *why = "out of memory";
         return NULL;
     }
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
     *why = parse(tokener, text, length, &message);
     json_tokener_free(tokener);
     if (!*why)

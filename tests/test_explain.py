@@ -120,7 +120,7 @@ class TestFit:
         assert fit["passes"] * fit["pieces"] * fit["piece_size"] >= 2**53
         assert fit["pieces"] * fit["piece_size"] <= 12 * GIB
 
-    @pytest.mark.parametrize("size", [-1, 2**64, 1.5, "1G", None])
+    @pytest.mark.parametrize("size", [-1, 2**64 - 1, 1.5, "1G", None])
     def test_a_bad_size_is_refused(self, daemon, size):
         assert daemon.error("Fit", size=size).name == "InvalidParameter"
 

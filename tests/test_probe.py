@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from harness import GIB, MIB, Nvml, amd_card, clover, h100, helper, pocl, rusticl, simulated
+from harness.loader import clinfo
 from harness.queries import KHRONOS_PCI, KHRONOS_UUID, NVIDIA_QUERIES
 
 
@@ -27,12 +28,12 @@ def probe(machine):
     return run
 
 
-@pytest.mark.parametrize("driver, platform, size", [
-    (pocl, "Portable Computing Language", GIB), (rusticl, "rusticl", 2 * GIB),
-    (clover, "Clover", 2 * GIB),
+@pytest.mark.parametrize("driver, platform", [
+    (pocl, "Portable Computing Language"), (rusticl, "rusticl"), (clover, "Clover"),
 ])
-def test_real_drivers(probe, driver, platform, size):
+def test_real_drivers(probe, machine, driver, platform):
     (device,), problems = probe(driver())
+    [(_, size, *_)] = clinfo(machine([driver()]))
     assert (device["platform"], device["figures"]["global_mem_size"]) == (platform, size)
     assert (device["type"], device["unified_memory"], device["pci"]) == ("cpu", True, None)
     assert problems == []

@@ -104,6 +104,7 @@ def test_the_interface_is_served_from_its_file(daemon):
 
 @pytest.mark.parametrize("sent", [
     b"hello", b"[]", b"null", b"{}", b'{"method":1}', b'{"method":"a",}', b'{"method":"\xff"}',
+    GET_LIMITS + "\u00e9".encode(), '{"method":"\u00e9",}'.encode(), '{\u00e9}'.encode(),
     GET_LIMITS + b" x", b'{"method":"io.gpumem.GetLimits","parameters":[]}',
     b'{"method":"io.gpumem.GetLimits","params":{}}', b'{"method":"io.gpumem.GetLimits\\u0000"}',
     b'{"method":"io.gpumem.GetLimits","more":"yes"}', b'{"a":' * 40 + b"1" + b"}" * 40,
@@ -127,7 +128,7 @@ def test_nonsense_gets_a_named_error_and_the_connection_goes_on(daemon, sent):
     ("GetLimits", {"pointer_bits": 16}, "InvalidParameter", {"parameter": "pointer_bits"}),
     ("Reserve", {}, "InvalidParameter", {"parameter": "size"}),
     *(("Reserve", {"size": size}, "InvalidParameter", {"parameter": "size"})
-      for size in (0, -1, 1.5, "1", True, 2**53 + 1, 2**64, 10**30)),
+      for size in (0, -1, 1.5, "1", True, 2**53 + 1, 2**64 - 1)),
     ("Reserve", {"size": 1, "devices": []}, "InvalidParameter", {"parameter": "devices"}),
     ("Reserve", {"size": 1, "devices": [FIRST] * 2}, "InvalidParameter", {"parameter": "devices"}),
     *(("Reserve", {"size": 1, "name": name}, "InvalidParameter", {"parameter": "name"})
@@ -138,6 +139,12 @@ def test_nonsense_gets_a_named_error_and_the_connection_goes_on(daemon, sent):
 def test_a_wrong_call_names_what_is_wrong(daemon, method, parameters, error, about):
     failure = daemon.error(method, **parameters)
     assert (failure.name, failure.parameters) == (error, about)
+
+
+@pytest.mark.parametrize("size", [2**64, 10**30])
+def test_a_number_beyond_64_bits_is_refused(daemon, size):
+    """From 0.17 on, json-c refuses it before the daemon sees which parameter it is."""
+    assert daemon.error("Reserve", size=size).name in ("InvalidParameter", "InvalidRequest")
 
 
 def test_anyone_may_ask_but_only_an_admin_may_act(daemon):

@@ -1,8 +1,11 @@
 """The real OpenCL drivers that need no GPU. Asking for one that is missing skips the test."""
 
+import functools
 from pathlib import Path
 
 import pytest
+
+from .processes import need_program, run
 
 SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 
@@ -38,4 +41,13 @@ def rusticl():
 
 
 def clover():
-    return _installed("mesa", {"LP_CL": "1"})
+    driver = _installed("mesa", {"LP_CL": "1"})
+    if not _clover_runs_on_the_cpu():
+        pytest.skip("this Mesa's Clover has no CPU device")
+    return driver
+
+
+@functools.cache
+def _clover_runs_on_the_cpu():
+    variables = {"OCL_ICD_VENDORS": str(SYSTEM_VENDORS / "mesa.icd"), "LP_CL": "1"}
+    return "llvmpipe" in run([need_program("clinfo"), "--list"], env=variables).stdout
