@@ -92,14 +92,19 @@ def each_allocation(stride):
     return itertools.count(1, 1 if FULL else stride)
 
 
-def restart_after_failure(daemon, scarcity):
-    """Whether it had ended by itself, which it must do on purpose. libuv's way is to abort."""
+def has_ended(daemon):
+    """It may do that even just after a reply, but only on purpose. libuv's way is to abort."""
     try:
         daemon.call("GetStatistics")
-        ended = False
     except (AssertionError, OSError):
-        ended = True
         assert daemon.process.wait() in [os.EX_OSERR, -signal.SIGABRT]
+        return True
+    return False
+
+
+def restart_after_failure(daemon, scarcity):
+    """Whether it had ended by itself."""
+    ended = has_ended(daemon)
     daemon.kill()
     daemon.start(env=scarcity.environment)
     return ended
@@ -151,7 +156,7 @@ def test_a_query_that_runs_out_of_memory_is_right_or_refused(gpumemd, scarcity, 
     for nth in each_allocation(stride=7):
         reached, reply = starved_call(daemon, scarcity, nth, method, {})
         assert not reply or "error" in reply or reply == right, nth
-        if not reply:
+        if not reply or has_ended(daemon):
             restart_after_failure(daemon, scarcity)
         assert daemon.limits()["heap_size"] == 2 * GIB, nth
         if not reached:
