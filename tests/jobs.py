@@ -1,12 +1,15 @@
 """Starts jobs under `gpumemctl run`, for the tests of enforcement."""
 
+import functools
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 import opencl_puppet
 from harness import staged, wait_until
+from harness.paths import scratch
 from harness.reserving import reservations
 
 SYSTEM_LOADER = "libOpenCL.so.1"
@@ -49,9 +52,15 @@ def loader_environment(machine):
     return {"OCL_ICD_VENDORS": f"{machine.vendors}/"}
 
 
+@functools.cache
+def _readable_puppet():
+    """Another user may be unable to read the source tree."""
+    return shutil.copy(opencl_puppet.__file__, scratch())
+
+
 def start_puppet(machine, prefix=(), loader=SYSTEM_LOADER, env=None, **options):
     process = machine.spawn(
-        [*prefix, *opencl_puppet.command(loader)],
+        [*prefix, *opencl_puppet.command(loader, _readable_puppet())],
         env={**loader_environment(machine), **(env or {})}, foreign=True, **options,
     )
     return opencl_puppet.Puppet(process)

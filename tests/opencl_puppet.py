@@ -28,8 +28,8 @@ IMAGE2D, IMAGE1D_BUFFER, RGBA, FLOAT = 0x10F1, 0x10F6, 0x10B5, 0x10DE
 PIXEL_SIZE = 16
 
 
-def command(loader="libOpenCL.so.1"):
-    return [sys.executable, "-IS", __file__, str(loader)]
+def command(loader="libOpenCL.so.1", script=__file__):
+    return [sys.executable, "-IS", script, str(loader)]
 
 
 class Puppet:

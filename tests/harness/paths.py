@@ -39,7 +39,9 @@ def scratch():
 
 @contextlib.contextmanager
 def temporary_directory():
-    with tempfile.TemporaryDirectory(prefix="t", dir=scratch()) as name:
+    # A job that is just ending may still update a simulated card's files. What it leaves goes
+    # with the scratch folder.
+    with tempfile.TemporaryDirectory(prefix="t", dir=scratch(), ignore_cleanup_errors=True) as name:
         os.chmod(name, 0o755)
         yield Path(name)
 
