@@ -1,6 +1,7 @@
 """The fixtures that every test may use. harness/__init__.py shows how."""
 
 import contextlib
+import signal
 
 import pytest
 
@@ -56,6 +57,13 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("slow"):
         pytest.skip("slow; --slow runs it")
+
+
+def pytest_sessionstart():
+    """Programs would inherit signals that `&` or nohup ignore, but do not inherit a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_unconfigure(config):
