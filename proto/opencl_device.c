@@ -108,7 +108,7 @@ static void prefer_board_name(struct subject subject, struct opencl_identity *id
 
     if (opencl_offers(subject.extensions, AMD_QUERIES) &&
         !opencl_device_text(subject.device, CL_DEVICE_BOARD_NAME_AMD, board, sizeof(board)) &&
-        board[0] && strncmp(board, unlisted, strlen(unlisted)) != 0)
+        board[0] && !starts_with(board, unlisted))
         memcpy(identity->name, board, sizeof(board));
 }
 

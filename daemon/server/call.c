@@ -23,6 +23,12 @@ void call_park(struct call *call, struct call **list)
         DL_APPEND(*list, call);
 }
 
+void calls_move(struct call **from, struct call **to)
+{
+    while (*from)
+        call_park(*from, to);
+}
+
 void call_wake(struct call *call)
 {
     struct connection *connection = connection_of(call);

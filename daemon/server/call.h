@@ -43,6 +43,9 @@ bool call_reply_more(struct call *call, const void *reply);
 /* Puts the call last in a list of waiting calls, which it leaves when it ends; NULL for none. */
 void call_park(struct call *call, struct call **list);
 
+/* Parks every call of one list in another, in order. */
+void calls_move(struct call **from, struct call **to);
+
 /* Has `resume` called in the connection's next turn, so that many calls cannot run in one go. */
 void call_wake(struct call *call);
 

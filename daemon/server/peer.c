@@ -4,8 +4,6 @@
 #include <sys/socket.h>
 #include <time.h>
 
-#define GROUPS_MOST 1024
-
 bool peer_identify(int socket, struct peer *peer, struct fault *fault)
 {
     struct ucred credentials;

@@ -4,6 +4,8 @@
 #include "daemon/core/policy.h"
 #include "proto/fault.h"
 
+#define GROUPS_MOST 1024
+
 struct peer {
     struct person person;
     uint64_t pid;         /* 0 if it is outside the daemon's pid namespace */

@@ -98,8 +98,7 @@ static void begin_wanted_scan(struct service *service)
     struct devices *devices = &service->devices;
 
     devices->scan_wanted = false;
-    while (devices->awaiting_next_scan)
-        call_park(devices->awaiting_next_scan, &devices->awaiting_this_scan);
+    calls_move(&devices->awaiting_next_scan, &devices->awaiting_this_scan);
     scan(service, true);
 }
 

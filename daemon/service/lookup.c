@@ -4,8 +4,6 @@
 #include <grp.h>
 #include <pwd.h>
 
-#define GROUPS_MOST 1024
-
 struct lookup {
     uv_work_t work;
     struct service *service;

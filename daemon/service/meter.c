@@ -70,8 +70,7 @@ static void on_round(void *context, const struct sample_reply *reply, const char
     struct meter *meter = &service->meter;
 
     calls_resume(&meter->awaiting_this);
-    while (meter->awaiting_next)
-        call_park(meter->awaiting_next, &meter->awaiting_this);
+    calls_move(&meter->awaiting_next, &meter->awaiting_this);
 
     service_reap(service);
     EACH (card, service->table->cards)

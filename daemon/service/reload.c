@@ -71,8 +71,7 @@ static void begin(struct service *service)
     reload->reading = true;
     reload->asked_for = reload->wanted;
     reload->wanted = false;
-    while (reload->awaiting_next)
-        call_park(reload->awaiting_next, &reload->awaiting_this);
+    calls_move(&reload->awaiting_next, &reload->awaiting_this);
     if (reload->asked_for)
         sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
     reload->work.data = service;

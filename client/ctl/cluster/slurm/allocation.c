@@ -13,7 +13,7 @@
 
 static bool skip(char **text, const char *prefix)
 {
-    bool there = strncmp(*text, prefix, strlen(prefix)) == 0;
+    bool there = starts_with(*text, prefix);
 
     *text += there ? strlen(prefix) : 0;
     return there;
@@ -63,9 +63,8 @@ static bool read_resources(struct allocation *allocation, char *resources, struc
         const char *name = strsep(&details, "(");
         if (!details)
             continue;
-        allocation->whole_gpus |= strncmp(name, "gpu:", strlen("gpu:")) == 0;
-        if (strncmp(name, "shard:", strlen("shard:")) == 0 &&
-            !read_shards(allocation, name, details, fault))
+        allocation->whole_gpus |= starts_with(name, "gpu:");
+        if (starts_with(name, "shard:") && !read_shards(allocation, name, details, fault))
             return false;
     }
     return true;

@@ -168,7 +168,7 @@ static bool read_line(struct reading *reading, char *line, const char *path, uns
     static const char include[] = "include";
 
     line = text_trim(line);
-    if (strncmp(line, SHARD_SIZE_REMARK, strlen(SHARD_SIZE_REMARK)) == 0)
+    if (starts_with(line, SHARD_SIZE_REMARK))
         return read_remark(reading, path, text_trim(line + strlen(SHARD_SIZE_REMARK)));
     line[strcspn(line, "#")] = '\0';
     if (strncasecmp(line, include, strlen(include)) == 0)

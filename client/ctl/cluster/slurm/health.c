@@ -29,7 +29,7 @@ static void find_fault(struct checkup *checkup, const char *finding)
 static maybe_u64 job_of(const struct reservation *reservation)
 {
     bool ours = reservation->name && !reservation->parent && !reservation->expires_in_ms.known &&
-                strncmp(reservation->name, JOB_PREFIX, strlen(JOB_PREFIX)) == 0;
+                starts_with(reservation->name, JOB_PREFIX);
 
     return ours ? parse_digits(reservation->name + strlen(JOB_PREFIX)) : UNKNOWN;
 }
@@ -178,7 +178,7 @@ static bool drain_or_resume(const struct checkup *checkup, struct fault *fault)
     if (checkup->node_fault && same_text(text_trim(reason), "none"))
         return SITE_RUN(invocation, fault, "scontrol", "update", node, "State=DRAIN",
                         keep(invocation, "Reason=" REASON_PREFIX "%s", checkup->node_fault));
-    if (!checkup->node_fault && strncmp(reason, REASON_PREFIX, strlen(REASON_PREFIX)) == 0)
+    if (!checkup->node_fault && starts_with(reason, REASON_PREFIX))
         return SITE_RUN(invocation, fault, "scontrol", "update", node, "State=RESUME");
     return true;
 }
