@@ -180,11 +180,11 @@ static bool attach_api(struct job *job, enum budget_api api, string_list visible
         return false;
     }
     unmap_allowance(job->allowance);
-    decoded_unref(job->decoded);
+    json_object_put(job->message);
     job->allowance = allowance;
     job->terms = terms;
-    job->decoded = answer.decoded;
-    answer.decoded = NULL;
+    job->message = answer.message;
+    answer.message = NULL;
     answer_free(&answer);
     return true;
 }

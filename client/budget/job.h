@@ -15,9 +15,9 @@ struct job {
     struct fault trouble; /* why the last attempt to join failed */
 
     struct link *link;
-    struct decoded *decoded; /* keeps the terms alive */
-    bool uses[2];            /* by enum budget_api */
-    bool settled;            /* the last attempt to join went all the way */
+    struct json_object *message; /* keeps the terms alive */
+    bool uses[2];                /* by enum budget_api */
+    bool settled;                /* the last attempt to join went all the way */
     bool has_waited;
     bool environment_checked;
     bool untouched;

@@ -81,7 +81,7 @@ const struct survey *ask_survey(struct invocation *invocation)
 {
     struct fault fault;
 
-    if (!invocation->survey.answer.decoded &&
+    if (!invocation->survey.answer.message &&
         !survey_take(&invocation->survey, invocation->link, &fault))
         die(invocation, &fault);
     return &invocation->survey;

@@ -2,13 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <json.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "client/lib/question.h"
+#include "proto/message.h"
 
 #define BUFFER_FIRST (4 * KIB)
 #define BUFFER_KEPT (64 * KIB)
@@ -19,16 +20,6 @@
 #define TIMEOUT_SLACK_MS 10
 /* Longer waits are made of several, so that the seconds fit any time_t. */
 #define TIMEOUT_MOST_MS (UINT64_C(24) * 60 * 60 * 1000)
-
-/* More methods than a program calls often. */
-#define MEMOS 8
-
-/* A method's last call and reply. */
-struct memo {
-    const struct method *method;
-    struct question *question;
-    struct decoded *reply;
-};
 
 struct connection {
     int fd;
@@ -42,8 +33,6 @@ struct connection {
     size_t start;    /* where the next reply begins */
     size_t searched; /* there is no end of a reply between start and here */
     struct answer next;
-
-    struct memo memos[MEMOS];
 };
 
 /*
@@ -153,10 +142,6 @@ void connection_close(struct connection *connection)
     if (holds_socket(connection))
         close(connection->fd);
     answer_free(&connection->next);
-    for (size_t i = 0; i < MEMOS; i++) {
-        question_free(connection->memos[i].question);
-        decoded_unref(connection->memos[i].reply);
-    }
     free(connection->buffer);
     free(connection);
 }
@@ -191,25 +176,17 @@ static bool send_all(struct connection *connection, const char *bytes, size_t co
     }
 }
 
-/* Methods that find no place of their own share the last. */
-static struct memo *memo_for(struct connection *connection, const struct method *method)
-{
-    struct memo *memo = connection->memos;
-
-    while (memo->method && memo->method != method && memo < &connection->memos[MEMOS - 1])
-        memo++;
-    memo->method = method;
-    return memo;
-}
-
 bool connection_send(struct connection *connection, const struct method *method,
                      const void *request, bool more, uint64_t deadline, struct fault *fault)
 {
     size_t length;
-    const char *text =
-        question_print(&memo_for(connection, method)->question, method, request, more, &length);
+    struct json_object *message = message_new_call(method, request, more);
+    const char *text = message_print(message, &length);
+    bool sent =
+        text ? send_all(connection, text, length + 1, deadline, fault) : fail_no_memory(fault);
 
-    return text ? send_all(connection, text, length + 1, deadline, fault) : fail_no_memory(fault);
+    json_object_put(message);
+    return sent;
 }
 
 static bool make_room(struct connection *connection, struct fault *fault)
@@ -299,9 +276,9 @@ bool connection_receive(struct connection *connection, const struct method *meth
 
     *answer = connection->next;
     connection->next = (struct answer){0};
-    bool decoded = answer_decode(answer, connection->buffer + connection->start,
-                                 connection->searched - connection->start - 1, method->reply, reply,
-                                 &memo_for(connection, method)->reply, fault);
+    bool decoded =
+        answer_decode(answer, connection->buffer + connection->start,
+                      connection->searched - connection->start - 1, method->reply, reply, fault);
     drop_reply(connection);
     if (!decoded)
         answer_free(answer);

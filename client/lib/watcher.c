@@ -127,7 +127,7 @@ enum watcher_news watcher_read(struct watcher *watcher, struct capacity_reply *r
     bool following =
         (watcher->stream || subscribe(watcher, fault)) && drain(watcher, reply, answer, fault);
     set_timer(watcher, following && watcher->first_reply_due == DEADLINE_NEVER ? 0 : RETRY_MS);
-    if (following && !answer->decoded)
+    if (following && !answer->message)
         return WATCHER_NOTHING;
     if (following) {
         watcher->reported = FAULT_NONE;

@@ -44,7 +44,7 @@ bool handle_list_devices(struct service *service, struct call *call, struct faul
     (void)fault;
     EACH (card, service->table->cards)
         *ARENA_APPEND(&call->arena, reply.devices) = describe_card(card, &call->arena);
-    call_reply_and_remember(call, &reply, UINT64_MAX);
+    call_reply(call, &reply);
     return true;
 }
 

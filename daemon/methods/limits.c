@@ -40,7 +40,7 @@ bool handle_get_limits(struct service *service, struct call *call, struct fault 
 
     if (!find_limits(service, call, call->request, &reply, fault))
         return false;
-    call_reply_and_remember(call, &reply, UINT64_MAX);
+    call_reply(call, &reply);
     return true;
 }
 
@@ -74,6 +74,6 @@ bool handle_fit(struct service *service, struct call *call, struct fault *fault)
     EACH (limits, found.limits)
         *ARENA_APPEND(&call->arena, reply.fits) = plan(table_find(service->table, limits->device),
                                                        request->platform, limits, request->size);
-    call_reply_and_remember(call, &reply, UINT64_MAX);
+    call_reply(call, &reply);
     return true;
 }

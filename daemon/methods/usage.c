@@ -31,8 +31,7 @@ static void answer_capacity(struct call *call)
     } else {
         struct capacity_reply reply = capacity_report(service, card, &call->arena);
 
-        /* Its ages are right for one millisecond. */
-        call_reply_and_remember(call, &reply, service_now(service) + 1);
+        call_reply(call, &reply);
     }
 }
 

@@ -63,51 +63,21 @@ void call_end(struct call *call)
         turn_request(&connection->server->turns, &connection->turn);
 }
 
-/* A request that had to wait has left the input, and is not remembered. */
-static void remember(struct connection *connection, const char *reply, size_t length,
-                     uint64_t until_ms)
-{
-    if (connection->frame.length > 0)
-        repeats_put(&connection->repeats, connection->call.method,
-                    (struct validity){connection->server->generation, until_ms}, &connection->input,
-                    connection->frame.length, reply, length);
-}
-
-static bool answer_from_memory(struct connection *connection)
-{
-    const struct buffer *reply =
-        repeats_find(connection->repeats, &connection->input, connection->frame.length,
-                     connection->server->generation, uv_now(connection->poll.loop));
-
-    if (reply)
-        connection_send(connection, buffer_bytes(reply), reply->length, NULL);
-    return reply;
-}
-
 /* Takes `message`. */
-static void send_message(struct call *call, struct json_object *message, const int *fds,
-                         uint64_t remember_until_ms)
+static void send_message(struct call *call, struct json_object *message, const int *fds)
 {
     size_t length = 0;
     const char *text = must((void *)message_print(message, &length));
 
-    if (!call->envelope.oneway) {
+    if (!call->envelope.oneway)
         connection_send(connection_of(call), text, length, fds);
-        if (remember_until_ms > 0)
-            remember(connection_of(call), text, length, remember_until_ms);
-    }
     json_object_put(message);
-}
-
-void call_reply_and_remember(struct call *call, const void *reply, uint64_t until_ms)
-{
-    send_message(call, message_new_reply(call->method->reply, reply, false), NULL, until_ms);
-    call_end(call);
 }
 
 void call_reply(struct call *call, const void *reply)
 {
-    call_reply_and_remember(call, reply, 0);
+    send_message(call, message_new_reply(call->method->reply, reply, false), NULL);
+    call_end(call);
 }
 
 void call_reply_with_fds(struct call *call, const void *reply, const int fds[2])
@@ -116,7 +86,7 @@ void call_reply_with_fds(struct call *call, const void *reply, const int fds[2])
     struct fault fault;
 
     if (parcels_add(&connection->server->parcels, &connection->parcel, call->peer, &fault)) {
-        send_message(call, message_new_reply(call->method->reply, reply, false), fds, 0);
+        send_message(call, message_new_reply(call->method->reply, reply, false), fds);
         call_end(call);
     } else {
         call_fail(call, &fault);
@@ -129,7 +99,7 @@ bool call_reply_more(struct call *call, const void *reply)
 {
     if (connection_of(call)->output.length > 0)
         return false;
-    send_message(call, message_new_reply(call->method->reply, reply, true), NULL, 0);
+    send_message(call, message_new_reply(call->method->reply, reply, true), NULL);
     return true;
 }
 
@@ -138,7 +108,7 @@ void call_fail(struct call *call, const struct fault *fault)
     struct server *server = connection_of(call)->server;
 
     server->on_refusal(server->context, call->peer->person.uid, fault);
-    send_message(call, fault_encode(fault), NULL, 0);
+    send_message(call, fault_encode(fault), NULL);
     call_end(call);
 }
 
@@ -176,8 +146,6 @@ void call_begin(struct connection *connection)
     struct fault fault;
 
     server->before_request(server->context);
-    if (answer_from_memory(connection))
-        return;
     *call = (struct call){.peer = &connection->peer, .context = server->context};
     connection->calling = true;
     if (!parse(call, buffer_bytes(&connection->input), connection->frame.length, &fault)) {

@@ -34,9 +34,6 @@ void call_fail(struct call *call, const struct fault *fault);
 /* Also passes the descriptors, and closes them. Fails the call if too many are still unread. */
 void call_reply_with_fds(struct call *call, const void *reply, const int fds[2]);
 
-/* Also answers the same request again, until that time or the server's next generation. */
-void call_reply_and_remember(struct call *call, const void *reply, uint64_t until_ms);
-
 /* A reply with more to come. False if it was dropped because the client is behind in reading. */
 bool call_reply_more(struct call *call, const void *reply);
 

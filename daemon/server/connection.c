@@ -169,7 +169,6 @@ static void close_connection(struct connection *connection)
         call_end(&connection->call);
     buffer_clear(&connection->input);
     buffer_clear(&connection->output);
-    repeats_free(connection->repeats);
     turn_close(&server->turns, &connection->turn);
     DL_DELETE(server->connections, connection);
     quota_refund(server->quota, connection->peer.person.uid, RESOURCE_CONNECTIONS, 1);

@@ -1,8 +1,8 @@
 /* One client's socket: what it has sent, what it has yet to read, and its call. */
 #pragma once
 
+#include "daemon/server/buffer.h"
 #include "daemon/server/framing.h"
-#include "daemon/server/repeats.h"
 #include "daemon/server/server.h"
 
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
@@ -18,7 +18,6 @@ struct connection {
     struct framing framing;
     struct frame frame; /* the request at the front of the input, while it is being served */
     struct buffer output;
-    struct repeat *repeats;
     struct parcel *parcel; /* descriptors that the client may not have read yet */
     struct call call;
 

@@ -8,11 +8,10 @@
 
 struct server {
     struct quota *quota;
-    void (*before_request)(void *context); /* may start a new generation */
+    void (*before_request)(void *context);
     void (*on_call)(struct call *call);
     void (*on_refusal)(void *context, uint64_t uid, const struct fault *fault);
     void *context;
-    uint64_t generation; /* raise it whenever a remembered reply may have become wrong */
 
     struct connection *connections;
     struct turns turns;
@@ -21,5 +20,5 @@ struct server {
     uv_timer_t accept_again;
 };
 
-/* The members before `generation` are set. */
+/* The members before `connections` are set. */
 void server_start(struct server *server, uv_loop_t *loop, int listener);

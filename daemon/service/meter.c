@@ -78,7 +78,6 @@ static void on_round(void *context, const struct sample_reply *reply, const char
             book(service, card, sampler_find(&meter->sampler, card->id));
     meter->sampled_until_ms =
         (reply ? meter->sampler.asked_ms : service_now(service)) + SAMPLE_FRESH_MS;
-    service->server.generation++;
     tell_if_health_changed(meter, reply, why);
     meter_read_host(service);
     queue_run(service, true);
@@ -115,7 +114,6 @@ void meter_read_host(struct service *service)
         return;
     jobs_book_tallies(service);
     service->ledger.host_available = host_memory_available(service->options.host_root);
-    service->server.generation++;
 }
 
 bool meter_is_fresh(const struct service *service, const struct card *card)

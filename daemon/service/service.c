@@ -31,7 +31,6 @@ void service_changed(struct service *service)
 {
     maybe_u64 next_expiry = ledger_next_expiry(&service->ledger);
 
-    service->server.generation++;
     if (next_expiry.known)
         uv_timer_start(&service->expiry, on_expiry,
                        sub_capped(next_expiry.value, service_now(service)), 0);

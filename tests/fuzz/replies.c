@@ -62,7 +62,6 @@ static void use(const struct method *method, const void *reply)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct bytes rest = {(const char *)data, size}, body;
-    struct decoded *memo = NULL;
 
     for (char tag; cut_section(&rest, &tag, &body);) {
         const struct method *method = methods[(unsigned char)(tag - 'a') % COUNT_OF(methods)];
@@ -70,13 +69,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct answer answer = {0};
         struct fault fault;
 
-        if (answer_decode(&answer, body.start, body.length, method->reply, reply, &memo, &fault))
+        if (answer_decode(&answer, body.start, body.length, method->reply, reply, &fault))
             use(method, reply);
         else
             REQUIRE(fault.kind != FAULT_NONE && text_is_printable(fault.message));
         answer_free(&answer);
         free(reply);
     }
-    decoded_unref(memo);
     return 0;
 }

@@ -1,12 +1,11 @@
 #include "client/lib/api/rows.h"
 
-static bool hand_out(struct answer *answer, gpumem_reservation **reservation, struct fault *fault)
+static bool hand_out(const struct reservation_reply *reply, struct answer *answer,
+                     gpumem_reservation **reservation, struct fault *fault)
 {
-    /* Unlike the caller's copy of the reply, the answer's own lasts. */
-    const struct reservation_reply *kept = answer_record(answer);
     struct row *row;
 
-    if (!rows_new(&row, &kept->reservation, sizeof(kept->reservation), 1, answer, fault))
+    if (!rows_new(&row, &reply->reservation, sizeof(reply->reservation), 1, answer, fault))
         return false;
     *reservation = (gpumem_reservation *)row;
     return true;
@@ -20,7 +19,7 @@ static bool call_for_one(gpumem *service, const struct method *method, const voi
     struct answer answer;
 
     return link_call(service->link, method, request, &reply, &answer, fault) &&
-           hand_out(&answer, reservation, fault);
+           hand_out(&reply, &answer, reservation, fault);
 }
 
 static bool read_devices(const char *const *devices, string_list *list, struct fault *fault)
@@ -49,7 +48,7 @@ static gpumem_status reserve(gpumem *service, struct reserve_request request,
         return report(&fault);
 
     bool granted = caller_reserve(&survey, request, &reply, &answer, &fault) &&
-                   hand_out(&answer, reservation, &fault);
+                   hand_out(&reply, &answer, reservation, &fault);
     survey_free(&survey);
     return granted ? GPUMEM_OK : report(&fault);
 }

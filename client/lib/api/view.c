@@ -35,7 +35,7 @@ static bool ask(gpumem *service, const struct view *view, struct limits_request 
 /* Whether the reply bears out what the request assumed. */
 static bool holds(const struct view *view, const struct limits_reply *reply)
 {
-    if (!view->survey.answer.decoded)
+    if (!view->survey.answer.message)
         return reply->environment.count == 0 && reply->conflicts.count == 0;
     return environment_matches(reply->environment) != view->untouched;
 }
