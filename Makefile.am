@@ -45,8 +45,8 @@ include daemon/config/local.am
 include daemon/helpers/local.am
 include client/lib/local.am
 include client/ctl/local.am
-include client/budget/local.am
-include client/cuda/local.am
+include client/enforce/budget/local.am
+include client/enforce/cuda/local.am
 include etc/local.am
 include systemd/local.am
 include tests/local.am

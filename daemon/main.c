@@ -5,8 +5,8 @@
 #include <sysexits.h>
 #include <systemd/sd-daemon.h>
 
+#include "daemon/base/log.h"
 #include "daemon/config/reader.h"
-#include "daemon/log.h"
 #include "daemon/methods/methods.h"
 #include "daemon/service/reload.h"
 

@@ -7,7 +7,8 @@
 #include "proto/methods.h"
 
 #define LAYERS_VARIABLE "OPENCL_LAYERS"
-/* The layer comes last in this list, for loaders that have no layers; see layer/as_driver.c. */
+/* The layer comes last in this list, for loaders that have no layers; see
+ * enforce/opencl/as_driver.c. */
 #define DRIVERS_VARIABLE "OCL_ICD_FILENAMES"
 /* How its path ends where it also comes first, which tells it that the list goes on. */
 #define LEADING_LAYER "/./" LAYER_MODULE

@@ -7,7 +7,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
 #include "proto/units.h"
 
 static bool refuse_unreadable(const struct place *place)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/config/place.h"
-#include "daemon/core/config.h"
+#include "daemon/devices/config.h"
 
 enum section {
     SECTION_NONE = 0,

@@ -1,7 +1,7 @@
 /* Reads gpumem.conf and its drop-ins. */
 #pragma once
 
-#include "daemon/core/config.h"
+#include "daemon/devices/config.h"
 #include "proto/fault.h"
 
 /*

@@ -1,7 +1,7 @@
 /* Turns one file's sections into rules. */
 #pragma once
 
-#include "daemon/core/config.h"
+#include "daemon/devices/config.h"
 #include "proto/fault.h"
 
 #define CONFIG_RULES_MAX 100000

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "daemon/core/hash.h"
+#include "daemon/base/hash.h"
 #include "daemon/host/files.h"
 
 struct scanned_process {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
 
 /* Remembers what each process had open. Set `key`, and zero the rest. */
 struct fdinfo_scanner {

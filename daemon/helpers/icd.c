@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
 
 /* The errors that queries, allocations and launches give. */
 static const char *error_name(cl_int error)

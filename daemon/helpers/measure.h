@@ -1,8 +1,8 @@
 /* Measures the use of devices' memory, for gpumem-sampler and gpumem-verify. */
 #pragma once
 
-#include "daemon/core/memory.h"
-#include "daemon/core/observations.h"
+#include "daemon/base/memory.h"
+#include "daemon/devices/observations.h"
 
 /* A source that fails gives a sample with a problem and no figures. The reply lives in `arena`. */
 struct sample_reply measure(const struct sample_request *request, struct arena *arena);

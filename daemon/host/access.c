@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
 
 /* The kernel's form of an ACL, as long as an attribute can be. */
 struct stored_acl {

@@ -1,7 +1,7 @@
 /* Finds the installed OpenCL drivers as the loader does, without loading any. */
 #pragma once
 
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
 #include "proto/records.h"
 
 struct installed_driver {

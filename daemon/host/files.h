@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
 
 #define PCI_DEVICES "/sys/bus/pci/devices"
 

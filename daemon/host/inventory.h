@@ -1,8 +1,8 @@
 /* What the kernel says about the machine. `root` is what /sys, /proc and /dev stand under. */
 #pragma once
 
-#include "daemon/core/memory.h"
-#include "daemon/core/observations.h"
+#include "daemon/base/memory.h"
+#include "daemon/devices/observations.h"
 
 /* Reads nothing that wakes a sleeping GPU. Device files are given with `root` before them. */
 struct host host_read(const char *root, struct arena *arena);

@@ -1,7 +1,7 @@
 /* The GPUs that KFD, AMD's compute interface in the kernel, knows. */
 #pragma once
 
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
 #include "proto/pci_address.h"
 
 #define KFD_DIRECTORY "/sys/class/kfd/kfd"

@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "daemon/core/capacity.h"
-#include "daemon/core/description.h"
-#include "daemon/core/holders.h"
 #include "daemon/host/access.h"
+#include "daemon/ledger/capacity.h"
+#include "daemon/ledger/description.h"
+#include "daemon/ledger/holders.h"
 
 /* A record lists its holds, and is written again for each new one. */
 #define HOLDS_OF_ONE_MOST 4096

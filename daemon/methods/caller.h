@@ -1,8 +1,8 @@
 /* What several methods need to know about the caller and what it names. */
 #pragma once
 
-#include "daemon/core/environment.h"
-#include "daemon/core/limits.h"
+#include "daemon/devices/environment.h"
+#include "daemon/devices/limits.h"
 #include "daemon/service/service.h"
 
 bool caller_is_admin(const struct service *service, const struct call *call);

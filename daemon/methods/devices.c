@@ -1,7 +1,7 @@
 /* The device table: ListDevices, Explain, Reload and Rescan. */
 #include "daemon/service/devices.h"
 
-#include "daemon/core/explain.h"
+#include "daemon/devices/explain.h"
 #include "daemon/methods/caller.h"
 #include "daemon/methods/methods.h"
 #include "daemon/service/reload.h"

@@ -1,5 +1,5 @@
 /* What the caller may use: GetLimits and Fit. */
-#include "daemon/core/fit.h"
+#include "daemon/devices/fit.h"
 #include "daemon/methods/caller.h"
 #include "daemon/methods/methods.h"
 

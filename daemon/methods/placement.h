@@ -1,7 +1,7 @@
 /* Which devices a Reserve request may be granted on. */
 #pragma once
 
-#include "daemon/core/admission.h"
+#include "daemon/ledger/admission.h"
 #include "daemon/service/service.h"
 
 /* Sets the demand's accounts and any_one. Its owner and parent are set. */

@@ -1,5 +1,5 @@
 /* Who uses what: GetCapacity, ListReservations, GetUse and GetStatistics. */
-#include "daemon/core/description.h"
+#include "daemon/ledger/description.h"
 #include "daemon/methods/caller.h"
 #include "daemon/methods/methods.h"
 #include "daemon/service/meter.h"

@@ -1,8 +1,8 @@
 /* Verify: proves each driver's view of each card in turn, in a helper, while the caller listens. */
 #include <json.h>
 
-#include "daemon/core/proving.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/ledger/proving.h"
 #include "daemon/methods/caller.h"
 #include "daemon/methods/methods.h"
 #include "daemon/service/devices.h"

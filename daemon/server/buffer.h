@@ -1,7 +1,7 @@
 /* Bytes kept for a client, charged to its user. An empty buffer holds no memory. */
 #pragma once
 
-#include "daemon/core/quota.h"
+#include "daemon/ledger/quota.h"
 
 struct buffer {
     struct quota *quota;

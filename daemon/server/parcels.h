@@ -6,7 +6,7 @@
 
 #include <uv.h>
 
-#include "daemon/core/quota.h"
+#include "daemon/ledger/quota.h"
 #include "daemon/server/peer.h"
 
 /* Those on one socket. Its owner's pointer to it becomes NULL once they have been read. */

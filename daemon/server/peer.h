@@ -1,7 +1,7 @@
 /* Who is at the other end of a connection, by the kernel's word. */
 #pragma once
 
-#include "daemon/core/policy.h"
+#include "daemon/devices/policy.h"
 #include "proto/fault.h"
 
 #define GROUPS_MOST 1024

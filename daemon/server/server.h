@@ -1,7 +1,7 @@
 /* Accepts clients, and hands their requests on as calls. */
 #pragma once
 
-#include "daemon/core/quota.h"
+#include "daemon/ledger/quota.h"
 #include "daemon/server/call.h"
 #include "daemon/server/parcels.h"
 #include "daemon/server/turns.h"

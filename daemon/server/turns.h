@@ -6,7 +6,7 @@
 
 #include <uv.h>
 
-#include "daemon/core/hash.h"
+#include "daemon/base/hash.h"
 
 /* One connection's place in line. */
 struct turn {

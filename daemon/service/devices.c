@@ -2,7 +2,7 @@
 
 #include <systemd/sd-daemon.h>
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/service/jobs.h"
 #include "daemon/service/meter.h"
 #include "daemon/service/news.h"

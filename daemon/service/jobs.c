@@ -1,7 +1,7 @@
 #include "daemon/service/jobs.h"
 
-#include "daemon/core/capacity.h"
 #include "daemon/host/access.h"
+#include "daemon/ledger/capacity.h"
 
 /* Enough for a thousand honest jobs. */
 #define PATIENCE_PER_USER (CLOCKS_PER_SEC / 200)

@@ -1,7 +1,7 @@
 #include "daemon/service/meter.h"
 
+#include "daemon/base/log.h"
 #include "daemon/host/inventory.h"
-#include "daemon/log.h"
 #include "daemon/service/jobs.h"
 #include "daemon/service/queue.h"
 #include "daemon/service/watchers.h"

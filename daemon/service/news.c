@@ -1,7 +1,7 @@
 #include "daemon/service/news.h"
 
-#include "daemon/core/diagnosis.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/devices/diagnosis.h"
 #include "proto/units.h"
 
 static bool has_problem(const struct table *table, const struct problem *problem)

@@ -1,7 +1,7 @@
 /* Logs what is new about the devices, and nothing that was already said. */
 #pragma once
 
-#include "daemon/core/history.h"
+#include "daemon/devices/history.h"
 
 /* `old` is NULL for the first table. */
 void news_of_table(const struct table *old, const struct table *table);

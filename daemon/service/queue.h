@@ -1,7 +1,7 @@
 /* Requests for memory, from their arrival until they are granted, refused or out of time. */
 #pragma once
 
-#include "daemon/core/admission.h"
+#include "daemon/ledger/admission.h"
 #include "daemon/service/service.h"
 
 /* A call's place in the queue. It lives in the call's arena, as the call's state. */

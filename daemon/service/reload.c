@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <systemd/sd-daemon.h>
 
+#include "daemon/base/log.h"
 #include "daemon/config/reader.h"
-#include "daemon/log.h"
 #include "daemon/service/devices.h"
 
 /* On another thread. It touches only the options, which never change, and its own results. */

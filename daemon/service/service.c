@@ -7,8 +7,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "daemon/core/snapshot.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/ledger/snapshot.h"
 #include "daemon/server/listener.h"
 #include "daemon/service/devices.h"
 #include "daemon/service/jobs.h"

@@ -1,7 +1,7 @@
 /* The running daemon: the core's state, with the sources, stores and server around it. */
 #pragma once
 
-#include "daemon/core/history.h"
+#include "daemon/devices/history.h"
 #include "daemon/server/server.h"
 #include "daemon/sources/hotplug.h"
 #include "daemon/sources/sampler.h"

@@ -1,6 +1,6 @@
 #include "daemon/service/watchers.h"
 
-#include "daemon/core/capacity.h"
+#include "daemon/ledger/capacity.h"
 #include "daemon/service/meter.h"
 
 /* Changes that come faster than this are sent as one. */

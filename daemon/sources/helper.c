@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/core/family.h"
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
+#include "daemon/devices/family.h"
 #include "daemon/server/listener.h"
 #include "proto/layout.h"
 #include "proto/message.h"

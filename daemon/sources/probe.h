@@ -1,7 +1,7 @@
 /* Probes one driver: untouched first, and then, if it may read variables, in every other trial. */
 #pragma once
 
-#include "daemon/core/table.h"
+#include "daemon/devices/table.h"
 #include "daemon/sources/helper.h"
 
 struct probe;

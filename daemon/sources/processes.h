@@ -1,7 +1,7 @@
 /* Watches the processes that hold reservations, through pidfds, and finds their descendants. */
 #pragma once
 
-#include "daemon/core/holders.h"
+#include "daemon/ledger/holders.h"
 #include "daemon/server/peer.h"
 
 struct processes {

@@ -1,7 +1,7 @@
 /* Asks the sampler helper what is in use. It starts when needed, and leaves when it is not. */
 #pragma once
 
-#include "daemon/core/table.h"
+#include "daemon/devices/table.h"
 #include "daemon/sources/helper.h"
 
 struct sampler {

@@ -1,6 +1,6 @@
 #include "daemon/store/history_store.h"
 
-#include "daemon/core/identity.h"
+#include "daemon/devices/identity.h"
 
 static const char *take(void *history, const char *name, const void *record)
 {

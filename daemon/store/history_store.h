@@ -1,7 +1,7 @@
 /* Keeps each card's figures and proofs in STATE_DIR/proofs, across reboots. */
 #pragma once
 
-#include "daemon/core/history.h"
+#include "daemon/devices/history.h"
 #include "daemon/store/store.h"
 
 bool history_store_open(struct store *store, const char *state_dir, struct history *history,

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "daemon/core/snapshot.h"
+#include "daemon/ledger/snapshot.h"
 
 struct loading {
     struct ledger_store *stored;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
 #include "proto/fault.h"
 #include "proto/records.h"
 

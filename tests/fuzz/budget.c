@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "client/budget/sheet.h"
+#include "client/enforce/budget/sheet.h"
 #include "daemon/store/job_files.h"
 #include "tests/fuzz/target.h"
 

@@ -1,7 +1,7 @@
 /* Stored records, one on each line: reservations, and what is remembered about drivers. */
 #include <json.h>
 
-#include "daemon/core/snapshot.h"
+#include "daemon/ledger/snapshot.h"
 #include "daemon/service/devices.h"
 #include "tests/fuzz/rig.h"
 

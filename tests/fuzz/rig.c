@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "daemon/config/reader.h"
-#include "daemon/core/limits.h"
+#include "daemon/devices/limits.h"
 #include "daemon/methods/methods.h"
 #include "daemon/server/connection.h"
 #include "daemon/service/devices.h"

@@ -1,6 +1,6 @@
 #include "tests/fuzz/script.h"
 
-#include "daemon/core/hash.h"
+#include "daemon/base/hash.h"
 #include "daemon/sources/helper.h"
 
 /* clang-format off */

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/core/memory.h"
+#include "daemon/base/memory.h"
 
 #include <cmocka.h>
 

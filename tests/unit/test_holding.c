@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "client/budget/holding.h"
+#include "client/enforce/budget/holding.h"
 
 #define ESTIMATE 600
 #define CONTEXT 518

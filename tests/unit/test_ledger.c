@@ -7,9 +7,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "daemon/core/admission.h"
-#include "daemon/core/capacity.h"
-#include "daemon/core/snapshot.h"
+#include "daemon/ledger/admission.h"
+#include "daemon/ledger/capacity.h"
+#include "daemon/ledger/snapshot.h"
 #include "tests/unit/world.h"
 
 #include <cmocka.h>

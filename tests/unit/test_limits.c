@@ -2,8 +2,8 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "daemon/core/fit.h"
-#include "daemon/core/limits.h"
+#include "daemon/devices/fit.h"
+#include "daemon/devices/limits.h"
 #include "tests/unit/world.h"
 
 #include <cmocka.h>

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #undef fail /* cmocka's */
-#include "daemon/core/quota.h"
+#include "daemon/ledger/quota.h"
 
 #define USER 1000
 #define DAEMON 999

@@ -1,7 +1,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "daemon/helpers/search.h"
+#include "daemon/helpers/verify/search.h"
 
 #include <cmocka.h>
 

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #undef fail /* cmocka's */
-#include "client/budget/sheet.h"
+#include "client/enforce/budget/sheet.h"
 
 #define SLOT 5
 #define WORKERS 4

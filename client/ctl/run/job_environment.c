@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/budget/budget.h"
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
+#include "client/enforce/budget/budget.h"
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
 #include "client/lib/loader.h"

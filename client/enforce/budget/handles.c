@@ -1,0 +1,129 @@
+#include "client/enforce/budget/handles.h"
+
+#include <stdlib.h>
+
+struct key {
+    uint64_t kind;
+    uint64_t value;
+};
+
+/* Handles are mostly aligned addresses; one multiplication spreads them over the low bits. */
+static unsigned hash_key(const struct key *key)
+{
+    uint64_t mixed = (key->value + key->kind) * UINT64_C(0x9e3779b97f4a7c15);
+
+    return (unsigned)(mixed >> 32) ^ (unsigned)(mixed >> 48);
+}
+
+#define HASH_FUNCTION(key, length, hash) ((hash) = hash_key(key))
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+struct handle {
+    struct key key;
+    struct budget_charge charge;
+    uint64_t references;
+    uint64_t due_in_round;
+    UT_hash_handle hh;
+};
+
+static struct handle *find(struct handles *handles, unsigned kind, uint64_t value)
+{
+    struct key key = {kind, value};
+    struct handle *handle;
+
+    HASH_FIND(hh, handles->table, &key, sizeof(key), handle);
+    return handle;
+}
+
+static void stop_expecting(struct handles *handles, const struct handle *handle)
+{
+    if (handle->references == 0 && handle->due_in_round == handles->round)
+        handles->n_due--;
+}
+
+static void discard(struct handles *handles, struct handle *handle)
+{
+    stop_expecting(handles, handle);
+    /* NOLINTNEXTLINE(clang-analyzer-*): it takes uthash to free a table that still has items */
+    HASH_DEL(handles->table, handle);
+    free(handle);
+}
+
+void handles_add(struct handles *handles, unsigned kind, uint64_t value,
+                 const struct budget_charge *charge)
+{
+    struct handle *handle = malloc(sizeof(*handle));
+
+    if (!handle)
+        return;
+    handle->key = (struct key){kind, value};
+    handle->charge = *charge;
+    handle->references = 1;
+    HASH_ADD(hh, handles->table, key, sizeof(handle->key), handle);
+    if (!handle->hh.tbl)
+        free(handle);
+}
+
+bool handles_find(struct handles *handles, unsigned kind, uint64_t value,
+                  struct budget_charge *charge)
+{
+    const struct handle *handle = find(handles, kind, value);
+
+    if (handle)
+        *charge = handle->charge;
+    return handle;
+}
+
+bool handles_remove(struct handles *handles, unsigned kind, uint64_t value,
+                    struct budget_charge *charge)
+{
+    struct handle *handle = find(handles, kind, value);
+
+    if (!handle)
+        return false;
+    *charge = handle->charge;
+    discard(handles, handle);
+    return true;
+}
+
+void handles_remove_owned(struct handles *handles, uintptr_t owner,
+                          void (*each)(const struct budget_charge *charge))
+{
+    struct handle *handle;
+    struct handle *next;
+
+    HASH_ITER (hh, handles->table, handle, next) {
+        if (handle->charge.owner == owner) {
+            each(&handle->charge);
+            discard(handles, handle);
+        }
+    }
+}
+
+void handles_retain(struct handles *handles, unsigned kind, uint64_t value)
+{
+    struct handle *handle = find(handles, kind, value);
+
+    if (!handle)
+        return;
+    stop_expecting(handles, handle);
+    handle->references++;
+}
+
+bool handles_release(struct handles *handles, unsigned kind, uint64_t value)
+{
+    struct handle *handle = find(handles, kind, value);
+
+    if (!handle || handle->references == 0 || --handle->references > 0)
+        return false;
+    handle->due_in_round = handles->round;
+    handles->n_due++;
+    return true;
+}
+
+void handles_give_up_waiting(struct handles *handles)
+{
+    handles->round++;
+    handles->n_due = 0;
+}

@@ -1,0 +1,31 @@
+/* The charges of live allocations, by handle. Calls must take turns. */
+#pragma once
+
+#include "client/enforce/budget/budget.h"
+
+/* A zeroed one is empty. */
+struct handles {
+    struct handle *table;
+    size_t n_due;   /* refunds worth waiting for */
+    uint64_t round; /* of waiting; a refund that missed its round is no longer waited for */
+};
+
+/* The handle must not be there yet. Does nothing if memory runs out. */
+void handles_add(struct handles *handles, unsigned kind, uint64_t value,
+                 const struct budget_charge *charge);
+
+bool handles_find(struct handles *handles, unsigned kind, uint64_t value,
+                  struct budget_charge *charge);
+
+bool handles_remove(struct handles *handles, unsigned kind, uint64_t value,
+                    struct budget_charge *charge);
+
+void handles_remove_owned(struct handles *handles, uintptr_t owner,
+                          void (*each)(const struct budget_charge *charge));
+
+void handles_retain(struct handles *handles, unsigned kind, uint64_t value);
+
+/* True for the last reference, which makes the refund due. */
+bool handles_release(struct handles *handles, unsigned kind, uint64_t value);
+
+void handles_give_up_waiting(struct handles *handles);

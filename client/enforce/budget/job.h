@@ -1,0 +1,47 @@
+/* This process's place in a job: all that the budget asks of the daemon. Calls must take turns. */
+#pragma once
+
+#include "client/enforce/budget/budget.h"
+#include "client/enforce/budget/sheet.h"
+#include "client/lib/link.h"
+
+/* A zeroed one has joined nothing. */
+struct job {
+    const struct allowance *allowance; /* NULL until the job is joined */
+    struct sheet sheet;
+    uint64_t n_sheets; /* rises when the sheet is replaced by an empty one */
+    struct attach_reply terms;
+    struct device_list *devices;
+    struct fault trouble; /* why the last attempt to join failed */
+
+    struct link *link;
+    struct json_object *message; /* keeps the terms alive */
+    bool uses[2];                /* by enum budget_api */
+    bool settled;                /* the last attempt to join went all the way */
+    bool has_waited;
+    bool environment_checked;
+    bool untouched;
+    uint64_t quiet_until_ms;
+    uint64_t measured_at_ms;
+};
+
+/* Joins, or joins again, on behalf of one more API. On failure the old terms stand. */
+void job_attach(struct job *job, enum budget_api api);
+
+/* Joins again if that is needed, but seldom while the daemon is away. True if it tried. */
+bool job_renew(struct job *job);
+
+/* If the program has closed the tally, the next renewal fetches it again. Makes a system call. */
+void job_check_descriptor(struct job *job);
+
+/* The list stays valid for good. NULL until the job is joined. */
+const struct devices_reply *job_devices(const struct job *job);
+
+/* Asks for this process's measured use. If the daemon is away, `use` is empty. */
+void job_measure(struct job *job, struct use_reply *use, struct answer *answer);
+
+/* Reads a clock that needs no system call. */
+bool job_measurement_is_old(const struct job *job);
+
+/* For a forked child, which must join by itself. */
+void job_leave(struct job *job);

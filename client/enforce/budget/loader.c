@@ -1,0 +1,24 @@
+#include <dlfcn.h>
+#include <stdio.h>
+
+#include "client/enforce/budget/budget.h"
+#include "proto/layout.h"
+
+const struct budget *budget_load(void)
+{
+    static const char here;
+    char path[PATH_MAX];
+    Dl_info self;
+
+    if (!dladdr(&here, &self) || !layout_find(self.dli_fname, ".", BUDGET_MODULE, path)) {
+        fprintf(stderr, "gpumem: limits are not enforced: %s is not installed\n", BUDGET_MODULE);
+        return NULL;
+    }
+
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    const struct budget *budget = module ? dlsym(module, BUDGET_SYMBOL) : NULL;
+
+    if (!budget)
+        fprintf(stderr, "gpumem: limits are not enforced: %s\n", dlerror());
+    return budget;
+}

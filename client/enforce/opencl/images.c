@@ -1,0 +1,130 @@
+/* Images, by each of the five calls that make one. */
+#include "client/enforce/opencl/extensions.h"
+#include "client/enforce/opencl/image_size.h"
+#include "client/enforce/opencl/order.h"
+
+static struct order image_order(cl_context context, cl_mem_flags flags,
+                                const cl_image_format *format, const cl_image_desc *desc,
+                                const void *host_ptr)
+{
+    return (struct order){.context = context,
+                          .flags = flags,
+                          .host_ptr = host_ptr,
+                          .size = image_size(context, format, desc),
+                          .shape = BUDGET_BULK};
+}
+
+/* If the driver took more than the estimate, for a pitch or a format of its own, that is charged.
+ */
+static cl_mem deliver(struct order *order, const cl_image_desc *desc, cl_mem image, cl_int *error)
+{
+    size_t size = 0;
+
+    if (image && !desc->buffer)
+        beneath(image)->clGetMemObjectInfo(image, CL_MEM_SIZE, sizeof(size), &size, NULL);
+    if (size > order->size) {
+        order_cancel(order);
+        order->size = size;
+        if (!order_charge(order, error)) {
+            beneath(image)->clReleaseMemObject(image);
+            return NULL;
+        }
+    }
+    return order_deliver_object(order, image, error);
+}
+
+static cl_mem CL_API_CALL create_image(cl_context context, cl_mem_flags flags,
+                                       const cl_image_format *format, const cl_image_desc *desc,
+                                       void *host_ptr, cl_int *error)
+{
+    struct order order = image_order(context, flags, format, desc, host_ptr);
+
+    if (!order_charge(&order, error))
+        return NULL;
+    return deliver(&order, desc,
+                   beneath(context)->clCreateImage(context, flags, format, desc, host_ptr, error),
+                   error);
+}
+
+static cl_mem create_through(__typeof__(clCreateImageWithProperties) *create, cl_context context,
+                             const cl_mem_properties *properties, cl_mem_flags flags,
+                             const cl_image_format *format, const cl_image_desc *desc,
+                             void *host_ptr, cl_int *error)
+{
+    if (!create)
+        return refuse(error, CL_INVALID_CONTEXT);
+
+    struct order order = image_order(context, flags, format, desc, host_ptr);
+
+    order.properties = properties;
+    if (!order_charge(&order, error))
+        return NULL;
+    return deliver(&order, desc, create(context, properties, flags, format, desc, host_ptr, error),
+                   error);
+}
+
+static cl_mem CL_API_CALL create_with_properties(cl_context context,
+                                                 const cl_mem_properties *properties,
+                                                 cl_mem_flags flags, const cl_image_format *format,
+                                                 const cl_image_desc *desc, void *host_ptr,
+                                                 cl_int *error)
+{
+    return create_through(beneath(context)->clCreateImageWithProperties, context, properties, flags,
+                          format, desc, host_ptr, error);
+}
+
+static cl_mem CL_API_CALL create_intel(cl_context context, const cl_mem_properties *properties,
+                                       cl_mem_flags flags, const cl_image_format *format,
+                                       const cl_image_desc *desc, void *host_ptr, cl_int *error)
+{
+    return create_through(extension_beneath(context, "clCreateImageWithPropertiesINTEL"), context,
+                          properties, flags, format, desc, host_ptr, error);
+}
+
+static cl_mem CL_API_CALL create_2d(cl_context context, cl_mem_flags flags,
+                                    const cl_image_format *format, size_t width, size_t height,
+                                    size_t row_pitch, void *host_ptr, cl_int *error)
+{
+    cl_image_desc desc = {
+        .image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = width, .image_height = height};
+    struct order order = image_order(context, flags, format, &desc, host_ptr);
+
+    if (!order_charge(&order, error))
+        return NULL;
+    return deliver(&order, &desc,
+                   beneath(context)->clCreateImage2D(context, flags, format, width, height,
+                                                     row_pitch, host_ptr, error),
+                   error);
+}
+
+static cl_mem CL_API_CALL create_3d(cl_context context, cl_mem_flags flags,
+                                    const cl_image_format *format, size_t width, size_t height,
+                                    size_t depth, size_t row_pitch, size_t slice_pitch,
+                                    void *host_ptr, cl_int *error)
+{
+    cl_image_desc desc = {.image_type = CL_MEM_OBJECT_IMAGE3D,
+                          .image_width = width,
+                          .image_height = height,
+                          .image_depth = depth};
+    struct order order = image_order(context, flags, format, &desc, host_ptr);
+
+    if (!order_charge(&order, error))
+        return NULL;
+    return deliver(&order, &desc,
+                   beneath(context)->clCreateImage3D(context, flags, format, width, height, depth,
+                                                     row_pitch, slice_pitch, host_ptr, error),
+                   error);
+}
+
+const struct extension image_extensions[] = {
+    {"clCreateImageWithPropertiesINTEL", create_intel},
+    {0},
+};
+
+void images_hook(cl_icd_dispatch *table)
+{
+    table->clCreateImage = create_image;
+    table->clCreateImageWithProperties = create_with_properties;
+    table->clCreateImage2D = create_2d;
+    table->clCreateImage3D = create_3d;
+}

@@ -1,0 +1,16 @@
+/* Lists of devices, with those outside the job left out. */
+#pragma once
+
+#include "client/enforce/opencl/dispatch.h"
+
+struct device_list {
+    cl_device_id *items; /* for the caller to free */
+    cl_uint count;
+    cl_uint n_hidden;
+};
+
+/* The platform that stands in for NULL. That is NULL itself while the loader's choice will do. */
+cl_platform_id visibility_default_platform(void);
+
+/* Returns what clGetDeviceIDs() should. */
+cl_int visibility_list(cl_platform_id platform, cl_device_type type, struct device_list *list);

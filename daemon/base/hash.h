@@ -1,0 +1,9 @@
+/* uthash and utlist, under the daemon's rule for failed allocations. */
+#pragma once
+
+#include "daemon/base/memory.h"
+
+#define uthash_fatal(message) must(NULL)
+
+#include <uthash.h>
+#include <utlist.h>

@@ -1,9 +1,0 @@
-/* uthash and utlist, under the daemon's rule for failed allocations. */
-#pragma once
-
-#include "daemon/core/memory.h"
-
-#define uthash_fatal(message) must(NULL)
-
-#include <uthash.h>
-#include <utlist.h>

@@ -1,0 +1,127 @@
+#include "daemon/devices/diagnosis.h"
+
+#include "daemon/devices/identity.h"
+#include "daemon/devices/policy.h"
+
+const char still_probing[] = "the driver is slow, and is still being probed";
+
+static void report_drivers(struct table *table, survey_list surveys)
+{
+    EACH (each, surveys) {
+        const struct survey *survey = *each;
+
+        if (survey->pending)
+            table_add_problem(table, survey->source, still_probing);
+        EACH (problem, survey->problems)
+            table_add_problem(table, survey->source, *problem);
+        /* Distributions install drivers for hardware that is absent, so alone this is no fault. */
+        if (table->cards.count == 0 && table->complete && !survey->is_nvml &&
+            survey->problems.count == 0)
+            table_add_problem(table, survey->source,
+                              "the driver is installed, but shows no device");
+    }
+}
+
+static bool opencl_may_show(const struct table *table, const struct host_gpu *gpu)
+{
+    EACH (card, table->cards)
+        EACH (view, card->views)
+            if (!view_is_cuda(view) && !card_is_cpu(card) &&
+                (card->pci ? same_text(card->pci, gpu->pci)
+                           : view->seen->vendor_id == gpu->vendor_id))
+                return true;
+    return false;
+}
+
+/* NULL for a GPU that has no OpenCL driver to miss, such as a server's management display. */
+static const char *remedy_for(const struct host_gpu *gpu)
+{
+    if (same_text(gpu->kernel_driver, "vfio-pci"))
+        return NULL; /* it belongs to a virtual machine */
+    switch (gpu->vendor_id) {
+    case VENDOR_NVIDIA:
+        return same_text(gpu->kernel_driver, "nvidia")
+                   ? "install NVIDIA's OpenCL library, or if libnvidia-opencl.so.1 is there, "
+                     "register it: echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd"
+                   : "install NVIDIA's kernel driver and its OpenCL library";
+    case VENDOR_AMD:
+        return "install ROCm's OpenCL runtime, or Mesa's with RUSTICL_ENABLE=radeonsi, and let "
+               "gpumemd's user open /dev/kfd and /dev/dri/renderD*";
+    case VENDOR_INTEL:
+        return "install Intel's compute runtime (intel-opencl-icd), and let gpumemd's user open "
+               "/dev/dri/renderD*";
+    default:
+        return NULL;
+    }
+}
+
+static void report_orphans(struct table *table, const struct host *host)
+{
+    EACH (gpu, host->gpus) {
+        const char *remedy = remedy_for(gpu);
+
+        if (!remedy || opencl_may_show(table, gpu))
+            continue;
+        table->has_orphans |= !table_find(table, gpu->pci);
+        table_add_problem(
+            table, gpu->pci,
+            arena_printf(&table->arena,
+                         "no OpenCL driver shows this GPU (kernel driver: %s); %s; then "
+                         "run gpumemctl rescan",
+                         gpu->kernel_driver ? gpu->kernel_driver : "none", remedy));
+    }
+}
+
+static bool may_be_one_card(const struct card *a, const struct card *b)
+{
+    bool undecided = !a->pci || !b->pci || same_text(a->pci, b->pci);
+
+    return undecided && !card_is_cpu(a) && !card_is_cpu(b) &&
+           card_seen(a)->vendor_id == card_seen(b)->vendor_id && !cards_share_a_platform(a, b);
+}
+
+static void report_duplicates(struct table *table)
+{
+    EACH (card, table->cards)
+        for (const struct card *other = table->cards.items; other < card; other++)
+            if (may_be_one_card(card, other)) {
+                table_add_problem(
+                    table, card->id,
+                    arena_printf(
+                        &table->arena,
+                        "possible duplicate: this may be %s seen through a second driver; if "
+                        "so, add a [device] rule with match_id = %s and same_as = %s",
+                        other->id, card->id, other->id));
+                break;
+            }
+}
+
+static bool matches_some_card(const struct table *table, const struct rule *rule)
+{
+    EACH (card, table->cards)
+        if (rule_matches_card(rule, card))
+            return true;
+    return false;
+}
+
+static void report_rules(struct table *table, const struct config *config)
+{
+    EACH (rule, config->rules)
+        if (!rule->is_defaults && !matches_some_card(table, rule))
+            table_add_problem(table, rule->origin,
+                              arena_printf(&table->arena,
+                                           "%s matches no device; it is kept for when one appears",
+                                           rule->title));
+}
+
+void diagnose(struct table *table, const struct table_inputs *inputs)
+{
+    report_drivers(table, inputs->surveys);
+    EACH (account, inputs->config->unknown_accounts)
+        table_add_problem(table, "config", *account);
+    report_duplicates(table);
+    if (table->complete) {
+        report_orphans(table, inputs->host);
+        report_rules(table, inputs->config);
+    }
+}

@@ -1,0 +1,8 @@
+/* Says in words where a card's limits come from, and what could raise them. */
+#pragma once
+
+#include "daemon/devices/environment.h"
+
+struct explanation explain_card(const struct card *card, const struct person *person,
+                                const struct environment *environment, maybe_u64 reserved,
+                                struct arena *arena);

@@ -1,0 +1,51 @@
+/* Effective limits: the least of what the driver grants, the policy and the reservation. */
+#pragma once
+
+#include "daemon/devices/policy.h"
+
+/* What is known about the process that asks. */
+struct situation {
+    bool untouched;          /* it runs without the environment that we hand out */
+    bool narrow_environment; /* that environment asks for 32-bit pointers */
+    bool small_program;      /* its size_t has 32 bits */
+};
+
+enum bound {
+    BOUND_DRIVER,
+    BOUND_PROOF,
+    BOUND_32_BITS,
+    BOUND_POLICY,
+    BOUND_RESERVATION,
+    BOUND_OVERHEAD
+};
+
+struct bounded {
+    uint64_t size;
+    enum bound by;
+};
+
+struct effective {
+    struct bounded heap;
+    struct bounded max_alloc;
+    maybe_u64 max_svm_alloc;
+    uint64_t address_bits;
+    uint64_t overhead;
+};
+
+/* Device memory that the driver takes for a context: proved, or else estimated. */
+uint64_t limits_overhead(const struct card *card, const struct view *view);
+
+/* What the driver allows at that pointer width, before any policy on sizes. */
+struct effective limits_of_driver(const struct card *card, const struct view *view,
+                                  const struct policy *policy, struct situation situation);
+
+struct effective limits_of_view(const struct card *card, const struct view *view,
+                                const struct policy *policy, struct situation situation,
+                                maybe_u64 reserved);
+
+/* The least over the card's drivers, or over those of one platform. False if it has none. */
+bool limits_of_card(const struct card *card, const char *platform, const struct policy *policy,
+                    struct situation situation, maybe_u64 reserved, struct limits *limits);
+
+/* What all programs together may use, through the driver that gives most. */
+uint64_t limits_card_heap(const struct card *card);

@@ -1,0 +1,116 @@
+/* The device table: every card, with each driver's view of it and its policy. */
+#pragma once
+
+#include "daemon/devices/family.h"
+#include "daemon/devices/rulebook.h"
+
+/* One driver's devices, in each environment that it was probed in. */
+struct survey {
+    const char *source;
+    const char *library;
+    LIST_OF(struct sighting) trials[N_TRIALS];
+    string_list problems;
+    bool pending;   /* its first probe has not ended */
+    bool is_nvml;   /* it is not an OpenCL driver */
+    bool adds_none; /* it only adds to cards that other drivers show */
+};
+
+typedef LIST_OF(const struct survey *) survey_list;
+
+/* A card as one driver shows it. */
+struct view {
+    const struct sighting *seen;
+    const struct survey *survey;
+    const struct family *family;
+    struct figures unlocked;
+    struct figures narrow; /* unlocked, but asked for 32-bit pointers */
+    bool obeys[N_VARIABLES];
+    /* The sighting's identity, completed, and with what is doubtful taken out. */
+    const char *uuid;
+    const char *pci;
+    bool partition;
+    const struct memo *memo; /* what is remembered about it; see history.h */
+};
+
+enum source {
+    SOURCE_LEDGER,
+    SOURCE_HOST,
+    SOURCE_NVML,
+    SOURCE_AMDGPU,
+    SOURCE_FDINFO
+};
+
+struct card {
+    const char *id;
+    string_list aliases; /* other names that it answers to */
+    const char *uuid;
+    const char *pci;
+    LIST_OF(struct view) views; /* the first one names it */
+    uint64_t size;
+    maybe_u64 physical_size;
+    maybe_u64 gtt_size;
+    string_list nodes;
+    enum source source;
+    bool partition;
+    bool unified_memory;
+    bool drives_display;
+
+    struct settings settings;  /* those that hold for everyone */
+    struct rulebook *rulebook; /* the table's */
+    bool *matches_rule;        /* for each of the config's */
+    maybe_u64 host_memory_size;
+    uint64_t heap_size; /* what all programs together may use */
+
+    struct account *account; /* its place in the ledger */
+};
+
+struct table {
+    struct arena arena;
+    LIST_OF(struct card) cards; /* GPUs first, by address */
+    struct rulebook rulebook;
+    problem_list problems;
+    bool complete;    /* no driver's first probe is still running */
+    bool has_orphans; /* the kernel shows a GPU that no driver does */
+};
+
+/* The table points into all of these, so it must be rebuilt before any is freed. */
+struct table_inputs {
+    survey_list surveys;
+    const struct host *host;
+    const struct config *config;
+    const struct history *history;
+};
+
+struct table *table_build(const struct table_inputs *inputs);
+void table_free(struct table *table);
+
+/* By id, UUID or PCI address, as people and vendors' tools write them. */
+struct card *table_find(const struct table *table, const char *name);
+
+void table_add_problem(struct table *table, const char *source, const char *message);
+
+const char *source_name(enum source source);
+
+static inline const struct sighting *card_seen(const struct card *card)
+{
+    return card->views.items[0].seen;
+}
+
+static inline bool card_is_cpu(const struct card *card)
+{
+    return same_text(card_seen(card)->type, "cpu");
+}
+
+/* Whether the sampler helper measures it. */
+static inline bool card_is_sampled(const struct card *card)
+{
+    return card->source >= SOURCE_NVML;
+}
+
+static inline bool view_is_cuda(const struct view *view)
+{
+    return view->survey->is_nvml;
+}
+
+/* A device's name without what NVIDIA's tools add to it. */
+const char *plain_device_name(const char *name);

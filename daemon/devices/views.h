@@ -1,0 +1,15 @@
+/* Turns each driver's probes into views: what it gives when unlocked, and where each device is. */
+#pragma once
+
+#include "daemon/devices/table.h"
+
+typedef LIST_OF(struct view) view_list;
+
+/* Sorted so that the order does not depend on how drivers or devices were listed. */
+view_list views_collect(survey_list surveys, const struct host *host, struct arena *arena);
+
+/* Two views from one platform are two devices, whatever else they share. */
+bool views_are_siblings(const struct view *a, const struct view *b);
+
+/* Beyond the drift of drivers that report what happens to be free. */
+bool figures_differ(const struct figures *a, const struct figures *b);

@@ -1,0 +1,177 @@
+#include "daemon/helpers/verify/pattern.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "proto/units.h"
+
+#define WORD sizeof(cl_uint)
+#define HOST_MARKS 33
+/* One range for every buffer, so that no driver compiles the kernels twice. */
+#define WORK_ITEMS 4096
+
+/* An odd factor gives each number a value of its own, and stirs every bit. */
+#define MARK(number) ((number)*2654435761u)
+#define QUOTE(code) #code
+#define EXPAND_AND_QUOTE(code) QUOTE(code)
+
+/* Each work item has a counter of its own: atomics crash Clover when it is built on LLVM 15. */
+/* clang-format off */
+static const char kernels[] =
+    "#define MARK(number) " EXPAND_AND_QUOTE(MARK(number)) "\n"
+    "kernel void gpumem_write(global uint *buffer, uint count, uint offset, uint stride,\n"
+    "                         uint first)\n"
+    "{\n"
+    "    for (uint i = get_global_id(0); i < count; i += get_global_size(0))\n"
+    "        buffer[offset + (size_t)i * stride] = MARK(first + i);\n"
+    "}\n"
+    "kernel void gpumem_check(global const uint *buffer, uint count, uint offset, uint stride,\n"
+    "                         uint first, global uint *mismatches)\n"
+    "{\n"
+    "    for (uint i = get_global_id(0); i < count; i += get_global_size(0))\n"
+    "        if (buffer[offset + (size_t)i * stride] != MARK(first + i))\n"
+    "            mismatches[get_global_id(0)]++;\n"
+    "}\n";
+/* clang-format on */
+
+static bool create_kernel(const struct session *session, const char *name, cl_kernel *kernel,
+                          struct fault *fault)
+{
+    cl_int error;
+
+    *kernel = session->calls->clCreateKernel(session->program, name, &error);
+    return icd_check(error, "creating a kernel", fault);
+}
+
+static bool create_buffer(const struct session *session, uint64_t size, cl_mem *memory,
+                          struct fault *fault)
+{
+    cl_int error = CL_INVALID_BUFFER_SIZE;
+
+    if ((size_t)size == size)
+        *memory =
+            session->calls->clCreateBuffer(session->context, CL_MEM_READ_WRITE, size, NULL, &error);
+    return icd_check(error, "creating a buffer", fault);
+}
+
+bool marker_open(struct marker *marker, const struct proof_order *order, struct fault *fault)
+{
+    const struct session *session = &marker->session;
+    cl_device_type type = 0;
+
+    if (!session_open(&marker->session, order, kernels, fault))
+        return false;
+    opencl_device_value(session->device, CL_DEVICE_TYPE, &type, sizeof(type));
+    marker->stride = (cl_uint)((type & CL_DEVICE_TYPE_CPU ? (uint64_t)getpagesize() : MIB) / WORD);
+    /* What an earlier trial left in memory must not pass for this one's marks. */
+    if (getentropy(&marker->next, sizeof(marker->next)) < 0)
+        return fail(fault, FAULT_SYSTEM_FAILURE, "cannot get a random number: %m");
+    return create_kernel(session, "gpumem_write", &marker->write, fault) &&
+           create_kernel(session, "gpumem_check", &marker->check, fault) &&
+           create_buffer(session, WORK_ITEMS * WORD, &marker->mismatches, fault) &&
+           icd_check(session->calls->clSetKernelArg(marker->check, 5, sizeof(cl_mem),
+                                                    &marker->mismatches),
+                     "passing an argument", fault);
+}
+
+static bool run_kernel(const struct marker *marker, cl_kernel kernel,
+                       const struct marked_buffer *buffer, struct fault *fault)
+{
+    const cl_icd_dispatch *calls = marker->session.calls;
+    const cl_uint numbers[] = {buffer->count, buffer->offset, marker->stride, buffer->first};
+    const size_t range = WORK_ITEMS;
+    cl_int error = calls->clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer->memory);
+
+    for (cl_uint i = 0; !error && i < COUNT_OF(numbers); i++)
+        error = calls->clSetKernelArg(kernel, i + 1, sizeof(numbers[i]), &numbers[i]);
+    if (!error)
+        error = calls->clEnqueueNDRangeKernel(marker->session.queue, kernel, 1, NULL, &range, NULL,
+                                              0, NULL, NULL);
+    return icd_check(error ? error : calls->clFinish(marker->session.queue), "running a kernel",
+                     fault);
+}
+
+static bool write_bytes(const struct session *session, cl_mem memory, size_t at, const void *data,
+                        size_t size, struct fault *fault)
+{
+    return icd_check(session->calls->clEnqueueWriteBuffer(session->queue, memory, CL_TRUE, at, size,
+                                                          data, 0, NULL, NULL),
+                     "writing from the host", fault);
+}
+
+static bool read_bytes(const struct session *session, cl_mem memory, size_t at, void *data,
+                       size_t size, struct fault *fault)
+{
+    return icd_check(session->calls->clEnqueueReadBuffer(session->queue, memory, CL_TRUE, at, size,
+                                                         data, 0, NULL, NULL),
+                     "reading from the host", fault);
+}
+
+static bool expect_word(const struct session *session, cl_mem memory, size_t at, cl_uint expected,
+                        struct fault *fault)
+{
+    cl_uint word = ~expected;
+
+    return read_bytes(session, memory, at, &word, WORD, fault) &&
+           (word == expected ||
+            fail(fault, FAULT_SYSTEM_FAILURE, "the host read wrong data %s into a buffer",
+                 format_size(at).text));
+}
+
+static bool expect_mismatches(const struct marker *marker, const struct marked_buffer *buffer,
+                              cl_uint expected, struct fault *fault)
+{
+    cl_uint counts[WORK_ITEMS] = {0};
+    long found = 0;
+
+    if (!write_bytes(&marker->session, marker->mismatches, 0, counts, sizeof(counts), fault) ||
+        !run_kernel(marker, marker->check, buffer, fault) ||
+        !read_bytes(&marker->session, marker->mismatches, 0, counts, sizeof(counts), fault))
+        return false;
+    for (size_t i = 0; i < WORK_ITEMS; i++)
+        found += counts[i];
+    return found == expected ||
+           fail(fault, FAULT_SYSTEM_FAILURE, "a kernel read wrong data at %ld of %u places",
+                labs(found - (long)expected), buffer->count);
+}
+
+/* The host reads what the kernel wrote, and puts the opposite in its place. */
+static bool spoil_mark(const struct marker *marker, const struct marked_buffer *buffer,
+                       cl_uint index, struct fault *fault)
+{
+    const struct session *session = &marker->session;
+    size_t at = (buffer->offset + (size_t)index * marker->stride) * WORD;
+    cl_uint mark = MARK(buffer->first + index);
+
+    return expect_word(session, buffer->memory, at, mark, fault) &&
+           write_bytes(session, buffer->memory, at, &(cl_uint){~mark}, WORD, fault) &&
+           expect_word(session, buffer->memory, at, ~mark, fault);
+}
+
+bool marks_write(struct marker *marker, uint64_t size, struct marked_buffer *buffer,
+                 struct fault *fault)
+{
+    uint64_t last_word = size / WORD - 1;
+
+    *buffer = (struct marked_buffer){.count = (cl_uint)(last_word / marker->stride + 1),
+                                     .offset = (cl_uint)(last_word % marker->stride),
+                                     .first = marker->next};
+    marker->next += buffer->count;
+    return create_buffer(&marker->session, size, &buffer->memory, fault) &&
+           run_kernel(marker, marker->write, buffer, fault);
+}
+
+bool marks_check(struct marker *marker, const struct marked_buffer *buffer, struct fault *fault)
+{
+    cl_uint spoiled = (cl_uint)min_u64(HOST_MARKS, buffer->count);
+
+    if (!expect_mismatches(marker, buffer, 0, fault))
+        return false;
+    for (uint64_t i = 0; i < spoiled; i++) {
+        uint64_t index = i * (buffer->count - 1) / max_u64(spoiled - 1, 1);
+        if (!spoil_mark(marker, buffer, (cl_uint)index, fault))
+            return false;
+    }
+    /* This also shows that the kernel runs, and can tell a wrong word from a right one. */
+    return expect_mismatches(marker, buffer, spoiled, fault);
+}

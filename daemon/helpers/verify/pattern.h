@@ -1,0 +1,35 @@
+/*
+ * Writes marks across buffers and reads them back. No two marks of a process are alike, so an
+ * address that wraps, or two buffers that share memory, overwrite one with another.
+ *
+ * Kernels write and check a word in every page of a CPU device's buffer, since the system commits
+ * those page by page, and a word in every MiB of any other, since GPU drivers commit a buffer
+ * whole. The last word is always one of them. The host reads and writes 33, evenly spread.
+ */
+#pragma once
+
+#include "daemon/helpers/verify/session.h"
+
+struct marker {
+    struct session session;
+    cl_kernel write, check;
+    cl_mem mismatches; /* where the checking kernel counts */
+    cl_uint stride;    /* from mark to mark, in words */
+    cl_uint next;      /* the number of the next mark */
+};
+
+struct marked_buffer {
+    cl_mem memory;
+    cl_uint count;  /* of marks */
+    cl_uint offset; /* of the first, in words */
+    cl_uint first;  /* the first one's number */
+};
+
+bool marker_open(struct marker *marker, const struct proof_order *order, struct fault *fault);
+
+/* Creates a buffer of at least four bytes, and has a kernel mark it. */
+bool marks_write(struct marker *marker, uint64_t size, struct marked_buffer *buffer,
+                 struct fault *fault);
+
+/* Whether the marks are still there, and the host and the kernels agree on where. Spoils them. */
+bool marks_check(struct marker *marker, const struct marked_buffer *buffer, struct fault *fault);
