@@ -73,7 +73,7 @@ static int parse_arguments(int argc, char **argv, struct options *options, bool 
 
 static int report_check(struct config *config, const char *path)
 {
-    EACH (account, config->unknown_accounts)
+    EACH (account, config->unknown_names)
         log_event(LOG_WARNING, "config", NULL, "%s", *account);
     printf("%s: ok\n", path);
     config_free(config);

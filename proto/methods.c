@@ -42,7 +42,7 @@ static CODEC_TYPE(attach_request_type, FIELD(api), OPTIONAL(id), OPTIONAL(visibl
 #undef THIS
 
 #define THIS struct devices_reply
-static CODEC_TYPE(devices_reply_type, RECORDS(devices, device_type),
+static CODEC_TYPE(devices_reply_type, RECORDS(devices, device_info_type),
                   RECORDS(problems, problem_type));
 #undef THIS
 
@@ -70,11 +70,11 @@ static CODEC_TYPE(capacity_reply_type, RECORDS(capacity, capacity_type));
 #undef THIS
 
 #define THIS struct reservation_reply
-static CODEC_TYPE(reservation_reply_type, RECORD(reservation, reservation_type));
+static CODEC_TYPE(reservation_reply_type, RECORD(reservation, reservation_info_type));
 #undef THIS
 
 #define THIS struct reservations_reply
-static CODEC_TYPE(reservations_reply_type, RECORDS(reservations, reservation_type));
+static CODEC_TYPE(reservations_reply_type, RECORDS(reservations, reservation_info_type));
 #undef THIS
 
 #define THIS struct attach_reply

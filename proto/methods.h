@@ -78,7 +78,7 @@ struct attach_request {
 };
 
 struct devices_reply {
-    LIST_OF(struct device) devices;
+    LIST_OF(struct device_info) devices;
     problem_list problems;
 };
 
@@ -107,11 +107,11 @@ struct capacity_reply {
 };
 
 struct reservation_reply {
-    struct reservation reservation;
+    struct reservation_info reservation;
 };
 
 struct reservations_reply {
-    LIST_OF(struct reservation) reservations;
+    LIST_OF(struct reservation_info) reservations;
 };
 
 struct attach_reply {

@@ -6,8 +6,8 @@ CODEC_TYPE(driver_type, FIELD(platform), FIELD(global_mem_size), FIELD(max_alloc
            FIELD(ordinal));
 #undef THIS
 
-#define THIS struct device
-CODEC_TYPE(device_type, FIELD(id), FIELD(name), FIELD(type), OPTIONAL(uuid), OPTIONAL(pci),
+#define THIS struct device_info
+CODEC_TYPE(device_info_type, FIELD(id), FIELD(name), FIELD(type), OPTIONAL(uuid), OPTIONAL(pci),
            FIELD(unified_memory), OPTIONAL(physical_size), RECORDS(drivers, driver_type),
            FIELD(vendor), FIELD(size), FIELD(partition), FIELD(nodes));
 #undef THIS
@@ -27,13 +27,14 @@ CODEC_TYPE(capacity_type, FIELD(device), FIELD(heap_size), FIELD(reserved), OPTI
            OPTIONAL(available), FIELD(source), OPTIONAL(age_ms));
 #undef THIS
 
-#define THIS struct grant
-CODEC_TYPE(grant_type, FIELD(device), FIELD(size), OPTIONAL(used));
+#define THIS struct grant_info
+CODEC_TYPE(grant_info_type, FIELD(device), FIELD(size), OPTIONAL(used));
 #undef THIS
 
-#define THIS struct reservation
-CODEC_TYPE(reservation_type, FIELD(id), OPTIONAL(name), FIELD(uid), RECORDS(grants, grant_type),
-           OPTIONAL(parent), FIELD(elastic), OPTIONAL(expires_in_ms), FIELD(pids), FIELD(enforced));
+#define THIS struct reservation_info
+CODEC_TYPE(reservation_info_type, FIELD(id), OPTIONAL(name), FIELD(uid),
+           RECORDS(grants, grant_info_type), OPTIONAL(parent), FIELD(elastic),
+           OPTIONAL(expires_in_ms), FIELD(pids), FIELD(enforced));
 #undef THIS
 
 #define THIS struct fit

@@ -18,7 +18,7 @@ struct driver {
     uint64_t ordinal;
 };
 
-struct device {
+struct device_info {
     const char *id;
     const char *name;
     const char *type;
@@ -60,17 +60,17 @@ struct capacity {
     maybe_u64 age_ms;
 };
 
-struct grant {
+struct grant_info {
     const char *device;
     uint64_t size;
     maybe_u64 used;
 };
 
-struct reservation {
+struct reservation_info {
     const char *id;
     const char *name;
     uint64_t uid;
-    LIST_OF(struct grant) grants;
+    LIST_OF(struct grant_info) grants;
     const char *parent;
     bool elastic;
     maybe_u64 expires_in_ms;
@@ -184,7 +184,7 @@ struct verdict {
     const char *message;
 };
 
-extern const struct codec_type driver_type, device_type, problem_type, limits_type, capacity_type,
-    grant_type, reservation_type, fit_type, figures_type, proof_type, setting_type, variable_type,
-    driver_explanation_type, explanation_type, bounds_type, use_type, waiter_type, count_type,
-    progress_type, verdict_type;
+extern const struct codec_type driver_type, device_info_type, problem_type, limits_type,
+    capacity_type, grant_info_type, reservation_info_type, fit_type, figures_type, proof_type,
+    setting_type, variable_type, driver_explanation_type, explanation_type, bounds_type, use_type,
+    waiter_type, count_type, progress_type, verdict_type;

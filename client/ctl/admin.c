@@ -12,7 +12,7 @@ static int order(struct invocation *invocation, const struct method *method, con
     if (invocation->json)
         return print_json(parameters);
 
-    const struct devices_reply *table = &ask_survey(invocation)->table;
+    const struct devices_reply *table = &ask_visibility(invocation)->table;
     printf("%s; serving %zu device%s.\n", done, table->devices.count,
            table->devices.count == 1 ? "" : "s");
     print_problems(table->problems);

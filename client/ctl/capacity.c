@@ -10,7 +10,7 @@
 
 static void print_capacity(struct invocation *invocation, const struct capacity_reply *reply)
 {
-    struct table *table =
+    struct text_table *table =
         TABLE("DEVICE", ">HEAP", ">RESERVED", ">OTHER", ">AVAILABLE", "SOURCE", ">AGE", "NAME");
 
     EACH (capacity, reply->capacity)
@@ -58,8 +58,8 @@ static void print_change(struct invocation *invocation, const struct capacity_re
 
     /* A device may have come since the last survey. */
     EACH (capacity, reply->capacity)
-        if (!devices_find(&invocation->survey.table, capacity->device))
-            survey_free(&invocation->survey);
+        if (!devices_find(&invocation->visibility.table, capacity->device))
+            visibility_free(&invocation->visibility);
     strftime(clock, sizeof(clock), "%F %T", localtime(&now));
     printf("%s%s\n", first ? "" : "\n", clock);
     print_capacity(invocation, reply);
@@ -69,11 +69,11 @@ static void print_change(struct invocation *invocation, const struct capacity_re
 static bool follow(struct invocation *invocation, struct watcher *watcher, bool first)
 {
     struct capacity_reply reply;
-    struct answer answer;
+    struct raw_reply raw;
     struct fault fault;
 
     poll(&(struct pollfd){watcher_fd(watcher), POLLIN, 0}, 1, -1);
-    enum watcher_news news = watcher_read(watcher, &reply, &answer, &fault);
+    enum watcher_news news = watcher_read(watcher, &reply, &raw, &fault);
     if (news == WATCHER_FAULT && first) {
         watcher_free(watcher);
         die(invocation, &fault);
@@ -83,10 +83,10 @@ static bool follow(struct invocation *invocation, struct watcher *watcher, bool 
     if (news != WATCHER_CHANGE)
         return false;
     if (invocation->json)
-        print_json(answer_parameters(&answer));
+        print_json(raw_reply_parameters(&raw));
     else
         print_change(invocation, &reply, first);
-    answer_free(&answer);
+    raw_reply_free(&raw);
     return true;
 }
 
@@ -99,7 +99,7 @@ static int run_watch(struct invocation *invocation)
     if (!invocation->json)
         report_if_no_devices(invocation);
 
-    struct watcher *watcher = watcher_new(invocation->link, device, &fault);
+    struct watcher *watcher = watcher_new(invocation->client, device, &fault);
     if (!watcher)
         die(invocation, &fault);
     for (uint64_t shown = 0; shown < wanted && output_flush();)

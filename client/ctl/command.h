@@ -1,7 +1,7 @@
 /* What a command of gpumemctl is, and what it is given. The table of them is in commands.c. */
 #pragma once
 
-#include "client/lib/caller.h"
+#include "client/lib/self.h"
 
 enum exit_status {
     STATUS_OK,
@@ -67,9 +67,9 @@ struct invocation {
     LIST_OF(char *) operands; /* a NULL follows the last, as in argv */
     LIST_OF(struct given_option) options;
     bool json;
-    struct link *link;
-    struct survey survey;           /* see ask_survey */
-    LIST_OF(struct answer) answers; /* see ask */
+    struct client *client;
+    struct visibility visibility;   /* see ask_visibility */
+    LIST_OF(struct raw_reply) raws; /* see ask */
     LIST_OF(void *) blocks;         /* see allocate */
 };
 
@@ -107,10 +107,10 @@ struct json_object *try_ask(struct invocation *invocation, const struct method *
                             const void *request, void *reply, struct fault *fault);
 
 /* The daemon's devices, and those that this process sees. It asks only once. */
-const struct survey *ask_survey(struct invocation *invocation);
+const struct visibility *ask_visibility(struct invocation *invocation);
 
 /* For an answer got some other way: it too lasts until the end. Returns its parameters. */
-struct json_object *keep_answer(struct invocation *invocation, struct answer answer);
+struct json_object *keep_reply(struct invocation *invocation, struct raw_reply raw);
 
 /* Says what failed and what to do next. The exit status follows the kind of fault. */
 _Noreturn void die(struct invocation *invocation, const struct fault *fault);

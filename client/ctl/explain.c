@@ -5,7 +5,7 @@
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
 
-static void add_figures(struct table *table, const char *label, const struct figures *figures)
+static void add_figures(struct text_table *table, const char *label, const struct figures *figures)
 {
     char bits[24];
 
@@ -17,7 +17,7 @@ static void add_figures(struct table *table, const char *label, const struct fig
 static void print_figures(const struct driver_explanation *driver)
 {
     const struct proof *proof = driver->proof;
-    struct table *table = TABLE("FIGURES", ">TOTAL", ">LARGEST BUFFER", ">BITS");
+    struct text_table *table = TABLE("FIGURES", ">TOTAL", ">LARGEST BUFFER", ">BITS");
 
     add_figures(table, "untouched", &driver->untouched);
     add_figures(table, "unlocked", &driver->unlocked);
@@ -41,7 +41,7 @@ static void print_proof(const struct proof *proof)
 
 static void print_variables(const struct driver_explanation *driver)
 {
-    struct table *table = TABLE("VARIABLE", "HANDED OUT", "THIS DRIVER");
+    struct text_table *table = TABLE("VARIABLE", "HANDED OUT", "THIS DRIVER");
 
     EACH (variable, driver->variables)
         TABLE_ROW(table, variable->name, variable->value,
@@ -73,7 +73,7 @@ static void print_driver(const struct driver_explanation *driver)
 static void print_explanation(const struct explanation *explanation)
 {
     maybe_u64 physical = explanation->physical_size;
-    struct table *settings = TABLE("POLICY", "VALUE", "SET BY");
+    struct text_table *settings = TABLE("POLICY", "VALUE", "SET BY");
 
     say("%s", explanation->name);
     say("  Device:         %s", explanation->device);
@@ -97,7 +97,7 @@ static int run_explain(struct invocation *invocation)
     struct explain_reply reply;
     struct fault fault;
 
-    if (!caller_join(invocation->link, &fault))
+    if (!self_join(invocation->client, &fault))
         die(invocation, &fault);
 
     struct json_object *parameters = ask(invocation, &method_explain, &request, &reply);

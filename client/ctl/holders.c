@@ -25,7 +25,8 @@ static struct cell format_pids(int_list pids)
     return cell;
 }
 
-static struct cell format_note(const struct reservation *reservation, const struct grant *grant)
+static struct cell format_note(const struct reservation_info *reservation,
+                               const struct grant_info *grant)
 {
     struct cell cell = {""};
     uint64_t excess = reservation->elastic ? 0 : sub_capped(value_or(grant->used, 0), grant->size);
@@ -39,8 +40,8 @@ static struct cell format_note(const struct reservation *reservation, const stru
     return cell;
 }
 
-static void add_row(struct invocation *invocation, struct table *table,
-                    const struct reservation *reservation, const struct grant *grant)
+static void add_row(struct invocation *invocation, struct text_table *table,
+                    const struct reservation_info *reservation, const struct grant_info *grant)
 {
     const char *enforced = join_texts(invocation, reservation->enforced, ",");
     maybe_u64 left = reservation->expires_in_ms;
@@ -53,8 +54,8 @@ static void add_row(struct invocation *invocation, struct table *table,
 }
 
 /* An elastic job has a grant on every device, but only those that it uses are news. */
-static void add_rows(struct invocation *invocation, struct table *table,
-                     const struct reservation *reservation, const char *device)
+static void add_rows(struct invocation *invocation, struct text_table *table,
+                     const struct reservation_info *reservation, const char *device)
 {
     bool shown = false;
 
@@ -66,10 +67,10 @@ static void add_rows(struct invocation *invocation, struct table *table,
         }
     }
     if (!shown)
-        add_row(invocation, table, reservation, &(struct grant){.device = "any"});
+        add_row(invocation, table, reservation, &(struct grant_info){.device = "any"});
 }
 
-bool holder_passes(const struct reservation *reservation, struct holder_filter filter)
+bool holder_passes(const struct reservation_info *reservation, struct holder_filter filter)
 {
     bool on_device = !filter.device;
 
@@ -89,8 +90,8 @@ bool any_holder_passes(const struct reservations_reply *reply, struct holder_fil
 void print_holders(struct invocation *invocation, const struct reservations_reply *reply,
                    struct holder_filter filter)
 {
-    struct table *table = TABLE("RESERVATION", "NAME", "USER", "DEVICE", ">GRANTED", ">USED",
-                                "ENFORCED", ">EXPIRES", "PIDS", "NOTE");
+    struct text_table *table = TABLE("RESERVATION", "NAME", "USER", "DEVICE", ">GRANTED", ">USED",
+                                     "ENFORCED", ">EXPIRES", "PIDS", "NOTE");
 
     EACH (reservation, reply->reservations)
         if (holder_passes(reservation, filter))

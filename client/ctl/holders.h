@@ -9,7 +9,7 @@ struct holder_filter {
     maybe_u64 uid;
 };
 
-bool holder_passes(const struct reservation *reservation, struct holder_filter filter);
+bool holder_passes(const struct reservation_info *reservation, struct holder_filter filter);
 bool any_holder_passes(const struct reservations_reply *reply, struct holder_filter filter);
 
 /* One row for each grant. */

@@ -50,20 +50,20 @@ void *allocate(struct invocation *invocation, size_t count, size_t size)
     return APPEND(invocation->blocks, must(calloc(count + 1, size)));
 }
 
-struct json_object *keep_answer(struct invocation *invocation, struct answer answer)
+struct json_object *keep_reply(struct invocation *invocation, struct raw_reply raw)
 {
-    APPEND(invocation->answers, answer);
-    return answer_parameters(&answer);
+    APPEND(invocation->raws, raw);
+    return raw_reply_parameters(&raw);
 }
 
 struct json_object *try_ask(struct invocation *invocation, const struct method *method,
                             const void *request, void *reply, struct fault *fault)
 {
-    struct answer answer;
+    struct raw_reply raw;
 
-    if (!link_call(invocation->link, method, request, reply, &answer, fault))
+    if (!client_call(invocation->client, method, request, reply, &raw, fault))
         return NULL;
-    return keep_answer(invocation, answer);
+    return keep_reply(invocation, raw);
 }
 
 struct json_object *ask(struct invocation *invocation, const struct method *method,
@@ -77,14 +77,14 @@ struct json_object *ask(struct invocation *invocation, const struct method *meth
     return parameters;
 }
 
-const struct survey *ask_survey(struct invocation *invocation)
+const struct visibility *ask_visibility(struct invocation *invocation)
 {
     struct fault fault;
 
-    if (!invocation->survey.answer.message &&
-        !survey_take(&invocation->survey, invocation->link, &fault))
+    if (!invocation->visibility.raw.message &&
+        !visibility_read(&invocation->visibility, invocation->client, &fault))
         die(invocation, &fault);
-    return &invocation->survey;
+    return &invocation->visibility;
 }
 
 static _Noreturn void give_up(struct invocation *invocation, int status)
@@ -104,7 +104,7 @@ void die(struct invocation *invocation, const struct fault *fault)
 {
     int status = outcomes[fault->kind].status;
 
-    complain("%s", caller_describe(fault));
+    complain("%s", self_describe(fault));
     if (outcomes[fault->kind].advice)
         fprintf(stderr, "%s\n", outcomes[fault->kind].advice);
     if (status == STATUS_USAGE)
@@ -131,13 +131,13 @@ void finish(struct invocation *invocation, int status)
         complain("cannot write the output: %s", strerror(errno));
         status = status == STATUS_OK ? STATUS_FAILED : status;
     }
-    EACH (answer, invocation->answers)
-        answer_free(answer);
+    EACH (raw, invocation->raws)
+        raw_reply_free(raw);
     EACH (block, invocation->blocks)
         free(*block);
-    free(invocation->answers.items);
+    free(invocation->raws.items);
     free(invocation->blocks.items);
-    survey_free(&invocation->survey);
-    link_free(invocation->link);
+    visibility_free(&invocation->visibility);
+    client_free(invocation->client);
     exit(status);
 }

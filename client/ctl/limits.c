@@ -19,12 +19,12 @@ static struct limits_request describe_program(struct invocation *invocation, con
 {
     struct fault fault;
 
-    if (!caller_join(invocation->link, &fault))
+    if (!self_join(invocation->client, &fault))
         die(invocation, &fault);
     return (struct limits_request){
         .device = device,
         .platform = option_text(invocation, "platform"),
-        .visible = survey_subset(ask_survey(invocation)),
+        .visible = visibility_subset(ask_visibility(invocation)),
         .untouched = option_given(invocation, "untouched"),
         .pointer_bits = option_given(invocation, "32-bit") ? known(32) : UNKNOWN,
     };
@@ -32,8 +32,8 @@ static struct limits_request describe_program(struct invocation *invocation, con
 
 static void print_limits(struct invocation *invocation, const struct limits_reply *reply)
 {
-    struct table *table = TABLE("DEVICE", ">HEAP", ">MAX ALLOC", ">MAX SVM", ">HOST MEMORY",
-                                ">BITS", "PROVED", "NAME");
+    struct text_table *table = TABLE("DEVICE", ">HEAP", ">MAX ALLOC", ">MAX SVM", ">HOST MEMORY",
+                                     ">BITS", "PROVED", "NAME");
 
     EACH (limits, reply->limits) {
         char bits[24];
@@ -112,7 +112,7 @@ static void describe_fit(const struct fit *fit, char *text, size_t size)
 
 static void print_fits(struct invocation *invocation, const struct fit_reply *reply)
 {
-    struct table *table = TABLE("DEVICE", "FITS", ">PIECE BYTES", ">ALIGNMENT", "NAME");
+    struct text_table *table = TABLE("DEVICE", "FITS", ">PIECE BYTES", ">ALIGNMENT", "NAME");
 
     EACH (fit, reply->fits) {
         char words[96];
@@ -133,7 +133,7 @@ static int run_fit(struct invocation *invocation)
 {
     uint64_t size = operand_size(invocation, 0);
     struct limits_request program = describe_program(invocation, chosen_device(invocation, 1));
-    struct fit_request request = caller_fit_request(&program, size);
+    struct fit_request request = self_fit_request(&program, size);
     struct fit_reply reply;
     struct json_object *parameters = ask(invocation, &method_fit, &request, &reply);
 

@@ -73,9 +73,9 @@ static void make_link(struct invocation *invocation)
     /* In the environment, so that it reaches the programs that a command starts. */
     if (path && !environment_set(SOCKET_VARIABLE, path, &fault))
         die(invocation, &fault);
-    invocation->link = must(link_new(NULL));
-    link_set_timeout(invocation->link,
-                     value_or(option_number(invocation, "timeout"), LINK_TIMEOUT_MS));
+    invocation->client = must(client_new(NULL));
+    client_set_timeout(invocation->client,
+                       value_or(option_number(invocation, "timeout"), CLIENT_TIMEOUT_MS));
 }
 
 int main(int argc, char **argv)

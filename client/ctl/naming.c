@@ -26,7 +26,7 @@ const char *chosen_device(struct invocation *invocation, size_t operand)
 const char *device_id(struct invocation *invocation, const char *name)
 {
     struct fault fault;
-    const struct device *device = survey_find(ask_survey(invocation), name, &fault);
+    const struct device_info *device = visibility_find(ask_visibility(invocation), name, &fault);
 
     if (!device)
         die(invocation, &fault);
@@ -52,13 +52,13 @@ const char *join_texts(struct invocation *invocation, string_list texts, const c
 const char *device_label(struct invocation *invocation, const char *id)
 {
     static char label[320];
-    const struct survey *survey = ask_survey(invocation);
-    const struct device *device = devices_find(&survey->table, id);
+    const struct visibility *visibility = ask_visibility(invocation);
+    const struct device_info *device = devices_find(&visibility->table, id);
 
     if (!device)
         return "(missing)";
     snprintf(label, sizeof(label), "%s%s", device->name,
-             ids_contain(survey->visible, id) ? "" : " (hidden from this process)");
+             ids_contain(visibility->visible, id) ? "" : " (hidden from this process)");
     return label;
 }
 
@@ -85,7 +85,7 @@ const char *user_name(uint64_t uid)
 
 void report_if_no_devices(struct invocation *invocation)
 {
-    if (ask_survey(invocation)->table.devices.count == 0)
+    if (ask_visibility(invocation)->table.devices.count == 0)
         complain("gpumemd knows no device; `gpumemctl status` says why");
 }
 

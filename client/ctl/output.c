@@ -11,7 +11,7 @@
 #include "proto/message.h"
 #include "proto/text.h"
 
-struct table {
+struct text_table {
     struct libscols_table *columns;
     struct libscols_line *last_row;
 };
@@ -78,9 +78,9 @@ struct short_text format_maybe_size(maybe_u64 size)
     return size.known ? format_size(size.value) : (struct short_text){"-"};
 }
 
-struct table *table_new(const char *const headings[])
+struct text_table *table_new(const char *const headings[])
 {
-    struct table *table = must(calloc(1, sizeof(*table)));
+    struct text_table *table = must(calloc(1, sizeof(*table)));
 
     table->columns = must(scols_new_table());
     /* An id that is cut to the terminal's width would be of no use. */
@@ -107,7 +107,7 @@ static void prepare_to_measure(const char *text)
     }
 }
 
-void table_row(struct table *table, const char *const cells[])
+void table_row(struct text_table *table, const char *const cells[])
 {
     table->last_row = must(scols_table_new_line(table->columns, NULL));
     for (size_t i = 0; i < scols_table_get_ncols(table->columns); i++) {
@@ -118,7 +118,7 @@ void table_row(struct table *table, const char *const cells[])
     }
 }
 
-void table_caption(struct table *table, const char *format, ...)
+void table_caption(struct text_table *table, const char *format, ...)
 {
     va_list arguments;
 
@@ -147,7 +147,7 @@ static void print_lines(struct libscols_table *columns, char *text, int indent)
     scols_free_iter(rows);
 }
 
-void table_print(struct table *table, int indent)
+void table_print(struct text_table *table, int indent)
 {
     char *text = NULL;
 

@@ -25,17 +25,17 @@ bool output_flush(void);
 struct short_text format_maybe_size(maybe_u64 size);
 
 /* Aligned columns. A heading that starts with '>' aligns its column to the right. */
-struct table;
+struct text_table;
 
 #define TABLE(...) table_new((const char *const[]){__VA_ARGS__, NULL})
-struct table *table_new(const char *const headings[]);
+struct text_table *table_new(const char *const headings[]);
 
 /* One cell for each column; a NULL one is "-". */
 #define TABLE_ROW(table, ...) table_row(table, (const char *const[]){__VA_ARGS__})
-void table_row(struct table *table, const char *const cells[]);
+void table_row(struct text_table *table, const char *const cells[]);
 
 /* A line beneath the last row, outside the columns. */
-void table_caption(struct table *table, const char *format, ...) PRINTF_LIKE(2, 3);
+void table_caption(struct text_table *table, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Prints it, unless it has no rows, and frees it. */
-void table_print(struct table *table, int indent);
+void table_print(struct text_table *table, int indent);

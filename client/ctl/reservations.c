@@ -14,7 +14,7 @@
 #define OWNER_OPTION {"user", 'u', OPTION_USER, "USER", "the name is this user's (for admins)"}
 /* clang-format on */
 
-static int print_reservation(struct invocation *invocation, struct reservation *reservation,
+static int print_reservation(struct invocation *invocation, struct reservation_info *reservation,
                              struct json_object *parameters)
 {
     if (invocation->json)

@@ -38,20 +38,20 @@ struct json_object *reserve_memory(struct invocation *invocation, struct reserve
     struct notice notice = {.request = &request,
                             .devices = join_texts(invocation, request.devices, " and ")};
     pthread_t announcer;
-    struct answer answer;
+    struct raw_reply raw;
     struct fault fault;
 
-    ask_survey(invocation);
+    ask_visibility(invocation);
     sem_init(&notice.answered, 0, 0);
 
     bool announces = value_or(request.wait_ms, 0) > 0 &&
                      pthread_create(&announcer, NULL, announce_wait, &notice) == 0;
-    bool granted = caller_reserve(&invocation->survey, request, reply, &answer, &fault);
+    bool granted = self_reserve(&invocation->visibility, request, reply, &raw, &fault);
     sem_post(&notice.answered);
     if (announces)
         pthread_join(announcer, NULL);
     sem_destroy(&notice.answered);
     if (!granted)
         die(invocation, &fault);
-    return keep_answer(invocation, answer);
+    return keep_reply(invocation, raw);
 }

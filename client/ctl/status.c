@@ -38,7 +38,7 @@ static struct bar draw_bar(const struct capacity *capacity)
 
 static void print_devices(struct invocation *invocation, const struct capacity_reply *reply)
 {
-    struct table *table = TABLE("DEVICE", ">HEAP", ">RESERVED #", ">OTHER +", ">AVAILABLE .");
+    struct text_table *table = TABLE("DEVICE", ">HEAP", ">RESERVED #", ">OTHER +", ">AVAILABLE .");
 
     EACH (capacity, reply->capacity) {
         TABLE_ROW(table, capacity->device, format_size(capacity->heap_size).text,
@@ -54,7 +54,7 @@ static void print_devices(struct invocation *invocation, const struct capacity_r
 
 static void print_waiters(struct invocation *invocation, const struct statistics_reply *reply)
 {
-    struct table *table = TABLE("WAITING USER", ">SIZE", ">WAITED", "DEVICES");
+    struct text_table *table = TABLE("WAITING USER", ">SIZE", ">WAITED", "DEVICES");
 
     EACH (waiter, reply->waiters) {
         const char *devices = join_texts(invocation, waiter->devices, ",");
@@ -83,11 +83,11 @@ static int print_merged(struct json_object *const parts[], size_t count)
 static int run_status(struct invocation *invocation)
 {
     struct device_request request = {chosen_device(invocation, 0)};
-    const struct survey *survey = ask_survey(invocation);
+    const struct visibility *visibility = ask_visibility(invocation);
     struct capacity_reply capacity;
     struct reservations_reply reservations;
     struct statistics_reply statistics;
-    struct json_object *parts[4] = {answer_parameters(&survey->answer)};
+    struct json_object *parts[4] = {raw_reply_parameters(&visibility->raw)};
 
     parts[1] = ask(invocation, &method_get_capacity, &request, &capacity);
     parts[2] = ask(invocation, &method_list_reservations, NULL, &reservations);
@@ -103,7 +103,7 @@ static int run_status(struct invocation *invocation)
         putchar('\n');
     print_holders(invocation, &reservations, filter);
     print_waiters(invocation, &statistics);
-    print_problems(survey->table.problems);
+    print_problems(visibility->table.problems);
     return STATUS_OK;
 }
 

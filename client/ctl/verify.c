@@ -4,7 +4,7 @@
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
 
-static void add_verdict(struct table *table, const struct verdict *verdict)
+static void add_verdict(struct text_table *table, const struct verdict *verdict)
 {
     const struct proof *proof = verdict->proof;
 
@@ -18,7 +18,7 @@ static void add_verdict(struct table *table, const struct verdict *verdict)
 
 static void print_verdicts(const struct verify_reply *reply)
 {
-    struct table *table =
+    struct text_table *table =
         TABLE("DEVICE", "PLATFORM", "OUTCOME", ">TOTAL", ">LARGEST BUFFER", "NOTE");
 
     EACH (verdict, reply->verdicts)
@@ -42,17 +42,17 @@ static int worst_outcome(const struct verify_reply *reply)
 }
 
 /* Shows the progress, and leaves the last reply in `reply`. */
-static bool await_verdicts(struct link *link, struct connection *stream, struct verify_reply *reply,
-                           struct answer *answer, struct fault *fault)
+static bool await_verdicts(struct client *client, struct connection *stream,
+                           struct verify_reply *reply, struct raw_reply *raw, struct fault *fault)
 {
-    while (connection_receive(stream, &method_verify, reply, answer,
-                              link_deadline(link, &method_verify), fault)) {
-        if (!answer->continues)
+    while (connection_receive(stream, &method_verify, reply, raw,
+                              client_deadline(client, &method_verify), fault)) {
+        if (!raw->continues)
             return true;
         if (reply->progress)
             complain("%s (%s): %s", reply->progress->device, reply->progress->platform,
                      reply->progress->message);
-        answer_free(answer);
+        raw_reply_free(raw);
     }
     return false;
 }
@@ -61,24 +61,24 @@ static int run_verify(struct invocation *invocation)
 {
     struct verify_request request = {chosen_device(invocation, 0), option_given(invocation, "new")};
     struct verify_reply reply;
-    struct answer answer;
+    struct raw_reply raw;
     struct fault fault;
 
     /* A quick call first, so that a daemon that hangs is not taken for a long proof. */
-    ask_survey(invocation);
+    ask_visibility(invocation);
 
-    struct connection *stream = link_stream(invocation->link, &method_verify, &request, &fault);
-    bool ended = stream && await_verdicts(invocation->link, stream, &reply, &answer, &fault);
+    struct connection *stream = client_stream(invocation->client, &method_verify, &request, &fault);
+    bool ended = stream && await_verdicts(invocation->client, stream, &reply, &raw, &fault);
     connection_close(stream);
     if (!ended)
         die(invocation, &fault);
     if (invocation->json)
-        print_json(answer_parameters(&answer));
+        print_json(raw_reply_parameters(&raw));
     else
         print_verdicts(&reply);
 
     int status = worst_outcome(&reply);
-    answer_free(&answer);
+    raw_reply_free(&raw);
     return status;
 }
 

@@ -32,7 +32,7 @@ struct connection {
     size_t size, filled;
     size_t start;    /* where the next reply begins */
     size_t searched; /* there is no end of a reply between start and here */
-    struct answer next;
+    struct raw_reply next;
 };
 
 /*
@@ -141,7 +141,7 @@ void connection_close(struct connection *connection)
         return;
     if (holds_socket(connection))
         close(connection->fd);
-    answer_free(&connection->next);
+    raw_reply_free(&connection->next);
     free(connection->buffer);
     free(connection);
 }
@@ -211,17 +211,17 @@ static bool make_room(struct connection *connection, struct fault *fault)
     return true;
 }
 
-static void keep_descriptors(struct answer *answer, struct msghdr *message)
+static void keep_descriptors(struct raw_reply *raw, struct msghdr *message)
 {
     struct cmsghdr *header = CMSG_FIRSTHDR(message);
 
     if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
         return;
-    answer_free(answer);
-    answer->n_fds = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-    memcpy(answer->fds, CMSG_DATA(header), answer->n_fds * sizeof(int));
-    for (size_t i = 0; i < answer->n_fds; i++)
-        answer->fds[i] = clear_of_streams(answer->fds[i]);
+    raw_reply_free(raw);
+    raw->n_fds = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+    memcpy(raw->fds, CMSG_DATA(header), raw->n_fds * sizeof(int));
+    for (size_t i = 0; i < raw->n_fds; i++)
+        raw->fds[i] = clear_of_streams(raw->fds[i]);
 }
 
 static bool read_more(struct connection *connection, uint64_t deadline, struct fault *fault)
@@ -267,20 +267,20 @@ static void drop_reply(struct connection *connection)
 }
 
 bool connection_receive(struct connection *connection, const struct method *method, void *reply,
-                        struct answer *answer, uint64_t deadline, struct fault *fault)
+                        struct raw_reply *raw, uint64_t deadline, struct fault *fault)
 {
-    *answer = (struct answer){0};
+    *raw = (struct raw_reply){0};
     while (!find_end(connection))
         if (!make_room(connection, fault) || !read_more(connection, deadline, fault))
             return false;
 
-    *answer = connection->next;
-    connection->next = (struct answer){0};
+    *raw = connection->next;
+    connection->next = (struct raw_reply){0};
     bool decoded =
-        answer_decode(answer, connection->buffer + connection->start,
-                      connection->searched - connection->start - 1, method->reply, reply, fault);
+        raw_reply_decode(raw, connection->buffer + connection->start,
+                         connection->searched - connection->start - 1, method->reply, reply, fault);
     drop_reply(connection);
     if (!decoded)
-        answer_free(answer);
+        raw_reply_free(raw);
     return decoded;
 }

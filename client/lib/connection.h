@@ -1,8 +1,8 @@
 /* One socket to the daemon, for one thread at a time. Losing it gives FAULT_NO_DAEMON. */
 #pragma once
 
-#include "client/lib/answer.h"
 #include "client/lib/deadline.h"
+#include "client/lib/raw_reply.h"
 
 struct connection;
 
@@ -22,7 +22,7 @@ bool connection_send(struct connection *connection, const struct method *method,
 
 /*
  * Takes the next reply; with a deadline that has passed, only one that has arrived. After
- * FAULT_TIMED_OUT it may be called again. On failure `answer` is left empty.
+ * FAULT_TIMED_OUT it may be called again. On failure `raw` is left empty.
  */
 bool connection_receive(struct connection *connection, const struct method *method, void *reply,
-                        struct answer *answer, uint64_t deadline, struct fault *fault);
+                        struct raw_reply *raw, uint64_t deadline, struct fault *fault);

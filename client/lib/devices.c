@@ -3,18 +3,18 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "client/lib/answer.h"
+#include "client/lib/device_order.h"
 #include "client/lib/environment.h"
-#include "client/lib/lineup.h"
+#include "client/lib/raw_reply.h"
 
 static bool same_name(const char *a, const char *b)
 {
     return a && strcasecmp(a, b) == 0;
 }
 
-const struct device *devices_find(const struct devices_reply *table, const char *name)
+const struct device_info *devices_find(const struct devices_reply *table, const char *name)
 {
-    const struct device *found = NULL;
+    const struct device_info *found = NULL;
     size_t matches = 0;
 
     EACH (device, table->devices) {
@@ -28,7 +28,7 @@ const struct device *devices_find(const struct devices_reply *table, const char 
     return matches == 1 ? found : NULL;
 }
 
-const struct driver *device_driver(const struct device *device, const char *platform)
+const struct driver *device_driver(const struct device_info *device, const char *platform)
 {
     EACH (driver, device->drivers)
         if (same_text(driver->platform, platform))
@@ -44,24 +44,24 @@ bool ids_contain(string_list ids, const char *id)
     return false;
 }
 
-static bool lineup_init(lineup *seats, const struct devices_reply *table, size_t how_many)
+static bool order_init(device_order *listed, const struct devices_reply *table, size_t how_many)
 {
-    struct seat *room = calloc(how_many * table->devices.count + 1, sizeof(*room));
+    struct ranked_device *room = calloc(how_many * table->devices.count + 1, sizeof(*room));
 
     for (size_t i = 0; room && i < how_many; i++)
-        seats[i] = (lineup){room + i * table->devices.count, 0};
+        listed[i] = (device_order){room + i * table->devices.count, 0};
     return room;
 }
 
 /* Whoever hides a card from one of its drivers means the card. */
-static bool is_visible(const struct device *device, const lineup shown[RULE_NONE])
+static bool is_visible(const struct device_info *device, const device_order shown[RULE_NONE])
 {
     bool covered = false;
 
     for (enum vendor_rule rule = 0; rule < RULE_NONE; rule++) {
         if (!rule_covers(rule, device))
             continue;
-        if (lineup_place(&shown[rule], device->id) == shown[rule].count)
+        if (order_place(&shown[rule], device->id) == shown[rule].count)
             return false;
         covered = true;
     }
@@ -70,14 +70,14 @@ static bool is_visible(const struct device *device, const lineup shown[RULE_NONE
 
 bool devices_visible(const struct devices_reply *table, string_list *ids)
 {
-    lineup shown[RULE_NONE];
+    device_order shown[RULE_NONE];
 
     *ids = (string_list){0};
-    if (!lineup_init(shown, table, RULE_NONE))
+    if (!order_init(shown, table, RULE_NONE))
         return false;
     for (enum vendor_rule rule = 0; rule < RULE_NONE; rule++) {
-        lineup_gather(&shown[rule], table, rule);
-        lineup_narrow(&shown[rule], rule);
+        order_gather(&shown[rule], table, rule);
+        order_narrow(&shown[rule], rule);
     }
     ids->items = calloc(table->devices.count + 1, sizeof(*ids->items));
     EACH (device, table->devices)
@@ -96,16 +96,16 @@ static bool clear_hip_variables(struct fault *fault)
 
 bool devices_show_only(const struct devices_reply *table, string_list ids, struct fault *fault)
 {
-    lineup seats[RULE_NONE];
+    device_order listed[RULE_NONE];
 
-    if (!lineup_init(seats, table, RULE_NONE))
+    if (!order_init(listed, table, RULE_NONE))
         return fail_no_memory(fault);
     for (enum vendor_rule rule = 0; rule < RULE_NONE; rule++)
-        lineup_gather(&seats[rule], table, rule);
+        order_gather(&listed[rule], table, rule);
 
-    bool done = seats[RULE_ROCR].count == 0 || clear_hip_variables(fault);
+    bool done = listed[RULE_ROCR].count == 0 || clear_hip_variables(fault);
     for (enum vendor_rule rule = 0; done && rule < RULE_NONE; rule++)
-        done = seats[rule].count == 0 || lineup_select(&seats[rule], rule, ids, fault);
-    free(seats[0].items);
+        done = listed[rule].count == 0 || order_select(&listed[rule], rule, ids, fault);
+    free(listed[0].items);
     return done;
 }

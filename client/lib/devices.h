@@ -7,10 +7,10 @@
 struct _cl_device_id;
 
 /* By id, UUID or PCI address. NULL if there is none, or if slices of one card share the address. */
-const struct device *devices_find(const struct devices_reply *table, const char *name);
+const struct device_info *devices_find(const struct devices_reply *table, const char *name);
 
 /* NULL if no driver of the device has that platform. */
-const struct driver *device_driver(const struct device *device, const char *platform);
+const struct driver *device_driver(const struct device_info *device, const char *platform);
 
 /*
  * The ids of the devices that this process can use, by their device files and the *_VISIBLE_DEVICES
@@ -25,8 +25,8 @@ bool devices_visible(const struct devices_reply *table, string_list *ids);
 bool devices_show_only(const struct devices_reply *table, string_list ids, struct fault *fault);
 
 /* The device behind an OpenCL handle, and the driver that made the handle. NULL if unknown. */
-const struct device *devices_find_opencl(const struct devices_reply *table,
-                                         struct _cl_device_id *handle,
-                                         const struct driver **driver);
+const struct device_info *devices_find_opencl(const struct devices_reply *table,
+                                              struct _cl_device_id *handle,
+                                              const struct driver **driver);
 
 bool ids_contain(string_list ids, const char *id);

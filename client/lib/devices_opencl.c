@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-#include "client/lib/lineup.h"
+#include "client/lib/device_order.h"
 #include "proto/opencl_device.h"
 
-static const struct driver *driver_with(const struct device *device,
+static const struct driver *driver_with(const struct device_info *device,
                                         const struct opencl_identity *identity)
 {
     EACH (driver, device->drivers)
@@ -17,41 +17,43 @@ static const struct driver *driver_with(const struct device *device,
 }
 
 /* Every device that answers to the identity, as the driver lists them with nothing hidden. */
-static void gather_twins(lineup *twins, const struct devices_reply *table,
+static void gather_twins(device_order *twins, const struct devices_reply *table,
                          const struct opencl_identity *identity)
 {
     EACH (device, table->devices) {
         const struct driver *driver = driver_with(device, identity);
 
         if (driver)
-            twins->items[twins->count++] = (struct seat){device, driver->ordinal};
+            twins->items[twins->count++] = (struct ranked_device){device, driver->ordinal};
     }
-    lineup_sort(twins);
+    order_sort(twins);
 }
 
 /* The n-th of the twins among those that their driver shows this process. */
-static const struct device *pick_twin(lineup *seats, const struct devices_reply *table,
-                                      const struct opencl_identity *identity, size_t n)
+static const struct device_info *pick_twin(device_order *listed, const struct devices_reply *table,
+                                           const struct opencl_identity *identity, size_t n)
 {
-    const struct device *first = seats->items[0].device;
+    const struct device_info *first = listed->items[0].device;
     enum vendor_rule rule = rule_of(driver_with(first, identity));
 
     if (rule != RULE_NONE && rule_covers(rule, first)) {
-        lineup_gather(seats, table, rule);
-        lineup_narrow(seats, rule);
+        order_gather(listed, table, rule);
+        order_narrow(listed, rule);
     }
-    EACH (seat, *seats)
-        if (driver_with(seat->device, identity) && device_is_accessible(seat->device) && n-- == 0)
-            return seat->device;
+    EACH (ranked, *listed)
+        if (driver_with(ranked->device, identity) && device_is_accessible(ranked->device) &&
+            n-- == 0)
+            return ranked->device;
     return NULL;
 }
 
-const struct device *devices_find_opencl(const struct devices_reply *table,
-                                         struct _cl_device_id *handle, const struct driver **driver)
+const struct device_info *devices_find_opencl(const struct devices_reply *table,
+                                              struct _cl_device_id *handle,
+                                              const struct driver **driver)
 {
     struct opencl_identity identity;
-    const struct device *device = NULL;
-    lineup twins = {calloc(table->devices.count + 1, sizeof(struct seat)), 0};
+    const struct device_info *device = NULL;
+    device_order twins = {calloc(table->devices.count + 1, sizeof(struct ranked_device)), 0};
 
     if (twins.items && opencl_identify(handle, &identity))
         gather_twins(&twins, table, &identity);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/lib/answer.h"
+#include "client/lib/raw_reply.h"
 
 bool environment_matches(string_map wanted)
 {

@@ -52,7 +52,7 @@ bool library_is_loaded(const char *name)
     return library;
 }
 
-static bool uses_library(const struct device *device, const char *library)
+static bool uses_library(const struct device_info *device, const char *library)
 {
     EACH (driver, device->drivers)
         if (same_text(driver->library, library))

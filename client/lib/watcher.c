@@ -12,7 +12,7 @@ struct watcher {
     int epoll; /* holds the timer, and the stream if there is one */
     int timer;
     pid_t owner;
-    struct link *link;
+    struct client *client;
     char *device;
     struct connection *stream;
     uint64_t first_reply_due; /* DEADLINE_NEVER once it has come */
@@ -41,8 +41,8 @@ static bool subscribe(struct watcher *watcher, struct fault *fault)
 {
     struct device_request request = {watcher->device};
 
-    watcher->stream = link_stream(watcher->link, &method_get_capacity, &request, fault);
-    watcher->first_reply_due = link_deadline(watcher->link, &method_get_capacity);
+    watcher->stream = client_stream(watcher->client, &method_get_capacity, &request, fault);
+    watcher->first_reply_due = client_deadline(watcher->client, &method_get_capacity);
     return watcher->stream &&
            (poll_also(watcher, connection_fd(watcher->stream)) || fail_system(fault));
 }
@@ -56,7 +56,7 @@ static void unsubscribe(struct watcher *watcher)
     watcher->stream = NULL;
 }
 
-static bool set_up(struct watcher *watcher, const struct link *link, const char *device,
+static bool set_up(struct watcher *watcher, const struct client *client, const char *device,
                    struct fault *fault)
 {
     watcher->owner = getpid();
@@ -64,19 +64,19 @@ static bool set_up(struct watcher *watcher, const struct link *link, const char 
     watcher->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     if (watcher->epoll < 0 || watcher->timer < 0 || !poll_also(watcher, watcher->timer))
         return fail_system(fault);
-    watcher->link = link_copy(link);
+    watcher->client = client_copy(client);
     watcher->device = device ? strdup(device) : NULL;
-    if (!watcher->link || (device && !watcher->device))
+    if (!watcher->client || (device && !watcher->device))
         return fail_no_memory(fault);
     set_timer(watcher, RETRY_MS);
     return subscribe(watcher, fault);
 }
 
-struct watcher *watcher_new(const struct link *link, const char *device, struct fault *fault)
+struct watcher *watcher_new(const struct client *client, const char *device, struct fault *fault)
 {
     struct watcher *watcher = calloc(1, sizeof(*watcher));
 
-    if (watcher ? set_up(watcher, link, device, fault) : fail_no_memory(fault))
+    if (watcher ? set_up(watcher, client, device, fault) : fail_no_memory(fault))
         return watcher;
     watcher_free(watcher);
     return NULL;
@@ -91,7 +91,7 @@ void watcher_free(struct watcher *watcher)
         close(watcher->timer);
     if (watcher->epoll >= 0)
         close(watcher->epoll);
-    link_free(watcher->link);
+    client_free(watcher->client);
     free(watcher->device);
     free(watcher);
 }
@@ -102,13 +102,13 @@ int watcher_fd(const struct watcher *watcher)
 }
 
 /* Takes all that has come, since poll cannot see what waits in the connection's buffer. */
-static bool drain(struct watcher *watcher, struct capacity_reply *reply, struct answer *newest,
+static bool drain(struct watcher *watcher, struct capacity_reply *reply, struct raw_reply *newest,
                   struct fault *fault)
 {
-    struct answer next;
+    struct raw_reply next;
 
     while (connection_receive(watcher->stream, &method_get_capacity, reply, &next, 0, fault)) {
-        answer_free(newest);
+        raw_reply_free(newest);
         *newest = next;
         watcher->first_reply_due = DEADLINE_NEVER;
     }
@@ -116,24 +116,24 @@ static bool drain(struct watcher *watcher, struct capacity_reply *reply, struct 
 }
 
 enum watcher_news watcher_read(struct watcher *watcher, struct capacity_reply *reply,
-                               struct answer *answer, struct fault *fault)
+                               struct raw_reply *raw, struct fault *fault)
 {
-    *answer = (struct answer){0};
+    *raw = (struct raw_reply){0};
     if (watcher->owner != getpid()) {
         fail(fault, FAULT_INVALID_PARAMETER, "a watch serves only the process that made it");
         return WATCHER_FAULT;
     }
 
     bool following =
-        (watcher->stream || subscribe(watcher, fault)) && drain(watcher, reply, answer, fault);
+        (watcher->stream || subscribe(watcher, fault)) && drain(watcher, reply, raw, fault);
     set_timer(watcher, following && watcher->first_reply_due == DEADLINE_NEVER ? 0 : RETRY_MS);
-    if (following && !answer->message)
+    if (following && !raw->message)
         return WATCHER_NOTHING;
     if (following) {
         watcher->reported = FAULT_NONE;
         return WATCHER_CHANGE;
     }
-    answer_free(answer);
+    raw_reply_free(raw);
     unsubscribe(watcher);
     if (watcher->reported == fault->kind)
         return WATCHER_NOTHING;

@@ -1,18 +1,18 @@
 /* Follows the daemon's stream of capacity through restarts, behind one pollable descriptor. */
 #pragma once
 
-#include "client/lib/link.h"
+#include "client/lib/client.h"
 
 struct watcher;
 
 enum watcher_news {
     WATCHER_NOTHING,
-    WATCHER_CHANGE, /* `reply` and `answer` hold the newest figures */
+    WATCHER_CHANGE, /* `reply` and `raw` hold the newest figures */
     WATCHER_FAULT,  /* earlier figures are stale; it keeps trying, and says each cause once */
 };
 
-/* A NULL device means all. It does not keep `link`. The first news is the present figures. */
-struct watcher *watcher_new(const struct link *link, const char *device, struct fault *fault);
+/* A NULL device means all. It does not keep `client`. The first news is the present figures. */
+struct watcher *watcher_new(const struct client *client, const char *device, struct fault *fault);
 void watcher_free(struct watcher *watcher);
 
 /* Readable when watcher_read has work to do. */
@@ -20,4 +20,4 @@ int watcher_fd(const struct watcher *watcher);
 
 /* Does not wait for news. */
 enum watcher_news watcher_read(struct watcher *watcher, struct capacity_reply *reply,
-                               struct answer *answer, struct fault *fault);
+                               struct raw_reply *raw, struct fault *fault);

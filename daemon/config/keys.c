@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "daemon/config/accounts.h"
+#include "daemon/config/names.h"
 #include "daemon/config/spelling.h"
 #include "proto/text.h"
 #include "proto/units.h"
@@ -108,14 +108,14 @@ static bool set_text(const struct assignment *set)
 
 static bool set_users(const struct assignment *set)
 {
-    return accounts_add(set->field, ACCOUNT_USER, set->value, set->cursor->config,
-                        &set->cursor->place);
+    return names_add(set->field, ACCOUNT_USER, set->value, set->cursor->config,
+                     &set->cursor->place);
 }
 
 static bool set_groups(const struct assignment *set)
 {
-    return accounts_add(set->field, ACCOUNT_GROUP, set->value, set->cursor->config,
-                        &set->cursor->place);
+    return names_add(set->field, ACCOUNT_GROUP, set->value, set->cursor->config,
+                     &set->cursor->place);
 }
 
 static bool set_duration(const struct assignment *set)

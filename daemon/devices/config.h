@@ -29,7 +29,7 @@ struct settings {
 };
 
 /* The users or the groups that a rule names. */
-struct accounts {
+struct name_list {
     string_list names;
     int_list ids; /* of those names that the system knows */
 };
@@ -43,8 +43,8 @@ struct rule {
     const char *match_id;
     const char *match_name;
     const char *match_vendor;
-    struct accounts users;
-    struct accounts groups;
+    struct name_list users;
+    struct name_list groups;
     /* The device that match_id names is this other device, seen through a second driver. */
     const char *same_as;
     struct settings settings;
@@ -59,7 +59,7 @@ struct config {
     uint64_t max_ttl_ms;
     bool admins_reserve; /* reservations = admins */
     /* Users and groups that the system does not know, each as "file:line: what is wrong". */
-    string_list unknown_accounts;
+    string_list unknown_names;
 };
 
 static inline bool rule_is_personal(const struct rule *rule)

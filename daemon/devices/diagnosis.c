@@ -5,30 +5,30 @@
 
 const char still_probing[] = "the driver is slow, and is still being probed";
 
-static void report_drivers(struct table *table, survey_list surveys)
+static void report_drivers(struct table *table, probe_result_list results)
 {
-    EACH (each, surveys) {
-        const struct survey *survey = *each;
+    EACH (each, results) {
+        const struct probe_result *probed = *each;
 
-        if (survey->pending)
-            table_add_problem(table, survey->source, still_probing);
-        EACH (problem, survey->problems)
-            table_add_problem(table, survey->source, *problem);
+        if (probed->pending)
+            table_add_problem(table, probed->source, still_probing);
+        EACH (problem, probed->problems)
+            table_add_problem(table, probed->source, *problem);
         /* Distributions install drivers for hardware that is absent, so alone this is no fault. */
-        if (table->cards.count == 0 && table->complete && !survey->is_nvml &&
-            survey->problems.count == 0)
-            table_add_problem(table, survey->source,
+        if (table->devices.count == 0 && table->complete && !probed->is_nvml &&
+            probed->problems.count == 0)
+            table_add_problem(table, probed->source,
                               "the driver is installed, but shows no device");
     }
 }
 
 static bool opencl_may_show(const struct table *table, const struct host_gpu *gpu)
 {
-    EACH (card, table->cards)
-        EACH (view, card->views)
-            if (!view_is_cuda(view) && !card_is_cpu(card) &&
-                (card->pci ? same_text(card->pci, gpu->pci)
-                           : view->seen->vendor_id == gpu->vendor_id))
+    EACH (device, table->devices)
+        EACH (view, device->views)
+            if (!view_is_cuda(view) && !device_is_cpu(device) &&
+                (device->pci ? same_text(device->pci, gpu->pci)
+                             : view->seen->vendor_id == gpu->vendor_id))
                 return true;
     return false;
 }
@@ -72,34 +72,35 @@ static void report_orphans(struct table *table, const struct host *host)
     }
 }
 
-static bool may_be_one_card(const struct card *a, const struct card *b)
+static bool may_be_one_device(const struct device *a, const struct device *b)
 {
     bool undecided = !a->pci || !b->pci || same_text(a->pci, b->pci);
 
-    return undecided && !card_is_cpu(a) && !card_is_cpu(b) &&
-           card_seen(a)->vendor_id == card_seen(b)->vendor_id && !cards_share_a_platform(a, b);
+    return undecided && !device_is_cpu(a) && !device_is_cpu(b) &&
+           device_seen(a)->vendor_id == device_seen(b)->vendor_id &&
+           !devices_share_a_platform(a, b);
 }
 
 static void report_duplicates(struct table *table)
 {
-    EACH (card, table->cards)
-        for (const struct card *other = table->cards.items; other < card; other++)
-            if (may_be_one_card(card, other)) {
+    EACH (device, table->devices)
+        for (const struct device *other = table->devices.items; other < device; other++)
+            if (may_be_one_device(device, other)) {
                 table_add_problem(
-                    table, card->id,
+                    table, device->id,
                     arena_printf(
                         &table->arena,
                         "possible duplicate: this may be %s seen through a second driver; if "
                         "so, add a [device] rule with match_id = %s and same_as = %s",
-                        other->id, card->id, other->id));
+                        other->id, device->id, other->id));
                 break;
             }
 }
 
-static bool matches_some_card(const struct table *table, const struct rule *rule)
+static bool matches_some_device(const struct table *table, const struct rule *rule)
 {
-    EACH (card, table->cards)
-        if (rule_matches_card(rule, card))
+    EACH (device, table->devices)
+        if (rule_matches_device(rule, device))
             return true;
     return false;
 }
@@ -107,7 +108,7 @@ static bool matches_some_card(const struct table *table, const struct rule *rule
 static void report_rules(struct table *table, const struct config *config)
 {
     EACH (rule, config->rules)
-        if (!rule->is_defaults && !matches_some_card(table, rule))
+        if (!rule->is_defaults && !matches_some_device(table, rule))
             table_add_problem(table, rule->origin,
                               arena_printf(&table->arena,
                                            "%s matches no device; it is kept for when one appears",
@@ -116,8 +117,8 @@ static void report_rules(struct table *table, const struct config *config)
 
 void diagnose(struct table *table, const struct table_inputs *inputs)
 {
-    report_drivers(table, inputs->surveys);
-    EACH (account, inputs->config->unknown_accounts)
+    report_drivers(table, inputs->results);
+    EACH (account, inputs->config->unknown_names)
         table_add_problem(table, "config", *account);
     report_duplicates(table);
     if (table->complete) {

@@ -3,7 +3,7 @@
 
 #include "daemon/devices/policy.h"
 
-typedef LIST_OF(const struct card *) card_list;
+typedef LIST_OF(const struct device *) device_list;
 
 struct environment {
     string_map variables;
@@ -11,5 +11,5 @@ struct environment {
     bool narrow; /* it asks for 32-bit pointers */
 };
 
-struct environment environment_for(card_list visible, const struct person *person,
+struct environment environment_for(device_list visible, const struct user *user,
                                    struct arena *arena);

@@ -7,8 +7,8 @@
 
 /* One driver's view of one card, with all that was worked out about it. */
 struct subject {
-    const struct card *card;
-    const struct view *view;
+    const struct device *device;
+    const struct driver_view *view;
     const struct policy *policy;
     const struct environment *environment;
     struct effective limits;
@@ -23,7 +23,7 @@ static const char *size_setting_text(struct size_setting setting, struct arena *
                                                           : format_size(setting.value).text);
 }
 
-static void list_settings(struct explanation *out, const struct card *card,
+static void list_settings(struct explanation *out, const struct device *device,
                           const struct settings *settings, struct arena *arena)
 {
     uint64_t bits = settings->pointer_bits.value;
@@ -38,7 +38,7 @@ static void list_settings(struct explanation *out, const struct card *card,
                                                            : bits == 32 ? "32"
                                                                         : "64",
                                                            settings->pointer_bits.origin};
-    if (card->unified_memory)
+    if (device->unified_memory)
         *ARENA_APPEND(arena, out->settings) = (struct setting){
             "host_memory_size", size_setting_text(settings->host_memory_size, arena),
             settings->host_memory_size.origin};
@@ -124,7 +124,7 @@ static const char *heap_note(const struct subject *subject)
 {
     struct size_setting asked = subject->policy->settings.heap_size;
 
-    if (asked.form != SIZE_BYTES || asked.value <= subject->card->size)
+    if (asked.form != SIZE_BYTES || asked.value <= subject->device->size)
         return NULL;
     return arena_printf(subject->arena, "heap_size = %s is more than the device has",
                         format_size(asked.value).text);
@@ -143,20 +143,20 @@ static const char *proof_note(const struct subject *subject)
 
 static const char *host_memory_note(const struct subject *subject)
 {
-    if (!subject->card->host_memory_size.known ||
+    if (!subject->device->host_memory_size.known ||
         !subject->view->family->host_pointers_escape_limits)
         return NULL;
     return arena_printf(
         subject->arena,
         "buffers made with CL_MEM_USE_HOST_PTR or CL_MEM_ALLOC_HOST_PTR are outside "
         "these limits, and can reach %s of host memory",
-        format_size(subject->card->host_memory_size.value).text);
+        format_size(subject->device->host_memory_size.value).text);
 }
 
 static void list_notes(struct driver_explanation *out, const struct subject *subject)
 {
     const char *notes[] = {
-        memo_describe_change(subject->view->memo, subject->arena),
+        driver_record_describe_change(subject->view->record, subject->arena),
         buffer_is_capped(subject) ? subject->view->family->cap_note : NULL,
         pointer_note(subject),
         heap_note(subject),
@@ -171,7 +171,7 @@ static void list_notes(struct driver_explanation *out, const struct subject *sub
 
 static const char *next_step(const struct subject *subject)
 {
-    const struct view *view = subject->view;
+    const struct driver_view *view = subject->view;
     bool unproved = !view_proof(view) && !view_is_cuda(view);
 
     if (figures_differ(&view->seen->figures, &view->unlocked))
@@ -190,7 +190,7 @@ static const char *next_step(const struct subject *subject)
 
 static struct driver_explanation explain_view(const struct subject *subject)
 {
-    const struct view *view = subject->view;
+    const struct driver_view *view = subject->view;
     struct driver_explanation out = {
         .platform = view->seen->platform,
         .family = view->family->name,
@@ -209,27 +209,27 @@ static struct driver_explanation explain_view(const struct subject *subject)
     return out;
 }
 
-struct explanation explain_card(const struct card *card, const struct person *person,
-                                const struct environment *environment, maybe_u64 reserved,
-                                struct arena *arena)
+struct explanation explain_device(const struct device *device, const struct user *user,
+                                  const struct environment *environment, maybe_u64 reserved,
+                                  struct arena *arena)
 {
-    struct policy policy = policy_for(card, person);
-    struct situation situation = {.narrow_environment = environment->narrow};
+    struct policy policy = policy_for(device, user);
+    struct program program = {.narrow_environment = environment->narrow};
     struct explanation out = {
-        .device = card->id,
-        .name = card_seen(card)->name,
-        .physical_size = card->physical_size,
-        .size = card->size,
-        .host_memory_size = card->host_memory_size,
+        .device = device->id,
+        .name = device_seen(device)->name,
+        .physical_size = device->physical_size,
+        .size = device->size,
+        .host_memory_size = device->host_memory_size,
     };
 
-    list_settings(&out, card, &policy.settings, arena);
-    EACH (view, card->views) {
-        struct subject subject = {card,
+    list_settings(&out, device, &policy.settings, arena);
+    EACH (view, device->views) {
+        struct subject subject = {device,
                                   view,
                                   &policy,
                                   environment,
-                                  limits_of_view(card, view, &policy, situation, reserved),
+                                  limits_of_view(device, view, &policy, program, reserved),
                                   arena};
 
         *ARENA_APPEND(arena, out.drivers) = explain_view(&subject);

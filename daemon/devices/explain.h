@@ -3,6 +3,6 @@
 
 #include "daemon/devices/environment.h"
 
-struct explanation explain_card(const struct card *card, const struct person *person,
-                                const struct environment *environment, maybe_u64 reserved,
-                                struct arena *arena);
+struct explanation explain_device(const struct device *device, const struct user *user,
+                                  const struct environment *environment, maybe_u64 reserved,
+                                  struct arena *arena);

@@ -61,13 +61,13 @@ static const struct family families[] = {
 };
 /* clang-format on */
 
-const struct family *family_of(const struct sighting *sighting)
+const struct family *family_of(const struct probed_device *seen)
 {
     const struct family *family = families;
 
     for (; family < families + COUNT_OF(families) - 1; family++)
-        if (fnmatch(family->platform, sighting->platform, 0) == 0 &&
-            (!family->version || fnmatch(family->version, sighting->version, 0) == 0))
+        if (fnmatch(family->platform, seen->platform, 0) == 0 &&
+            (!family->version || fnmatch(family->version, seen->version, 0) == 0))
             break;
     return family;
 }

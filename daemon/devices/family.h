@@ -28,7 +28,7 @@ struct family {
 };
 
 /* Never NULL: the last family matches every driver. Earlier families name a card first. */
-const struct family *family_of(const struct sighting *sighting);
+const struct family *family_of(const struct probed_device *seen);
 
 enum {
     VARIABLE_HEAP,

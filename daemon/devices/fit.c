@@ -1,6 +1,6 @@
 #include "daemon/devices/fit.h"
 
-#include "proto/allowance.h"
+#include "proto/job_limits.h"
 
 static uint64_t divide_up(uint64_t size, uint64_t part)
 {

@@ -3,53 +3,54 @@
 
 #include "daemon/devices/table.h"
 
-#define MEMO_FORMAT 1
+#define DRIVER_RECORD_FORMAT 1
 
 /* A driver's version, and what it reported. */
-struct edition {
+struct driver_version {
     const char *version;
     struct figures untouched;
     struct figures unlocked;
 };
 
-struct memo {
+struct driver_record {
     uint64_t format;
     const char *device;
     const char *name; /* another card in the same slot must not inherit the proof */
     const char *platform;
     const char *family;
     maybe_u64 install; /* tells apart versions of one driver that are installed side by side */
-    struct edition current;
-    const struct edition *previous; /* only if the last update changed the figures */
-    const struct proof *proof;      /* made under `current` */
+    struct driver_version current;
+    const struct driver_version *previous; /* only if the last update changed the figures */
+    const struct proof *proof;             /* made under `current` */
 };
 
-extern const struct codec_type memo_type;
+extern const struct codec_type driver_record_type;
 
 /* Grows only when a card, a driver version or a proof is new, so nothing is freed early. */
 struct history {
     struct arena arena;
-    LIST_OF(struct memo *) memos;
+    LIST_OF(struct driver_record *) records;
 };
 
-/* The memo about the view's driver version, or else about one that the card no longer has. */
-const struct memo *history_find(const struct history *history, const struct card *card,
-                                const struct view *view);
+/* The record about the view's driver version, or else about one that the card no longer has. */
+const struct driver_record *history_find(const struct history *history, const struct device *device,
+                                         const struct driver_view *view);
 
-/* Keeps a copy, in place of the memo about the same device and driver. Returns the copy. */
-const struct memo *history_put(struct history *history, const struct memo *memo);
+/* Keeps a copy, in place of the record about the same device and driver. Returns the copy. */
+const struct driver_record *history_put(struct history *history,
+                                        const struct driver_record *record);
 
-/* Whether the view's memo is about this very card and driver version. */
-bool memo_is_current(const struct view *view);
+/* Whether the view's record is about this very card and driver version. */
+bool driver_record_is_current(const struct driver_view *view);
 
-/* The memo that the view should have now. It points into the view and its old memo. */
-struct memo memo_renew(const struct history *history, const struct card *card,
-                       const struct view *view);
+/* The record that the view should have now. It points into the view and its old record. */
+struct driver_record driver_record_renew(const struct history *history, const struct device *device,
+                                         const struct driver_view *view);
 
 /* "the update from driver 1 to 2 changed the total from ...", or NULL if none did. */
-const char *memo_describe_change(const struct memo *memo, struct arena *arena);
+const char *driver_record_describe_change(const struct driver_record *record, struct arena *arena);
 
-static inline const struct proof *view_proof(const struct view *view)
+static inline const struct proof *view_proof(const struct driver_view *view)
 {
-    return memo_is_current(view) ? view->memo->proof : NULL;
+    return driver_record_is_current(view) ? view->record->proof : NULL;
 }

@@ -26,15 +26,15 @@ const char *slug(struct arena *arena, const char *text)
     return out;
 }
 
-static bool has_sibling_of(const struct card *card, const struct view *view)
+static bool has_sibling_of(const struct device *device, const struct driver_view *view)
 {
-    EACH (own, card->views)
+    EACH (own, device->views)
         if (views_are_siblings(own, view))
             return true;
     return false;
 }
 
-bool cards_share_a_platform(const struct card *a, const struct card *b)
+bool devices_share_a_platform(const struct device *a, const struct device *b)
 {
     EACH (view, a->views)
         if (has_sibling_of(b, view))
@@ -43,67 +43,67 @@ bool cards_share_a_platform(const struct card *a, const struct card *b)
 }
 
 /* One driver registered twice. With no address to go by, no program could tell the two apart. */
-static bool repeats(const struct sighting *a, const struct sighting *b)
+static bool repeats(const struct probed_device *a, const struct probed_device *b)
 {
     return !a->pci && !a->uuid && a->ordinal == b->ordinal && same_text(a->key, b->key) &&
            same_text(a->platform, b->platform);
 }
 
-static bool shows_card(const struct view *view, const struct card *card)
+static bool shows_device(const struct driver_view *view, const struct device *device)
 {
-    if (has_sibling_of(card, view))
+    if (has_sibling_of(device, view))
         return false;
-    EACH (own, card->views)
+    EACH (own, device->views)
         if (repeats(own->seen, view->seen) ||
             (same_text(own->uuid, view->uuid) &&
              (!own->pci || !view->pci || same_text(own->pci, view->pci))))
             return true;
-    return same_text(card->pci, view->pci) && !card->partition && !view->partition;
+    return same_text(device->pci, view->pci) && !device->partition && !view->partition;
 }
 
-static void add_view(struct table *table, struct card *card, const struct view *view)
+static void add_view(struct table *table, struct device *device, const struct driver_view *view)
 {
-    *ARENA_APPEND(&table->arena, card->views) = *view;
-    if (!card->uuid)
-        card->uuid = view->uuid;
+    *ARENA_APPEND(&table->arena, device->views) = *view;
+    if (!device->uuid)
+        device->uuid = view->uuid;
     else if (view->uuid)
-        *ARENA_APPEND(&table->arena, card->aliases) = view->uuid;
-    if (!card->pci)
-        card->pci = view->pci;
-    card->partition |= view->partition;
+        *ARENA_APPEND(&table->arena, device->aliases) = view->uuid;
+    if (!device->pci)
+        device->pci = view->pci;
+    device->partition |= view->partition;
 }
 
-static void place_view(struct table *table, const struct view *view)
+static void place_view(struct table *table, const struct driver_view *view)
 {
-    EACH (card, table->cards)
-        if (shows_card(view, card)) {
-            add_view(table, card, view);
+    EACH (device, table->devices)
+        if (shows_device(view, device)) {
+            add_view(table, device, view);
             return;
         }
-    if (!view->survey->adds_none)
-        add_view(table, ARENA_APPEND(&table->arena, table->cards), view);
+    if (!view->probed->adds_none)
+        add_view(table, ARENA_APPEND(&table->arena, table->devices), view);
 }
 
 /* A name made of what outlasts a reboot and a driver update; a CPU's own name does not. */
-static const char *stable_name(struct arena *arena, const struct card *card)
+static const char *stable_name(struct arena *arena, const struct device *device)
 {
-    const struct view *view = &card->views.items[0];
+    const struct driver_view *view = &device->views.items[0];
     const char *driver = same_text(view->family->name, "unknown")
                              ? slug(arena, view->seen->platform)
                              : view->family->name;
 
-    if (card->pci)
-        return arena_printf(arena, "%s-part", card->pci);
+    if (device->pci)
+        return arena_printf(arena, "%s-part", device->pci);
     if (view->seen->pci)
         return arena_printf(arena, "bus-%.16s", view->seen->pci);
     return arena_printf(arena, "%s-%s", driver,
-                        card_is_cpu(card) ? "cpu" : slug(arena, view->seen->name));
+                        device_is_cpu(device) ? "cpu" : slug(arena, view->seen->name));
 }
 
 static bool id_is_taken(const struct table *table, const char *id)
 {
-    EACH (card, table->cards)
-        if (same_text(card->id, id))
+    EACH (device, table->devices)
+        if (same_text(device->id, id))
             return true;
     return false;
 }
@@ -117,37 +117,37 @@ static const char *unique(struct table *table, const char *name)
     return id;
 }
 
-static void name_card(struct table *table, struct card *card)
+static void name_device(struct table *table, struct device *device)
 {
     const char *fallback =
-        card->pci && !card->partition ? card->pci : stable_name(&table->arena, card);
+        device->pci && !device->partition ? device->pci : stable_name(&table->arena, device);
 
-    card->id = unique(table, card->uuid ? card->uuid : fallback);
+    device->id = unique(table, device->uuid ? device->uuid : fallback);
     /* The name that it had before a driver update gave it a UUID. */
-    if (card->uuid && !card->partition)
-        *ARENA_APPEND(&table->arena, card->aliases) = fallback;
+    if (device->uuid && !device->partition)
+        *ARENA_APPEND(&table->arena, device->aliases) = fallback;
 }
 
-static void absorb(struct table *table, struct card *into, struct card *card)
+static void absorb(struct table *table, struct device *into, struct device *device)
 {
-    EACH (view, card->views)
+    EACH (view, device->views)
         add_view(table, into, view);
-    *ARENA_APPEND(&table->arena, into->aliases) = card->id;
-    *card = table->cards.items[--table->cards.count];
+    *ARENA_APPEND(&table->arena, into->aliases) = device->id;
+    *device = table->devices.items[--table->devices.count];
 }
 
 static void apply_alias(struct table *table, const struct rule *rule)
 {
-    struct card *into = table_find(table, rule->same_as);
+    struct device *into = table_find(table, rule->same_as);
 
-    EACH (card, table->cards) {
-        if (card == into || !rule_matches_card(rule, card))
+    EACH (device, table->devices) {
+        if (device == into || !rule_matches_device(rule, device))
             continue;
         /* While the card's own driver does not show it, its double carries its reservations. */
         if (!into) {
-            *ARENA_APPEND(&table->arena, card->aliases) = plain_device_name(rule->same_as);
-        } else if (!cards_share_a_platform(card, into)) {
-            absorb(table, into, card);
+            *ARENA_APPEND(&table->arena, device->aliases) = plain_device_name(rule->same_as);
+        } else if (!devices_share_a_platform(device, into)) {
+            absorb(table, into, device);
             return;
         }
     }
@@ -159,30 +159,30 @@ static void apply_alias(struct table *table, const struct rule *rule)
                                        rule->same_as));
 }
 
-static int compare_cards(const void *left, const void *right)
+static int compare_devices(const void *left, const void *right)
 {
-    const struct card *a = left;
-    const struct card *b = right;
-    int order = card_is_cpu(a) - card_is_cpu(b);
+    const struct device *a = left;
+    const struct device *b = right;
+    int order = device_is_cpu(a) - device_is_cpu(b);
 
     if (order == 0)
         order = strcmp(a->pci ? a->pci : "~", b->pci ? b->pci : "~");
     return order ? order : strverscmp(a->id, b->id);
 }
 
-void identity_make_cards(struct table *table, view_list views, const struct config *config)
+void identity_make_devices(struct table *table, view_list views, const struct config *config)
 {
     EACH (view, views)
-        if (!view->survey->adds_none)
+        if (!view->probed->adds_none)
             place_view(table, view);
     EACH (view, views)
-        if (view->survey->adds_none)
+        if (view->probed->adds_none)
             place_view(table, view);
-    EACH (card, table->cards)
-        name_card(table, card);
+    EACH (device, table->devices)
+        name_device(table, device);
     EACH (rule, config->rules)
         if (rule->same_as)
             apply_alias(table, rule);
-    if (table->cards.items)
-        qsort(table->cards.items, table->cards.count, sizeof(struct card), compare_cards);
+    if (table->devices.items)
+        qsort(table->devices.items, table->devices.count, sizeof(struct device), compare_devices);
 }

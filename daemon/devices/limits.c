@@ -1,7 +1,7 @@
 #include "daemon/devices/limits.h"
 
 #include "daemon/devices/history.h"
-#include "proto/allowance.h"
+#include "proto/job_limits.h"
 
 /* A proof builds one small program; others build more. */
 #define OVERHEAD_MARGIN (32 * MIB)
@@ -14,34 +14,33 @@ static void lower(struct bounded *figure, uint64_t size, enum bound by)
         *figure = (struct bounded){size, by};
 }
 
-uint64_t limits_overhead(const struct card *card, const struct view *view)
+uint64_t limits_overhead(const struct device *device, const struct driver_view *view)
 {
     /* CUDA's contexts are like those of the vendor's OpenCL driver, which comes first. */
-    const struct proof *proof = view_proof(view_is_cuda(view) ? card->views.items : view);
+    const struct proof *proof = view_proof(view_is_cuda(view) ? device->views.items : view);
     uint64_t units = 0;
 
-    if (card->unified_memory)
+    if (device->unified_memory)
         return 0;
     if (proof && proof->overhead.known)
         return add_capped(proof->overhead.value, OVERHEAD_MARGIN);
-    EACH (other, card->views)
+    EACH (other, device->views)
         units = max_u64(units, other->seen->compute_units);
 
     uint64_t estimate =
         add_capped(view->family->overhead, mul_capped(view->family->overhead_per_compute_unit,
                                                       units ? units : ASSUMED_COMPUTE_UNITS));
-    return min_u64(estimate, card->size / 4);
+    return min_u64(estimate, device->size / 4);
 }
 
-static const struct figures *figures_for(const struct view *view, struct situation situation)
+static const struct figures *figures_for(const struct driver_view *view, struct program program)
 {
-    if (situation.untouched)
+    if (program.untouched)
         return &view->seen->figures;
-    return situation.narrow_environment || situation.small_program ? &view->narrow
-                                                                   : &view->unlocked;
+    return program.narrow_environment || program.small_program ? &view->narrow : &view->unlocked;
 }
 
-static void apply_proof(struct effective *limits, const struct view *view,
+static void apply_proof(struct effective *limits, const struct driver_view *view,
                         const struct figures *figures)
 {
     const struct proof *proof = view_proof(view);
@@ -68,33 +67,33 @@ static void keep_within_32_bits(struct effective *limits, uint64_t most)
     lower(&limits->max_alloc, most, BOUND_32_BITS);
 }
 
-struct effective limits_of_driver(const struct card *card, const struct view *view,
-                                  const struct policy *policy, struct situation situation)
+struct effective limits_of_driver(const struct device *device, const struct driver_view *view,
+                                  const struct policy *policy, struct program program)
 {
-    const struct figures *figures = figures_for(view, situation);
+    const struct figures *figures = figures_for(view, program);
     struct effective limits = {
-        .heap.size = min_u64(figures->global_mem_size, card->size),
+        .heap.size = min_u64(figures->global_mem_size, device->size),
         .max_alloc.size = figures->max_alloc_size,
         .max_svm_alloc = view->seen->svm ? known(figures->max_alloc_size) : UNKNOWN,
         .address_bits = figures->address_bits,
-        .overhead = limits_overhead(card, view),
+        .overhead = limits_overhead(device, view),
     };
 
     apply_proof(&limits, view, figures);
-    if (policy->narrow || situation.small_program || limits.address_bits == 32)
+    if (policy->narrow || program.small_program || limits.address_bits == 32)
         keep_within_32_bits(&limits, MOST_IN_32_BITS);
-    if (situation.small_program && view->family->most_in_32_bit_program) {
+    if (program.small_program && view->family->most_in_32_bit_program) {
         keep_within_32_bits(&limits, view->family->most_in_32_bit_program);
         limits.address_bits = 32;
     }
     return limits;
 }
 
-struct effective limits_of_view(const struct card *card, const struct view *view,
-                                const struct policy *policy, struct situation situation,
+struct effective limits_of_view(const struct device *device, const struct driver_view *view,
+                                const struct policy *policy, struct program program,
                                 maybe_u64 reserved)
 {
-    struct effective limits = limits_of_driver(card, view, policy, situation);
+    struct effective limits = limits_of_driver(device, view, policy, program);
 
     lower(&limits.heap, policy->heap_size, BOUND_POLICY);
     lower(&limits.heap, value_or(reserved, UINT64_MAX), BOUND_RESERVATION);
@@ -108,21 +107,22 @@ struct effective limits_of_view(const struct card *card, const struct view *view
     return limits;
 }
 
-bool limits_of_card(const struct card *card, const char *platform, const struct policy *policy,
-                    struct situation situation, maybe_u64 reserved, struct limits *limits)
+bool limits_of_device(const struct device *device, const char *platform,
+                      const struct policy *policy, struct program program, maybe_u64 reserved,
+                      struct limits *limits)
 {
     bool found = false;
     uint64_t largest_proved = UINT64_MAX;
 
     *limits = (struct limits){
-        card->id, UINT64_MAX, UINT64_MAX, UNKNOWN, UINT64_MAX, false, card->host_memory_size};
-    if (situation.small_program)
+        device->id, UINT64_MAX, UINT64_MAX, UNKNOWN, UINT64_MAX, false, device->host_memory_size};
+    if (program.small_program)
         limits->host_memory_size.value = min_u64(limits->host_memory_size.value, MOST_IN_32_BITS);
-    EACH (view, card->views) {
+    EACH (view, device->views) {
         if (platform && !same_text(platform, view->seen->platform))
             continue;
 
-        struct effective own = limits_of_view(card, view, policy, situation, reserved);
+        struct effective own = limits_of_view(device, view, policy, program, reserved);
         found = true;
         limits->heap_size = min_u64(limits->heap_size, own.heap.size);
         limits->max_alloc_size = min_u64(limits->max_alloc_size, own.max_alloc.size);
@@ -142,20 +142,20 @@ bool limits_of_card(const struct card *card, const char *platform, const struct 
     return found;
 }
 
-uint64_t limits_card_heap(const struct card *card)
+uint64_t limits_device_heap(const struct device *device)
 {
-    struct policy policy = policy_for(card, NULL);
-    struct situation situation = {.narrow_environment = policy.narrow};
+    struct policy policy = policy_for(device, NULL);
+    struct program program = {.narrow_environment = policy.narrow};
     uint64_t heap_size = 0;
-    uint64_t on_the_card = UINT64_MAX;
+    uint64_t on_the_device = UINT64_MAX;
 
-    EACH (view, card->views) {
-        struct bounded heap = limits_of_view(card, view, &policy, situation, UNKNOWN).heap;
+    EACH (view, device->views) {
+        struct bounded heap = limits_of_view(device, view, &policy, program, UNKNOWN).heap;
 
         heap_size = max_u64(heap_size, heap.size);
         /* Memory that one driver could not hold is not there for the others either. */
         if (heap.by == BOUND_PROOF)
-            on_the_card = min_u64(on_the_card, heap.size);
+            on_the_device = min_u64(on_the_device, heap.size);
     }
-    return min_u64(heap_size, on_the_card);
+    return min_u64(heap_size, on_the_device);
 }

@@ -4,7 +4,7 @@
 #include "daemon/devices/policy.h"
 
 /* What is known about the process that asks. */
-struct situation {
+struct program {
     bool untouched;          /* it runs without the environment that we hand out */
     bool narrow_environment; /* that environment asks for 32-bit pointers */
     bool small_program;      /* its size_t has 32 bits */
@@ -33,19 +33,20 @@ struct effective {
 };
 
 /* Device memory that the driver takes for a context: proved, or else estimated. */
-uint64_t limits_overhead(const struct card *card, const struct view *view);
+uint64_t limits_overhead(const struct device *device, const struct driver_view *view);
 
 /* What the driver allows at that pointer width, before any policy on sizes. */
-struct effective limits_of_driver(const struct card *card, const struct view *view,
-                                  const struct policy *policy, struct situation situation);
+struct effective limits_of_driver(const struct device *device, const struct driver_view *view,
+                                  const struct policy *policy, struct program program);
 
-struct effective limits_of_view(const struct card *card, const struct view *view,
-                                const struct policy *policy, struct situation situation,
+struct effective limits_of_view(const struct device *device, const struct driver_view *view,
+                                const struct policy *policy, struct program program,
                                 maybe_u64 reserved);
 
 /* The least over the card's drivers, or over those of one platform. False if it has none. */
-bool limits_of_card(const struct card *card, const char *platform, const struct policy *policy,
-                    struct situation situation, maybe_u64 reserved, struct limits *limits);
+bool limits_of_device(const struct device *device, const char *platform,
+                      const struct policy *policy, struct program program, maybe_u64 reserved,
+                      struct limits *limits);
 
 /* What all programs together may use, through the driver that gives most. */
-uint64_t limits_card_heap(const struct card *card);
+uint64_t limits_device_heap(const struct device *device);

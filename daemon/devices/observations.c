@@ -1,7 +1,7 @@
 #include "daemon/devices/observations.h"
 
-#define THIS struct sighting
-static CODEC_TYPE(sighting_type, FIELD(platform), FIELD(name), FIELD(vendor), FIELD(vendor_id),
+#define THIS struct probed_device
+static CODEC_TYPE(probed_device_type, FIELD(platform), FIELD(name), FIELD(vendor), FIELD(vendor_id),
                   FIELD(version), FIELD(type), FIELD(key), FIELD(ordinal), OPTIONAL(uuid),
                   OPTIONAL(pci), RECORD(figures, figures_type), FIELD(alignment),
                   FIELD(compute_units), FIELD(unified_memory), FIELD(svm), FIELD(partition),
@@ -9,7 +9,7 @@ static CODEC_TYPE(sighting_type, FIELD(platform), FIELD(name), FIELD(vendor), FI
 #undef THIS
 
 #define THIS struct probe_line
-CODEC_TYPE(probe_line_type, OPTIONAL_RECORD(device, sighting_type), OPTIONAL(problem),
+CODEC_TYPE(probe_line_type, OPTIONAL_RECORD(device, probed_device_type), OPTIONAL(problem),
            OPTIONAL(done));
 #undef THIS
 

@@ -4,7 +4,7 @@
 #include "proto/records.h"
 
 /* One device as one driver shows it. All text is already clean. */
-struct sighting {
+struct probed_device {
     const char *platform;
     const char *name;
     const char *vendor;
@@ -29,7 +29,7 @@ struct sighting {
 
 /* A line from gpumem-probe, which sends each device as soon as it is read. */
 struct probe_line {
-    const struct sighting *device;
+    const struct probed_device *device;
     const char *problem; /* something failed; other devices may still follow */
     bool done;           /* the last line: without it, the helper crashed */
 };

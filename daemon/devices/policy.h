@@ -1,4 +1,4 @@
-/* Which rules hold for a card, and what they allow one person. */
+/* Which rules hold for a card, and what they allow one user. */
 #pragma once
 
 #include "daemon/devices/table.h"
@@ -11,15 +11,15 @@ struct policy {
     uint64_t heap_size;
     uint64_t alloc_share;
     bool narrow;   /* pointer_mode = 32 */
-    maybe_u64 cap; /* on all that the person holds on the card */
+    maybe_u64 cap; /* on all that the user holds on the card */
 };
 
 /* Leaves the rule's users and groups aside. */
-bool rule_matches_card(const struct rule *rule, const struct card *card);
+bool rule_matches_device(const struct rule *rule, const struct device *device);
 
 /* Sets the card's settings, rules and reachable host memory. */
-void policy_apply(struct card *card, struct rulebook *rulebook, const struct host *host,
+void policy_apply(struct device *device, struct rulebook *rulebook, const struct host *host,
                   struct arena *arena);
 
-/* With no person, the policy for everyone. */
-struct policy policy_for(const struct card *card, const struct person *person);
+/* With no user, the policy for everyone. */
+struct policy policy_for(const struct device *device, const struct user *user);

@@ -10,37 +10,37 @@ static bool holds(int_list ids, uint64_t id)
     return false;
 }
 
-static bool rule_matches_person(const struct rule *rule, const struct person *person)
+static bool rule_matches_user(const struct rule *rule, const struct user *user)
 {
     bool group = rule->groups.names.count == 0;
 
     EACH (id, rule->groups.ids)
-        group = group || holds(person->groups, *id);
-    return group && (rule->users.names.count == 0 || holds(rule->users.ids, person->uid));
+        group = group || holds(user->groups, *id);
+    return group && (rule->users.names.count == 0 || holds(rule->users.ids, user->uid));
 }
 
-static bool is_last(const struct rulebook *rulebook, const struct person *person)
+static bool is_last(const struct rulebook *rulebook, const struct user *user)
 {
-    const struct person *last = &rulebook->last;
-    bool same = last->groups.items && last->uid == person->uid &&
-                last->groups.count == person->groups.count;
+    const struct user *last = &rulebook->last;
+    bool same =
+        last->groups.items && last->uid == user->uid && last->groups.count == user->groups.count;
 
     for (size_t i = 0; same && i < last->groups.count; i++)
-        same = last->groups.items[i] == person->groups.items[i];
+        same = last->groups.items[i] == user->groups.items[i];
     return same;
 }
 
-int_list rulebook_about(struct rulebook *rulebook, const struct person *person)
+int_list rulebook_about(struct rulebook *rulebook, const struct user *user)
 {
     const struct config *config = rulebook->config;
 
-    if (is_last(rulebook, person))
+    if (is_last(rulebook, user))
         return rulebook->about_last;
     free(rulebook->last.groups.items);
-    rulebook->last = person_copy(person);
+    rulebook->last = user_copy(user);
     rulebook->about_last.count = 0;
     EACH (rule, config->rules)
-        if (rule_is_personal(rule) && rule_matches_person(rule, person))
+        if (rule_is_personal(rule) && rule_matches_user(rule, user))
             *APPEND(rulebook->about_last) = (uint64_t)(rule - config->rules.items);
     return rulebook->about_last;
 }
@@ -52,12 +52,12 @@ void rulebook_clear(struct rulebook *rulebook)
     *rulebook = (struct rulebook){.config = rulebook->config};
 }
 
-struct person person_copy(const struct person *person)
+struct user user_copy(const struct user *user)
 {
-    struct person copy = {.uid = person->uid};
+    struct user copy = {.uid = user->uid};
 
-    copy.groups.items = xcalloc(person->groups.count, sizeof(*copy.groups.items));
-    EACH (group, person->groups)
+    copy.groups.items = xcalloc(user->groups.count, sizeof(*copy.groups.items));
+    EACH (group, user->groups)
         copy.groups.items[copy.groups.count++] = *group;
     return copy;
 }

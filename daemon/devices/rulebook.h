@@ -3,22 +3,22 @@
 
 #include "daemon/devices/config.h"
 
-struct person {
+struct user {
     uint64_t uid;
     int_list groups;
 };
 
-/* A query asks about one person for each card in turn, so the last answer is kept. */
+/* A query asks about one user for each card in turn, so the last answer is kept. */
 struct rulebook {
     const struct config *config;
-    struct person last; /* its groups are NULL until someone has been asked about */
+    struct user last; /* its groups are NULL until someone has been asked about */
     int_list about_last;
 };
 
 /* Their places among the config's rules, in order. The list lasts until the next call. */
-int_list rulebook_about(struct rulebook *rulebook, const struct person *person);
+int_list rulebook_about(struct rulebook *rulebook, const struct user *user);
 
 void rulebook_clear(struct rulebook *rulebook);
 
 /* The caller frees the copy's groups. */
-struct person person_copy(const struct person *person);
+struct user user_copy(const struct user *user);

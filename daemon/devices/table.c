@@ -22,74 +22,74 @@ void table_add_problem(struct table *table, const char *source, const char *mess
     *ARENA_APPEND(&table->arena, table->problems) = (struct problem){source, message};
 }
 
-static void learn_from_view(struct card *card, const struct view *view)
+static void learn_from_view(struct device *device, const struct driver_view *view)
 {
-    const struct sighting *seen = view->seen;
+    const struct probed_device *seen = view->seen;
 
-    card->size =
-        max_u64(card->size, max_u64(seen->figures.global_mem_size, view->unlocked.global_mem_size));
-    card->unified_memory |= seen->unified_memory;
-    card->drives_display |= seen->drives_display;
+    device->size = max_u64(device->size,
+                           max_u64(seen->figures.global_mem_size, view->unlocked.global_mem_size));
+    device->unified_memory |= seen->unified_memory;
+    device->drives_display |= seen->drives_display;
     if (view_is_cuda(view)) {
-        card->source = SOURCE_NVML;
-        card->physical_size = seen->physical_size;
-        card->nodes = seen->nodes;
+        device->source = SOURCE_NVML;
+        device->physical_size = seen->physical_size;
+        device->nodes = seen->nodes;
     }
 }
 
-static void learn_from_kernel(struct card *card, const struct host_gpu *gpu)
+static void learn_from_kernel(struct device *device, const struct host_gpu *gpu)
 {
-    card->drives_display |= gpu->drives_display;
-    card->gtt_size = gpu->gtt_size;
-    if (card->source == SOURCE_NVML)
+    device->drives_display |= gpu->drives_display;
+    device->gtt_size = gpu->gtt_size;
+    if (device->source == SOURCE_NVML)
         return;
-    card->nodes = gpu->nodes;
+    device->nodes = gpu->nodes;
     /* sysfs speaks of the whole card, never of a slice. */
-    if (card->partition)
+    if (device->partition)
         return;
-    card->physical_size = gpu->vram_size;
+    device->physical_size = gpu->vram_size;
     if (gpu->vram_size.known)
-        card->source = SOURCE_AMDGPU;
+        device->source = SOURCE_AMDGPU;
     else if (same_text(gpu->kernel_driver, "i915") || same_text(gpu->kernel_driver, "xe"))
-        card->source = SOURCE_FDINFO;
+        device->source = SOURCE_FDINFO;
 }
 
 /* NVML is there but did not answer, which is not the same as a card that nothing measures. */
-static bool nvml_is_silent(survey_list surveys)
+static bool nvml_is_silent(probe_result_list results)
 {
-    EACH (survey, surveys)
-        if ((*survey)->is_nvml && ((*survey)->pending || (*survey)->problems.count > 0))
+    EACH (probed, results)
+        if ((*probed)->is_nvml && ((*probed)->pending || (*probed)->problems.count > 0))
             return true;
     return false;
 }
 
 /* amdgpu serves an APU from host memory only where that offers more than the carve-out. */
-static bool lives_in_carve_out(const struct card *card)
+static bool lives_in_carve_out(const struct device *device)
 {
-    return card->source == SOURCE_AMDGPU && card->size <= card->physical_size.value &&
-           value_or(card->gtt_size, UINT64_MAX) <= card->physical_size.value;
+    return device->source == SOURCE_AMDGPU && device->size <= device->physical_size.value &&
+           value_or(device->gtt_size, UINT64_MAX) <= device->physical_size.value;
 }
 
-static void describe_card(struct card *card, const struct table_inputs *inputs)
+static void describe_device(struct device *device, const struct table_inputs *inputs)
 {
-    EACH (view, card->views) {
-        learn_from_view(card, view);
-        view->memo = history_find(inputs->history, card, view);
+    EACH (view, device->views) {
+        learn_from_view(device, view);
+        view->record = history_find(inputs->history, device, view);
     }
     EACH (gpu, inputs->host->gpus)
-        if (same_text(gpu->pci, card->pci))
-            learn_from_kernel(card, gpu);
-    if (same_text(card->views.items[0].family->name, "nvidia") && nvml_is_silent(inputs->surveys))
-        card->source = SOURCE_NVML;
-    if (card->unified_memory || card_is_cpu(card)) {
+        if (same_text(gpu->pci, device->pci))
+            learn_from_kernel(device, gpu);
+    if (same_text(device->views.items[0].family->name, "nvidia") && nvml_is_silent(inputs->results))
+        device->source = SOURCE_NVML;
+    if (device->unified_memory || device_is_cpu(device)) {
         /* An APU's carve-out is not part of the host's memory, and can be the larger. */
         uint64_t most = max_u64(value_or(inputs->host->memory_size, UINT64_MAX),
-                                value_or(card->physical_size, 0));
+                                value_or(device->physical_size, 0));
 
-        card->unified_memory = true;
-        card->size = min_u64(card->size, most);
-        if (!lives_in_carve_out(card))
-            card->source = SOURCE_HOST;
+        device->unified_memory = true;
+        device->size = min_u64(device->size, most);
+        if (!lives_in_carve_out(device))
+            device->source = SOURCE_HOST;
     }
 }
 
@@ -99,14 +99,14 @@ struct table *table_build(const struct table_inputs *inputs)
 
     table->rulebook.config = inputs->config;
     table->complete = true;
-    EACH (survey, inputs->surveys)
-        table->complete &= !(*survey)->pending;
-    identity_make_cards(table, views_collect(inputs->surveys, inputs->host, &table->arena),
-                        inputs->config);
-    EACH (card, table->cards) {
-        describe_card(card, inputs);
-        policy_apply(card, &table->rulebook, inputs->host, &table->arena);
-        card->heap_size = limits_card_heap(card);
+    EACH (probed, inputs->results)
+        table->complete &= !(*probed)->pending;
+    identity_make_devices(table, views_collect(inputs->results, inputs->host, &table->arena),
+                          inputs->config);
+    EACH (device, table->devices) {
+        describe_device(device, inputs);
+        policy_apply(device, &table->rulebook, inputs->host, &table->arena);
+        device->heap_size = limits_device_heap(device);
     }
     diagnose(table, inputs);
     return table;
@@ -129,36 +129,37 @@ const char *plain_device_name(const char *name)
     return strncmp(name, "0000", 4) == 0 && strcspn(name, ":") == 8 && name[8] ? name + 4 : name;
 }
 
-static bool answers_to(const struct card *card, const char *name)
+static bool answers_to(const struct device *device, const char *name)
 {
-    EACH (alias, card->aliases)
+    EACH (alias, device->aliases)
         if (strcasecmp(*alias, name) == 0)
             return true;
-    if (card->uuid && strcasecmp(card->uuid, name) == 0)
+    if (device->uuid && strcasecmp(device->uuid, name) == 0)
         return true;
 
     /* lspci leaves the domain out. */
-    const char *after_domain = card->pci ? strchr(card->pci, ':') : NULL;
+    const char *after_domain = device->pci ? strchr(device->pci, ':') : NULL;
     return after_domain &&
-           (strcasecmp(card->pci, name) == 0 || strcasecmp(after_domain + 1, name) == 0);
+           (strcasecmp(device->pci, name) == 0 || strcasecmp(after_domain + 1, name) == 0);
 }
 
-struct card *table_find(const struct table *table, const char *name)
+struct device *table_find(const struct table *table, const char *name)
 {
     const char *plain = plain_device_name(name);
-    struct card *found = NULL;
+    struct device *found = NULL;
 
-    EACH (card, table->cards)
-        if (same_text(card->id, name))
-            return card;
-    EACH (card, table->cards)
-        if (strcasecmp(card->id, name) == 0 || (plain != name && strcasecmp(card->id, plain) == 0))
-            return card;
-    EACH (card, table->cards)
-        if (answers_to(card, plain)) {
+    EACH (device, table->devices)
+        if (same_text(device->id, name))
+            return device;
+    EACH (device, table->devices)
+        if (strcasecmp(device->id, name) == 0 ||
+            (plain != name && strcasecmp(device->id, plain) == 0))
+            return device;
+    EACH (device, table->devices)
+        if (answers_to(device, plain)) {
             if (found)
                 return NULL; /* such as the address of several partitions */
-            found = card;
+            found = device;
         }
     return found;
 }

@@ -5,31 +5,31 @@
 #include "daemon/devices/rulebook.h"
 
 /* One driver's devices, in each environment that it was probed in. */
-struct survey {
+struct probe_result {
     const char *source;
     const char *library;
-    LIST_OF(struct sighting) trials[N_TRIALS];
+    LIST_OF(struct probed_device) trials[N_TRIALS];
     string_list problems;
     bool pending;   /* its first probe has not ended */
     bool is_nvml;   /* it is not an OpenCL driver */
     bool adds_none; /* it only adds to cards that other drivers show */
 };
 
-typedef LIST_OF(const struct survey *) survey_list;
+typedef LIST_OF(const struct probe_result *) probe_result_list;
 
 /* A card as one driver shows it. */
-struct view {
-    const struct sighting *seen;
-    const struct survey *survey;
+struct driver_view {
+    const struct probed_device *seen;
+    const struct probe_result *probed;
     const struct family *family;
     struct figures unlocked;
     struct figures narrow; /* unlocked, but asked for 32-bit pointers */
     bool obeys[N_VARIABLES];
-    /* The sighting's identity, completed, and with what is doubtful taken out. */
+    /* The probed device's identity, completed, and with what is doubtful taken out. */
     const char *uuid;
     const char *pci;
     bool partition;
-    const struct memo *memo; /* what is remembered about it; see history.h */
+    const struct driver_record *record; /* what is remembered about it; see history.h */
 };
 
 enum source {
@@ -40,12 +40,12 @@ enum source {
     SOURCE_FDINFO
 };
 
-struct card {
+struct device {
     const char *id;
     string_list aliases; /* other names that it answers to */
     const char *uuid;
     const char *pci;
-    LIST_OF(struct view) views; /* the first one names it */
+    LIST_OF(struct driver_view) views; /* the first one names it */
     uint64_t size;
     maybe_u64 physical_size;
     maybe_u64 gtt_size;
@@ -66,7 +66,7 @@ struct card {
 
 struct table {
     struct arena arena;
-    LIST_OF(struct card) cards; /* GPUs first, by address */
+    LIST_OF(struct device) devices; /* GPUs first, by address */
     struct rulebook rulebook;
     problem_list problems;
     bool complete;    /* no driver's first probe is still running */
@@ -75,7 +75,7 @@ struct table {
 
 /* The table points into all of these, so it must be rebuilt before any is freed. */
 struct table_inputs {
-    survey_list surveys;
+    probe_result_list results;
     const struct host *host;
     const struct config *config;
     const struct history *history;
@@ -85,31 +85,31 @@ struct table *table_build(const struct table_inputs *inputs);
 void table_free(struct table *table);
 
 /* By id, UUID or PCI address, as people and vendors' tools write them. */
-struct card *table_find(const struct table *table, const char *name);
+struct device *table_find(const struct table *table, const char *name);
 
 void table_add_problem(struct table *table, const char *source, const char *message);
 
 const char *source_name(enum source source);
 
-static inline const struct sighting *card_seen(const struct card *card)
+static inline const struct probed_device *device_seen(const struct device *device)
 {
-    return card->views.items[0].seen;
+    return device->views.items[0].seen;
 }
 
-static inline bool card_is_cpu(const struct card *card)
+static inline bool device_is_cpu(const struct device *device)
 {
-    return same_text(card_seen(card)->type, "cpu");
+    return same_text(device_seen(device)->type, "cpu");
 }
 
 /* Whether the sampler helper measures it. */
-static inline bool card_is_sampled(const struct card *card)
+static inline bool device_is_sampled(const struct device *device)
 {
-    return card->source >= SOURCE_NVML;
+    return device->source >= SOURCE_NVML;
 }
 
-static inline bool view_is_cuda(const struct view *view)
+static inline bool view_is_cuda(const struct driver_view *view)
 {
-    return view->survey->is_nvml;
+    return view->probed->is_nvml;
 }
 
 /* A device's name without what NVIDIA's tools add to it. */

@@ -13,21 +13,21 @@ bool figures_differ(const struct figures *a, const struct figures *b)
            sizes_differ(a->max_alloc_size, b->max_alloc_size) || a->address_bits != b->address_bits;
 }
 
-bool views_are_siblings(const struct view *a, const struct view *b)
+bool views_are_siblings(const struct driver_view *a, const struct driver_view *b)
 {
-    return a->survey == b->survey && same_text(a->seen->platform, b->seen->platform);
+    return a->probed == b->probed && same_text(a->seen->platform, b->seen->platform);
 }
 
-static const struct figures *figures_in_trial(const struct view *view, size_t trial)
+static const struct figures *figures_in_trial(const struct driver_view *view, size_t trial)
 {
-    EACH (other, view->survey->trials[trial])
+    EACH (other, view->probed->trials[trial])
         if (other->ordinal == view->seen->ordinal && same_text(other->key, view->seen->key) &&
             same_text(other->platform, view->seen->platform))
             return &other->figures;
     return NULL;
 }
 
-static void compare_trials(struct view *view)
+static void compare_trials(struct driver_view *view)
 {
     const struct figures *unlocked = figures_in_trial(view, TRIAL_UNLOCKED);
 
@@ -48,7 +48,7 @@ static bool lacks_domain(const char *pci)
 }
 
 /* Whether the device could be the one at `pci`, for all that its driver says. */
-static bool could_be_at(const struct sighting *seen, uint64_t vendor_id, const char *pci)
+static bool could_be_at(const struct probed_device *seen, uint64_t vendor_id, const char *pci)
 {
     const char *after_domain = strchr(pci, ':');
 
@@ -57,7 +57,7 @@ static bool could_be_at(const struct sighting *seen, uint64_t vendor_id, const c
 }
 
 /* The siblings that their driver describes at the same place; `rank` counts those before it. */
-static size_t count_twins(view_list views, const struct view *view, size_t *rank)
+static size_t count_twins(view_list views, const struct driver_view *view, size_t *rank)
 {
     size_t twins = 0;
 
@@ -72,7 +72,7 @@ static size_t count_twins(view_list views, const struct view *view, size_t *rank
 }
 
 /* ROCr lists devices in KFD's order, which tells apart those that differ only in domain. */
-static const char *address_by_rank(const struct host *host, const struct sighting *seen,
+static const char *address_by_rank(const struct host *host, const struct probed_device *seen,
                                    size_t rank)
 {
     EACH (gpu, host->gpus) {
@@ -93,7 +93,7 @@ static const char *address_by_rank(const struct host *host, const struct sightin
 }
 
 /* Where sysfs is hidden, a second driver may know the domain. */
-static const char *address_from_other_drivers(view_list views, const struct sighting *seen)
+static const char *address_from_other_drivers(view_list views, const struct probed_device *seen)
 {
     const char *found = NULL;
 
@@ -109,9 +109,10 @@ static const char *address_from_other_drivers(view_list views, const struct sigh
     return found;
 }
 
-static const char *full_address(view_list views, const struct view *view, const struct host *host)
+static const char *full_address(view_list views, const struct driver_view *view,
+                                const struct host *host)
 {
-    const struct sighting *seen = view->seen;
+    const struct probed_device *seen = view->seen;
     const char *candidate = NULL;
     size_t candidates = 0;
     size_t rank;
@@ -136,7 +137,7 @@ static const char *full_address(view_list views, const struct view *view, const 
     return candidates == twins ? address_by_rank(host, seen, rank) : NULL;
 }
 
-static void compare_with_others(view_list views, struct view *view)
+static void compare_with_others(view_list views, struct driver_view *view)
 {
     view->uuid = view->seen->uuid;
     view->partition = view->seen->partition;
@@ -152,27 +153,28 @@ static void compare_with_others(view_list views, struct view *view)
 
 static int compare_views(const void *left, const void *right)
 {
-    const struct view *a = left;
-    const struct view *b = right;
+    const struct driver_view *a = left;
+    const struct driver_view *b = right;
     int order = (a->family > b->family) - (a->family < b->family);
 
     if (order == 0)
         order = strcmp(a->seen->key, b->seen->key);
     if (order == 0)
-        order = strcmp(a->survey->library, b->survey->library);
+        order = strcmp(a->probed->library, b->probed->library);
     return order ? order
                  : (a->seen->ordinal > b->seen->ordinal) - (a->seen->ordinal < b->seen->ordinal);
 }
 
-view_list views_collect(survey_list surveys, const struct host *host, struct arena *arena)
+view_list views_collect(probe_result_list results, const struct host *host, struct arena *arena)
 {
     view_list views = {0};
 
-    EACH (survey, surveys)
-        EACH (seen, (*survey)->trials[TRIAL_UNTOUCHED]) {
-            struct view *view = ARENA_APPEND(arena, views);
+    EACH (probed, results)
+        EACH (seen, (*probed)->trials[TRIAL_UNTOUCHED]) {
+            struct driver_view *view = ARENA_APPEND(arena, views);
 
-            *view = (struct view){.seen = seen, .survey = *survey, .family = family_of(seen)};
+            *view =
+                (struct driver_view){.seen = seen, .probed = *probed, .family = family_of(seen)};
             compare_trials(view);
         }
     EACH (view, views)

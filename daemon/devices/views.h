@@ -3,13 +3,13 @@
 
 #include "daemon/devices/table.h"
 
-typedef LIST_OF(struct view) view_list;
+typedef LIST_OF(struct driver_view) view_list;
 
 /* Sorted so that the order does not depend on how drivers or devices were listed. */
-view_list views_collect(survey_list surveys, const struct host *host, struct arena *arena);
+view_list views_collect(probe_result_list results, const struct host *host, struct arena *arena);
 
 /* Two views from one platform are two devices, whatever else they share. */
-bool views_are_siblings(const struct view *a, const struct view *b);
+bool views_are_siblings(const struct driver_view *a, const struct driver_view *b);
 
 /* Beyond the drift of drivers that report what happens to be free. */
 bool figures_differ(const struct figures *a, const struct figures *b);

@@ -33,13 +33,13 @@ static const char *kernel_driver(const char *directory, struct arena *arena)
 }
 
 /* Reading a connector's status gives what the kernel last saw, and probes nothing. */
-static bool has_monitor(const char *card, struct arena *arena)
+static bool has_monitor(const char *device, struct arena *arena)
 {
-    string_list connectors = file_names(card, "card*-*", arena);
+    string_list connectors = file_names(device, "card*-*", arena);
 
     EACH (connector, connectors) {
         struct file_text status;
-        file_read(path_of("%s/%s/status", card, *connector).text, &status);
+        file_read(path_of("%s/%s/status", device, *connector).text, &status);
         if (same_text(text_trim(status.text), "connected") && !strstr(*connector, "Writeback"))
             return true;
     }
@@ -48,10 +48,10 @@ static bool has_monitor(const char *card, struct arena *arena)
 
 static bool drives_display(const char *drm, struct arena *arena)
 {
-    string_list cards = file_names(drm, "card[0-9]*", arena);
+    string_list devices = file_names(drm, "card[0-9]*", arena);
 
-    EACH (card, cards)
-        if (has_monitor(path_of("%s/%s", drm, *card).text, arena))
+    EACH (device, devices)
+        if (has_monitor(path_of("%s/%s", drm, *device).text, arena))
             return true;
     return false;
 }

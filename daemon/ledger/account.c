@@ -25,7 +25,7 @@ struct holding account_holding(const struct account *account, uint64_t uid)
 }
 
 /* Adds the share to every sum that it is part of, or with -1 takes it out again. */
-static void post(struct share *share, int direction)
+static void post(struct grant *share, int direction)
 {
     uint64_t sign = (uint64_t)direction;
     struct account *account = share->account;
@@ -42,7 +42,7 @@ static void post(struct share *share, int direction)
     share->holding->reserved += sign * reserved;
 }
 
-void account_enter(struct account *account, struct share *share, uint64_t uid)
+void account_enter(struct account *account, struct grant *share, uint64_t uid)
 {
     share->account = account;
     if (!share->parent) {
@@ -57,7 +57,7 @@ void account_enter(struct account *account, struct share *share, uint64_t uid)
     post(share, 1);
 }
 
-void account_leave(struct share *share)
+void account_leave(struct grant *share)
 {
     struct account *account = share->account;
 
@@ -73,14 +73,14 @@ void account_leave(struct share *share)
     }
 }
 
-void share_resize(struct share *share, uint64_t size)
+void share_resize(struct grant *share, uint64_t size)
 {
     post(share, -1);
     share->size = size;
     post(share, 1);
 }
 
-static void set_used(struct share *share, uint64_t used)
+static void set_used(struct grant *share, uint64_t used)
 {
     post(share, -1);
     share->used = used;
@@ -89,7 +89,7 @@ static void set_used(struct share *share, uint64_t used)
 
 void account_forget_use(struct account *account)
 {
-    struct share *share;
+    struct grant *share;
 
     DL_FOREACH2 (account->measured, share, measured_next) {
         set_used(share, 0);
@@ -98,7 +98,7 @@ void account_forget_use(struct account *account)
     account->measured = NULL;
 }
 
-void share_add_use(struct share *share, uint64_t bytes)
+void share_add_use(struct grant *share, uint64_t bytes)
 {
     if (bytes == 0)
         return;
@@ -110,7 +110,7 @@ void share_add_use(struct share *share, uint64_t bytes)
     }
 }
 
-uint64_t share_unspent(const struct share *share)
+uint64_t share_unspent(const struct grant *share)
 {
     return sub_capped(share->size, max_u64(share->pool.promised + share->own_used, share->used));
 }
@@ -119,11 +119,11 @@ maybe_u64 account_other_use(const struct account *account)
 {
     const struct measurement *last = &account->measurement;
 
-    if (!account->card || !card_is_sampled(account->card) || !last->source || last->failed)
+    if (!account->device || !device_is_sampled(account->device) || !last->source || last->failed)
         return UNKNOWN;
 
-    uint64_t other = sub_capped(sub_capped(account->card->size, last->free), account->attributed);
+    uint64_t other = sub_capped(sub_capped(account->device->size, last->free), account->attributed);
     bool strangers = last->listed > account->attributed;
     return known(
-        !strangers && other <= min_u64(HOUSEKEEPING_MOST, account->card->size / 100) ? 0 : other);
+        !strangers && other <= min_u64(HOUSEKEEPING_MOST, account->device->size / 100) ? 0 : other);
 }

@@ -26,17 +26,17 @@ struct holding {
 };
 
 /* A reservation's part on one device. */
-struct share {
+struct grant {
     struct account *account;
-    struct share *parent;    /* NULL at the top level, */
+    struct grant *parent;    /* NULL at the top level, */
     struct holding *holding; /* where it has this instead */
     struct pool pool;
     uint64_t size;
     uint64_t used;     /* by its own processes and those of nested reservations */
     uint64_t own_used; /* by its own alone */
     bool endless;
-    struct share *next; /* in its reservation */
-    struct share *measured_prev, *measured_next;
+    struct grant *next; /* in its reservation */
+    struct grant *measured_prev, *measured_next;
 };
 
 struct measurement {
@@ -49,14 +49,14 @@ struct measurement {
 };
 
 struct account {
-    char *device;
-    char *address;           /* where it last was, if it is a whole card with a PCI address */
-    const struct card *card; /* NULL while the device is absent */
+    char *id;
+    char *address;               /* where it last was, if it is a whole card with a PCI address */
+    const struct device *device; /* NULL while the device is absent */
     struct pool pool;
     uint64_t reserved;   /* the sum of max(size, used) */
     uint64_t attributed; /* the sum of used */
     struct holding *holdings;
-    struct share *measured; /* the shares whose use is not 0 */
+    struct grant *measured; /* the shares whose use is not 0 */
     struct measurement measurement;
     bool verifying; /* a proof is filling the device */
     UT_hash_handle hh;
@@ -65,16 +65,16 @@ struct account {
 void account_note_address(struct account *account, const char *address);
 
 /* `share` has its size, parent and endless set, and no use. */
-void account_enter(struct account *account, struct share *share, uint64_t uid);
-void account_leave(struct share *share);
-void share_resize(struct share *share, uint64_t size);
+void account_enter(struct account *account, struct grant *share, uint64_t uid);
+void account_leave(struct grant *share);
+void share_resize(struct grant *share, uint64_t size);
 
 /* A measurement starts by forgetting the last, and then adds each process's use. */
 void account_forget_use(struct account *account);
-void share_add_use(struct share *share, uint64_t bytes);
+void share_add_use(struct grant *share, uint64_t bytes);
 
 /* What a share has neither passed on to nested reservations nor used itself. */
-uint64_t share_unspent(const struct share *share);
+uint64_t share_unspent(const struct grant *share);
 
 /* Zeroed if the user has nothing there. */
 struct holding account_holding(const struct account *account, uint64_t uid);

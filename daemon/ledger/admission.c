@@ -16,8 +16,7 @@ struct room {
     uint64_t cap_left;
 };
 
-static void survey_device(struct room *room, const struct ledger *ledger,
-                          const struct person *owner)
+static void survey_device(struct room *room, const struct ledger *ledger, const struct user *owner)
 {
     struct account *account = room->account;
     uint64_t ending = account->pool.promised - account->pool.endless;
@@ -25,15 +24,15 @@ static void survey_device(struct room *room, const struct ledger *ledger,
 
     room->pool = &account->pool;
     room->free = capacity_available(ledger, account);
-    room->ever = account->card->heap_size;
+    room->ever = account->device->heap_size;
     if (room->free.known)
         room->soon = min_u64(sub_capped(room->ever, staying), room->free.value + ending);
-    room->cap = policy_for(account->card, owner).cap;
+    room->cap = policy_for(account->device, owner).cap;
     if (room->cap.known)
         room->cap_left = sub_capped(room->cap.value, account_holding(account, owner->uid).reserved);
 }
 
-static void survey_parent(struct room *room, struct share *parent)
+static void survey_parent(struct room *room, struct grant *parent)
 {
     room->pool = &parent->pool;
     room->free = known(share_unspent(parent));
@@ -41,17 +40,17 @@ static void survey_parent(struct room *room, struct share *parent)
     room->ever = parent->size;
 }
 
-static struct room survey(const struct ledger *ledger, const struct demand *demand,
+static struct room probed(const struct ledger *ledger, const struct demand *demand,
                           struct account *account, uint64_t pass)
 {
-    struct share *parent = demand->parent ? lease_share(demand->parent, account) : NULL;
-    const struct share *own = demand->growing ? lease_share(demand->growing, account) : NULL;
+    struct grant *parent = demand->parent ? lease_share(demand->parent, account) : NULL;
+    const struct grant *own = demand->growing ? lease_share(demand->growing, account) : NULL;
     struct room room = {
         .account = account, .need = demand->size, .free = known(0), .cap_left = UINT64_MAX};
 
     if (own)
         room.need = sub_capped(demand->size, parent ? own->size : max_u64(own->size, own->used));
-    if (!account->card || (demand->parent && !parent))
+    if (!account->device || (demand->parent && !parent))
         return room;
     if (parent)
         survey_parent(&room, parent);
@@ -83,10 +82,10 @@ static bool is_hopeful(const struct room *room)
 static void explain_shortage(const struct room *room, const struct demand *demand,
                              struct fault *fault)
 {
-    const char *device = room->account->device;
+    const char *device = room->account->id;
     struct short_text asked = format_size(demand->size);
 
-    if (!room->account->card)
+    if (!room->account->device)
         fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s is gone", device);
     else if (!room->pool)
         fail(fault, FAULT_NOT_ENOUGH_MEMORY, "the enclosing reservation has nothing on %s", device);
@@ -99,7 +98,7 @@ static void explain_shortage(const struct room *room, const struct demand *deman
     else if (!room->free.known)
         fail(fault, FAULT_NOT_ENOUGH_MEMORY,
              "what is free on %s is unknown, since its source (%s) does not answer", device,
-             source_name(room->account->card->source));
+             source_name(room->account->device->source));
     else
         fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s does not fit: %s is available%s on %s%s",
              asked.text, format_size(unearmarked(room)).text,
@@ -118,7 +117,7 @@ static void explain_refusal(const struct room *room, const struct demand *demand
     if (capped && demand->size <= room->ever)
         fail_limit(fault, "heap_size", "%s is over the user's cap of %s on %s, of which %s is left",
                    format_size(demand->size).text, format_size(room->cap.value).text,
-                   room->account->device, format_size(room->cap_left).text);
+                   room->account->id, format_size(room->cap_left).text);
     else
         explain_shortage(room, demand, fault);
 }
@@ -131,8 +130,8 @@ static bool host_has_room(const struct ledger *ledger, const struct demand *dema
     uint64_t room = capacity_host_room(ledger);
 
     EACH (account, demand->accounts)
-        if ((*account)->card->source == SOURCE_HOST)
-            need = add_capped(need, survey(ledger, demand, *account, pass).need);
+        if ((*account)->device->source == SOURCE_HOST)
+            need = add_capped(need, probed(ledger, demand, *account, pass).need);
     if (need <= room || !fault)
         return need <= room;
     fail(fault, FAULT_NOT_ENOUGH_MEMORY,
@@ -152,11 +151,11 @@ enum judgement admission_judge(const struct ledger *ledger, const struct demand 
                                uint64_t pass, struct account **chosen, struct fault *fault)
 {
     /* Of several that will do, the best device decides; of several that are needed, the worst. */
-    struct room decisive = survey(ledger, demand, demand->accounts.items[0], pass);
+    struct room decisive = probed(ledger, demand, demand->accounts.items[0], pass);
     enum judgement result = judge_room(&decisive, demand->size);
 
     for (size_t i = 1; i < demand->accounts.count; i++) {
-        struct room room = survey(ledger, demand, demand->accounts.items[i], pass);
+        struct room room = probed(ledger, demand, demand->accounts.items[i], pass);
         enum judgement own = judge_room(&room, demand->size);
         bool better = own < result || (own == result && offer(&room, own) > offer(&decisive, own));
 
@@ -187,7 +186,7 @@ static void earmark_one(const struct ledger *ledger, const struct demand *demand
     struct room best = {0};
 
     EACH (account, demand->accounts) {
-        struct room room = survey(ledger, demand, *account, pass);
+        struct room room = probed(ledger, demand, *account, pass);
 
         if (is_hopeful(&room) && (!best.pool || unearmarked(&room) > unearmarked(&best)))
             best = room;
@@ -199,13 +198,13 @@ static void earmark_one(const struct ledger *ledger, const struct demand *demand
 static void earmark_all(const struct ledger *ledger, const struct demand *demand, uint64_t pass)
 {
     EACH (account, demand->accounts) {
-        struct room room = survey(ledger, demand, *account, pass);
+        struct room room = probed(ledger, demand, *account, pass);
 
         if (!is_hopeful(&room))
             return;
     }
     EACH (account, demand->accounts) {
-        struct room room = survey(ledger, demand, *account, pass);
+        struct room room = probed(ledger, demand, *account, pass);
 
         if (room.pool)
             earmark(&room, pass);
@@ -228,8 +227,8 @@ void admission_grant(const struct ledger *ledger, const struct demand *demand, u
             lease_add_share(lease, *account, demand->size);
     if (!demand->take_all)
         return;
-    for (struct share *share = lease->shares; share; share = share->next) {
-        struct room room = survey(ledger, demand, share->account, pass);
+    for (struct grant *share = lease->shares; share; share = share->next) {
+        struct room room = probed(ledger, demand, share->account, pass);
 
         share_resize(share, share->size + min_u64(unearmarked(&room), room.cap_left));
     }

@@ -9,7 +9,7 @@
 typedef LIST_OF(struct account *) account_list;
 
 struct demand {
-    const struct person *owner;
+    const struct user *owner;
     uint64_t size;
     account_list accounts;
     bool any_one;  /* the emptiest of the accounts will do; otherwise it needs them all */

@@ -10,20 +10,22 @@ string_list lease_enforced_apis(const struct lease *lease, struct arena *arena)
     return apis;
 }
 
-static maybe_u64 measured_use(const struct lease *lease, const struct share *share)
+static maybe_u64 measured_use(const struct lease *lease, const struct grant *share)
 {
-    const struct card *card = share->account->card;
+    const struct device *device = share->account->device;
 
-    if (!card)
+    if (!device)
         return UNKNOWN;
-    if (card_is_sampled(card))
+    if (device_is_sampled(device))
         return account_other_use(share->account).known ? known(share->used) : UNKNOWN;
-    return card->source == SOURCE_HOST || lease->job || share->used ? known(share->used) : UNKNOWN;
+    return device->source == SOURCE_HOST || lease->job || share->used ? known(share->used)
+                                                                      : UNKNOWN;
 }
 
-struct reservation lease_describe(const struct lease *lease, uint64_t now_ms, struct arena *arena)
+struct reservation_info lease_describe(const struct lease *lease, uint64_t now_ms,
+                                       struct arena *arena)
 {
-    struct reservation reservation = {
+    struct reservation_info reservation = {
         .id = lease->id,
         .name = lease->name,
         .uid = lease->owner.uid,
@@ -34,9 +36,9 @@ struct reservation lease_describe(const struct lease *lease, uint64_t now_ms, st
 
     if (lease->expires_ms.known)
         reservation.expires_in_ms = known(sub_capped(lease->expires_ms.value, now_ms));
-    for (const struct share *share = lease->shares; share; share = share->next)
+    for (const struct grant *share = lease->shares; share; share = share->next)
         *ARENA_APPEND(arena, reservation.grants) =
-            (struct grant){share->account->device, share->size, measured_use(lease, share)};
+            (struct grant_info){share->account->id, share->size, measured_use(lease, share)};
     /* A maker that also joined has two holds, and is listed once. */
     for (const struct hold *hold = lease->holds; hold; hold = hold->lease_next)
         if (!hold->joined || hold->holder != lease->maker)

@@ -168,7 +168,7 @@ static bool is_bundled_with(const struct lease *lease, const struct lease *home)
            lease->maker == home->maker;
 }
 
-static void add_own_part(maybe_u64 *sum, const struct share *share)
+static void add_own_part(maybe_u64 *sum, const struct grant *share)
 {
     if (share)
         *sum = known(sum->value + sub_capped(share->size, share->pool.promised));
@@ -190,12 +190,12 @@ maybe_u64 bundle_size(const struct lease *home, const struct account *account)
 struct booking {
     const struct account *account;
     uint64_t left;
-    struct share *first;
+    struct grant *first;
 };
 
 static void fill(struct booking *booking, const struct lease *lease)
 {
-    struct share *share = lease_share(lease, booking->account);
+    struct grant *share = lease_share(lease, booking->account);
 
     if (!share)
         return;

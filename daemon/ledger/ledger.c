@@ -15,8 +15,8 @@ struct account *ledger_account(struct ledger *ledger, const char *device)
     HASH_FIND_STR(ledger->accounts, device, account);
     if (!account) {
         account = xcalloc(1, sizeof(*account));
-        account->device = xstrdup(device);
-        HASH_ADD_KEYPTR(hh, ledger->accounts, account->device, strlen(device), account);
+        account->id = xstrdup(device);
+        HASH_ADD_KEYPTR(hh, ledger->accounts, account->id, strlen(device), account);
     }
     return account;
 }
@@ -48,9 +48,9 @@ struct lease *ledger_find_own(const struct ledger *ledger, uint64_t uid, const c
     return lease;
 }
 
-struct share *lease_share(const struct lease *lease, const struct account *account)
+struct grant *lease_share(const struct lease *lease, const struct account *account)
 {
-    struct share *share;
+    struct grant *share;
 
     LL_SEARCH_SCALAR(lease->shares, share, account, account);
     return share;
@@ -100,10 +100,10 @@ static void unindex_lease(struct ledger *ledger, struct lease *lease)
 }
 
 /* An elastic job may use any card, so it has an empty share on each to be measured in. */
-static void cover_every_card(struct ledger *ledger, struct lease *lease)
+static void cover_every_device(struct ledger *ledger, struct lease *lease)
 {
     for (struct account *account = ledger->accounts; account; account = account->hh.next)
-        if (account->card && !lease_share(lease, account))
+        if (account->device && !lease_share(lease, account))
             lease_add_share(lease, account, 0);
 }
 
@@ -116,19 +116,19 @@ struct lease *ledger_add(struct ledger *ledger, const struct lease_terms *terms)
     lease->name = xstrdup(terms->name);
     lease->token = xstrdup(terms->token);
     lease->key = make_key(terms->owner.uid, terms->name, terms->token);
-    lease->owner = person_copy(&terms->owner);
+    lease->owner = user_copy(&terms->owner);
     lease->expires_ms = terms->expires_ms;
     lease->parent = terms->parent;
     lease->elastic = terms->elastic;
     index_lease(ledger, lease);
     if (lease->elastic)
-        cover_every_card(ledger, lease);
+        cover_every_device(ledger, lease);
     return lease;
 }
 
 void lease_add_share(struct lease *lease, struct account *account, uint64_t size)
 {
-    struct share *share = xcalloc(1, sizeof(*share));
+    struct grant *share = xcalloc(1, sizeof(*share));
 
     share->size = size;
     share->parent = lease->parent ? lease_share(lease->parent, account) : NULL;
@@ -140,7 +140,7 @@ void lease_add_share(struct lease *lease, struct account *account, uint64_t size
 static void remove_lease(struct ledger *ledger, struct lease *lease)
 {
     struct lease *child, *next_child;
-    struct share *share, *next_share;
+    struct grant *share, *next_share;
 
     DL_FOREACH_SAFE (lease->children, child, next_child)
         remove_lease(ledger, child);
@@ -211,7 +211,7 @@ static void move_shares(struct ledger *ledger, struct account *from, struct acco
 {
     account_forget_use(from);
     for (struct lease *lease = ledger->leases; lease; lease = lease->by_id.next) {
-        struct share *share = lease_share(lease, from);
+        struct grant *share = lease_share(lease, from);
 
         if (share) {
             account_leave(share);
@@ -221,36 +221,36 @@ static void move_shares(struct ledger *ledger, struct account *from, struct acco
 }
 
 /* A card goes by its address while the driver that knows its UUID is slow, failing or removed. */
-static const struct card *find_under_other_id(const struct table *table,
-                                              const struct account *account)
+static const struct device *find_under_other_id(const struct table *table,
+                                                const struct account *account)
 {
-    const struct card *card = table_find(table, account->device);
+    const struct device *device = table_find(table, account->id);
 
-    if (card || !account->address)
-        return card;
-    card = table_find(table, account->address);
-    return card && !card->uuid && !card->partition ? card : NULL;
+    if (device || !account->address)
+        return device;
+    device = table_find(table, account->address);
+    return device && !device->uuid && !device->partition ? device : NULL;
 }
 
 void ledger_bind(struct ledger *ledger, struct table *table)
 {
     for (struct account *account = ledger->accounts; account; account = account->hh.next)
-        account->card = NULL;
-    EACH (card, table->cards) {
-        card->account = ledger_account(ledger, card->id);
-        card->account->card = card;
-        account_note_address(card->account, card->partition ? NULL : card->pci);
+        account->device = NULL;
+    EACH (device, table->devices) {
+        device->account = ledger_account(ledger, device->id);
+        device->account->device = device;
+        account_note_address(device->account, device->partition ? NULL : device->pci);
     }
     for (struct account *account = ledger->accounts; account; account = account->hh.next) {
-        const struct card *card =
-            account->card || !account->holdings ? NULL : find_under_other_id(table, account);
+        const struct device *device =
+            account->device || !account->holdings ? NULL : find_under_other_id(table, account);
 
-        if (card)
-            move_shares(ledger, account, card->account);
+        if (device)
+            move_shares(ledger, account, device->account);
     }
     for (struct lease *lease = ledger->leases; lease; lease = lease->by_id.next)
         if (lease->elastic)
-            cover_every_card(ledger, lease);
+            cover_every_device(ledger, lease);
 }
 
 void ledger_clear(struct ledger *ledger)
@@ -264,7 +264,7 @@ void ledger_clear(struct ledger *ledger)
     HASH_CLEAR(hh, ledger->accounts);
     for (struct account *next; account; account = next) {
         next = account->hh.next;
-        free(account->device);
+        free(account->id);
         free(account->address);
         free(account);
     }

@@ -23,11 +23,11 @@ struct lease {
     char *name;
     char *token;
     char *key; /* the owner with the name, or else with the token */
-    struct person owner;
+    struct user owner;
     maybe_u64 expires_ms;
     bool elastic;
     bool enforced[N_APIS];
-    struct share *shares;
+    struct grant *shares;
 
     struct lease *parent;
     struct lease *children, *prev, *next;
@@ -85,7 +85,7 @@ struct lease_terms {
     const char *id;
     const char *name;
     const char *token;
-    struct person owner;
+    struct user owner;
     maybe_u64 expires_ms;
     struct lease *parent;
     bool elastic;
@@ -110,7 +110,7 @@ struct lease *ledger_find(const struct ledger *ledger, const char *id);
 struct lease *ledger_find_own(const struct ledger *ledger, uint64_t uid, const char *name,
                               const char *token);
 
-struct share *lease_share(const struct lease *lease, const struct account *account);
+struct grant *lease_share(const struct lease *lease, const struct account *account);
 
 /* 1 at the top level. */
 size_t lease_depth(const struct lease *lease);

@@ -25,7 +25,7 @@ static const struct {
     [RESOURCE_HOLDS] = {"memberships", 65536, 0},
     [RESOURCE_PROCESSES] = {"processes", 20000, 1},
     [RESOURCE_JOBS] = {"jobs", 1024, 2},
-    [RESOURCE_PARCELS] = {"unread attachments", 1024, 3}, /* two in flight, and their socket */
+    [RESOURCE_IN_FLIGHT] = {"unread attachments", 1024, 3}, /* two in flight, and their socket */
     [RESOURCE_BUFFERED_BYTES] = {"buffered bytes", 64 * MIB, 0},
 };
 

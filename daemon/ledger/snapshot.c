@@ -1,7 +1,7 @@
 #include "daemon/ledger/snapshot.h"
 
 #include "daemon/ledger/description.h"
-#include "proto/allowance.h"
+#include "proto/job_limits.h"
 #include "proto/text.h"
 
 #define THIS struct stored_grant
@@ -37,9 +37,9 @@ struct snapshot snapshot_take(const struct lease *lease, const char *boot, struc
         .enforced = lease_enforced_apis(lease, arena),
     };
 
-    for (const struct share *share = lease->shares; share && !lease->elastic; share = share->next)
+    for (const struct grant *share = lease->shares; share && !lease->elastic; share = share->next)
         *ARENA_APPEND(arena, snapshot.grants) =
-            (struct stored_grant){share->account->device, share->size, share->account->address};
+            (struct stored_grant){share->account->id, share->size, share->account->address};
     for (const struct hold *hold = lease->holds; hold; hold = hold->lease_next) {
         const struct holder *holder = hold->holder;
 
@@ -52,8 +52,7 @@ struct snapshot snapshot_take(const struct lease *lease, const char *boot, struc
 
 static bool grants_are_valid(const struct snapshot *snapshot)
 {
-    if (snapshot->grants.count > ALLOWANCE_SLOTS ||
-        (snapshot->grants.count == 0) != snapshot->elastic)
+    if (snapshot->grants.count > JOB_SLOTS || (snapshot->grants.count == 0) != snapshot->elastic)
         return false;
     EACH (grant, snapshot->grants)
         if (!text_is_printable(grant->device))

@@ -9,13 +9,13 @@ static struct lease *find_meant(const struct service *service, const struct call
                                 const char *id, const char *name, maybe_u64 owner,
                                 struct fault *fault)
 {
-    uint64_t uid = value_or(owner, call->peer->person.uid);
+    uint64_t uid = value_or(owner, call->peer->user.uid);
 
     if (!id == !name) {
         fail_about(fault, FAULT_INVALID_PARAMETER, id ? "name" : "id");
         return NULL;
     }
-    if (uid != call->peer->person.uid && !caller_is_admin(service, call)) {
+    if (uid != call->peer->user.uid && !caller_is_admin(service, call)) {
         fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
         return NULL;
     }
@@ -39,11 +39,11 @@ static struct lease *find_resizable(const struct service *service, const struct 
         fail(fault, FAULT_CONFLICT, "this job reserved nothing, so there is nothing to resize");
         return NULL;
     }
-    for (const struct share *share = lease ? lease->shares : NULL; share; share = share->next)
+    for (const struct grant *share = lease ? lease->shares : NULL; share; share = share->next)
         if (share->pool.promised > request->size) {
             fail(fault, FAULT_CONFLICT,
                  "reservations inside this one hold %s on %s; release them first",
-                 format_size(share->pool.promised).text, share->account->device);
+                 format_size(share->pool.promised).text, share->account->id);
             return NULL;
         }
     return lease;
@@ -55,12 +55,12 @@ static bool resize(struct service *service, struct call *call, struct lease *lea
     const struct resize_request *request = call->request;
     int_list before = {0};
 
-    for (struct share *share = lease->shares; share; share = share->next) {
+    for (struct grant *share = lease->shares; share; share = share->next) {
         *ARENA_APPEND(&call->arena, before) = share->size;
         share_resize(share, request->size);
     }
     if (!ledger_store_put(&service->stored, lease, fault)) {
-        for (struct share *share = lease->shares; share; share = share->next)
+        for (struct grant *share = lease->shares; share; share = share->next)
             share_resize(share, *before.items++);
         return false;
     }
@@ -74,7 +74,7 @@ static account_list growing_accounts(const struct lease *lease, uint64_t size, s
 {
     account_list accounts = {0};
 
-    for (const struct share *share = lease->shares; share; share = share->next)
+    for (const struct grant *share = lease->shares; share; share = share->next)
         if (size > share->size)
             *ARENA_APPEND(arena, accounts) = share->account;
     return accounts;
@@ -124,7 +124,7 @@ bool handle_resize(struct service *service, struct call *call, struct fault *fau
     if (growing.count == 0)
         return resize(service, call, lease, fault);
     EACH (account, growing)
-        if ((*account)->card && !caller_may_take(service, call, (*account)->card))
+        if ((*account)->device && !caller_may_take(service, call, (*account)->device))
             return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
     if (service->config->admins_reserve && !lease->parent && !caller_is_admin(service, call))
         return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);

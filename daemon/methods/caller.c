@@ -15,22 +15,22 @@
 
 bool caller_is_admin(const struct service *service, const struct call *call)
 {
-    return quota_is_admin(&service->quota, call->peer->person.uid);
+    return quota_is_admin(&service->quota, call->peer->user.uid);
 }
 
 bool caller_may_take(const struct service *service, const struct call *call,
-                     const struct card *card)
+                     const struct device *device)
 {
-    const struct person *person = &call->peer->person;
+    const struct user *user = &call->peer->user;
 
-    return caller_is_admin(service, call) || nodes_admit(card->nodes, person->uid, person->groups);
+    return caller_is_admin(service, call) || nodes_admit(device->nodes, user->uid, user->groups);
 }
 
-bool find_card(const struct service *service, const char *name, const struct card **card,
-               struct fault *fault)
+bool find_device(const struct service *service, const char *name, const struct device **device,
+                 struct fault *fault)
 {
-    *card = name ? table_find(service->table, name) : NULL;
-    if (*card || !name)
+    *device = name ? table_find(service->table, name) : NULL;
+    if (*device || !name)
         return true;
     return service->table->complete ? fail_about(fault, FAULT_NO_SUCH_DEVICE, name)
                                     : fail_about(fault, FAULT_NOT_READY, NULL);
@@ -41,7 +41,7 @@ struct lease *caller_find_lease(const struct service *service, const struct call
 {
     struct lease *lease = ledger_find(&service->ledger, id);
 
-    if (lease && (lease->owner.uid == call->peer->person.uid || caller_is_admin(service, call)))
+    if (lease && (lease->owner.uid == call->peer->user.uid || caller_is_admin(service, call)))
         return lease;
     fail_about(fault, lease ? FAULT_PERMISSION_DENIED : FAULT_NO_SUCH_RESERVATION, NULL);
     return NULL;
@@ -57,7 +57,7 @@ static struct lease *search_ancestry(const struct service *service, const struct
          !found && (holder = ancestry_next(&ancestry, &service->ledger));)
         found = pick(holder);
     /* A connection can outlive its process, and the pid can pass to another user's job. */
-    if (found && found->owner.uid != call->peer->person.uid && !peer_keeps_its_pid(call->peer))
+    if (found && found->owner.uid != call->peer->user.uid && !peer_keeps_its_pid(call->peer))
         return NULL;
     return found;
 }
@@ -73,41 +73,41 @@ struct lease *caller_scope(const struct service *service, const struct call *cal
 }
 
 maybe_u64 caller_ration(const struct service *service, const struct lease *home,
-                        const struct card *card, bool *outside)
+                        const struct device *device, bool *outside)
 {
-    struct ration ration = home ? capacity_ration(home, card, service->config) : (struct ration){0};
+    struct ration ration =
+        home ? capacity_ration(home, device, service->config) : (struct ration){0};
 
     *outside = ration.outside;
     return home ? known(ration.size) : UNKNOWN;
 }
 
-card_list cards_named(const struct table *table, string_list names, struct arena *arena)
+device_list devices_named(const struct table *table, string_list names, struct arena *arena)
 {
-    bool *named = arena_calloc(arena, table->cards.count, sizeof(*named));
-    card_list cards = {0};
+    bool *named = arena_calloc(arena, table->devices.count, sizeof(*named));
+    device_list devices = {0};
 
     EACH (name, names) {
-        const struct card *card = table_find(table, *name);
+        const struct device *device = table_find(table, *name);
 
-        if (card)
-            named[card - table->cards.items] = true;
+        if (device)
+            named[device - table->devices.items] = true;
     }
-    EACH (card, table->cards)
-        if (!names.items || named[card - table->cards.items])
-            *ARENA_APPEND(arena, cards) = card;
-    return cards;
+    EACH (device, table->devices)
+        if (!names.items || named[device - table->devices.items])
+            *ARENA_APPEND(arena, devices) = device;
+    return devices;
 }
 
-bool caller_outlook(const struct service *service, struct call *call,
-                    const struct limits_request *request, struct outlook *outlook,
-                    struct fault *fault)
+bool caller_setup(const struct service *service, struct call *call,
+                  const struct limits_request *request, struct caller_setup *setup,
+                  struct fault *fault)
 {
     uint64_t bits = value_or(request->pointer_bits, 64);
-    card_list visible = cards_named(service->table, request->visible, &call->arena);
+    device_list visible = devices_named(service->table, request->visible, &call->arena);
 
-    outlook->environment = environment_for(visible, &call->peer->person, &call->arena);
-    outlook->situation =
-        (struct situation){request->untouched, outlook->environment.narrow, bits == 32};
+    setup->environment = environment_for(visible, &call->peer->user, &call->arena);
+    setup->program = (struct program){request->untouched, setup->environment.narrow, bits == 32};
     return bits == 32 || bits == 64 || fail_about(fault, FAULT_INVALID_PARAMETER, "pointer_bits");
 }
 

@@ -9,14 +9,14 @@ bool caller_is_admin(const struct service *service, const struct call *call);
 
 /* Nobody may tie up the memory of a card that they cannot open. An admin may place anything. */
 bool caller_may_take(const struct service *service, const struct call *call,
-                     const struct card *card);
+                     const struct device *device);
 
 /* With a NULL name, `*card` is NULL, which stands for all. */
-bool find_card(const struct service *service, const char *name, const struct card **card,
-               struct fault *fault);
+bool find_device(const struct service *service, const char *name, const struct device **device,
+                 struct fault *fault);
 
 /* All for a null list. Unknown names are passed over: a client's list can be a moment old. */
-card_list cards_named(const struct table *table, string_list names, struct arena *arena);
+device_list devices_named(const struct table *table, string_list names, struct arena *arena);
 
 /* The reservation, if the caller owns it or is an admin. */
 struct lease *caller_find_lease(const struct service *service, const struct call *call,
@@ -30,17 +30,17 @@ struct lease *caller_scope(const struct service *service, const struct call *cal
 
 /* What the caller's reservation allows on the card; unknown if it is in none. */
 maybe_u64 caller_ration(const struct service *service, const struct lease *home,
-                        const struct card *card, bool *outside);
+                        const struct device *device, bool *outside);
 
 /* The environment for the caller's process, and what follows from it. */
-struct outlook {
+struct caller_setup {
     struct environment environment;
-    struct situation situation;
+    struct program program;
 };
 
-bool caller_outlook(const struct service *service, struct call *call,
-                    const struct limits_request *request, struct outlook *outlook,
-                    struct fault *fault);
+bool caller_setup(const struct service *service, struct call *call,
+                  const struct limits_request *request, struct caller_setup *setup,
+                  struct fault *fault);
 
 void reply_with_lease(const struct service *service, struct call *call, const struct lease *lease);
 

@@ -1,40 +1,40 @@
 /* The device table: ListDevices, Explain, Reload and Rescan. */
-#include "daemon/service/devices.h"
+#include "daemon/service/discovery.h"
 
 #include "daemon/devices/explain.h"
 #include "daemon/methods/caller.h"
 #include "daemon/methods/methods.h"
 #include "daemon/service/reload.h"
 
-static struct device describe_card(const struct card *card, struct arena *arena)
+static struct device_info describe_device(const struct device *device, struct arena *arena)
 {
-    struct device device = {
-        .id = card->id,
-        .name = card_seen(card)->name,
-        .type = card_seen(card)->type,
-        .uuid = card->uuid,
-        .pci = card->pci,
-        .unified_memory = card->unified_memory,
-        .physical_size = card->physical_size,
-        .vendor = card_seen(card)->vendor,
-        .size = card->size,
-        .partition = card->partition,
-        .nodes = card->nodes,
+    struct device_info info = {
+        .id = device->id,
+        .name = device_seen(device)->name,
+        .type = device_seen(device)->type,
+        .uuid = device->uuid,
+        .pci = device->pci,
+        .unified_memory = device->unified_memory,
+        .physical_size = device->physical_size,
+        .vendor = device_seen(device)->vendor,
+        .size = device->size,
+        .partition = device->partition,
+        .nodes = device->nodes,
     };
 
-    EACH (view, card->views)
-        *ARENA_APPEND(arena, device.drivers) = (struct driver){
+    EACH (view, device->views)
+        *ARENA_APPEND(arena, info.drivers) = (struct driver){
             .platform = view->seen->platform,
             .global_mem_size = view->seen->figures.global_mem_size,
             .max_alloc_size = view->seen->figures.max_alloc_size,
             .address_bits = view->seen->figures.address_bits,
             .family = view->family->name,
             .version = view->seen->version,
-            .library = view->survey->library,
+            .library = view->probed->library,
             .key = view->seen->key,
             .ordinal = view->seen->ordinal,
         };
-    return device;
+    return info;
 }
 
 bool handle_list_devices(struct service *service, struct call *call, struct fault *fault)
@@ -42,8 +42,8 @@ bool handle_list_devices(struct service *service, struct call *call, struct faul
     struct devices_reply reply = {.problems = service->table->problems};
 
     (void)fault;
-    EACH (card, service->table->cards)
-        *ARENA_APPEND(&call->arena, reply.devices) = describe_card(card, &call->arena);
+    EACH (device, service->table->devices)
+        *ARENA_APPEND(&call->arena, reply.devices) = describe_device(device, &call->arena);
     call_reply(call, &reply);
     return true;
 }
@@ -53,19 +53,19 @@ bool handle_explain(struct service *service, struct call *call, struct fault *fa
     const struct device_request *request = call->request;
     const struct lease *home = caller_home(service, call);
     struct explain_reply reply = {.problems = service->table->problems};
-    const struct card *only;
-    struct outlook outlook;
+    const struct device *only;
+    struct caller_setup setup;
 
-    if (!find_card(service, request->device, &only, fault) ||
-        !caller_outlook(service, call, &(struct limits_request){0}, &outlook, fault))
+    if (!find_device(service, request->device, &only, fault) ||
+        !caller_setup(service, call, &(struct limits_request){0}, &setup, fault))
         return false;
-    EACH (card, service->table->cards) {
+    EACH (device, service->table->devices) {
         bool outside;
 
-        if (!only || card == only)
+        if (!only || device == only)
             *ARENA_APPEND(&call->arena, reply.explanations) =
-                explain_card(card, &call->peer->person, &outlook.environment,
-                             caller_ration(service, home, card, &outside), &call->arena);
+                explain_device(device, &call->peer->user, &setup.environment,
+                               caller_ration(service, home, device, &outside), &call->arena);
     }
     call_reply(call, &reply);
     return true;
@@ -81,6 +81,6 @@ bool handle_reload(struct service *service, struct call *call, struct fault *fau
 bool handle_rescan(struct service *service, struct call *call, struct fault *fault)
 {
     (void)fault;
-    devices_rescan(service, call);
+    discovery_rescan(service, call);
     return true;
 }

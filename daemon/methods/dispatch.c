@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "daemon/methods/caller.h"
-#include "daemon/service/devices.h"
+#include "daemon/service/discovery.h"
 
 struct route {
     const struct method *method;
@@ -103,8 +103,8 @@ void methods_dispatch(struct call *call)
     }
     call->state = (void *)route;
     call->resume = run;
-    if (route->needs_table && devices_are_awaited(service))
-        call_park(call, &service->devices.awaiting_table);
+    if (route->needs_table && discovery_are_awaited(service))
+        call_park(call, &service->discovery.awaiting_table);
     else
         run(call);
 }

@@ -6,28 +6,27 @@
 /* No client's token can be this, since theirs are printable. */
 static const char shared_elastic_token[] = "\telastic";
 
-static bool has_a_cap(const struct service *service, const struct person *person)
+static bool has_a_cap(const struct service *service, const struct user *user)
 {
-    EACH (card, service->table->cards)
-        if (policy_for(card, person).cap.known)
+    EACH (device, service->table->devices)
+        if (policy_for(device, user).cap.known)
             return true;
     /* The capped card may be one that a slow driver has yet to show. */
-    return !service->table->complete && rulebook_about(&service->table->rulebook, person).count > 0;
+    return !service->table->complete && rulebook_about(&service->table->rulebook, user).count > 0;
 }
 
 /* A capped user's unreserved jobs share one budget, or each would get the whole cap. */
 static struct lease *find_elastic(struct service *service, const struct call *call,
                                   struct fault *fault)
 {
-    const struct person *person = &call->peer->person;
-    const char *token = has_a_cap(service, person) ? shared_elastic_token : NULL;
-    struct lease *lease = ledger_find_own(&service->ledger, person->uid, NULL, token);
+    const struct user *user = &call->peer->user;
+    const char *token = has_a_cap(service, user) ? shared_elastic_token : NULL;
+    struct lease *lease = ledger_find_own(&service->ledger, user->uid, NULL, token);
 
-    return lease
-               ? lease
-               : lease_open(service,
-                            (struct lease_terms){.token = token, .owner = *person, .elastic = true},
-                            fault);
+    return lease ? lease
+                 : lease_open(service,
+                              (struct lease_terms){.token = token, .owner = *user, .elastic = true},
+                              fault);
 }
 
 static bool enter(struct service *service, const struct call *call, struct lease *lease,
@@ -91,45 +90,45 @@ bool handle_join(struct service *service, struct call *call, struct fault *fault
     return lease;
 }
 
-static struct bounds bounds_of(const struct card *card, const struct view *view,
-                               const struct lease *home, struct situation situation)
+static struct bounds bounds_of(const struct device *device, const struct driver_view *view,
+                               const struct lease *home, struct program program)
 {
-    struct policy policy = policy_for(card, &home->owner);
-    struct effective driver = limits_of_driver(card, view, &policy, situation);
+    struct policy policy = policy_for(device, &home->owner);
+    struct effective driver = limits_of_driver(device, view, &policy, program);
     const struct family *family = view->family;
 
     return (struct bounds){
-        .device = card->id,
+        .device = device->id,
         .platform = view->seen->platform,
         .heap_size = driver.heap.size,
         .max_alloc_size = driver.max_alloc.size,
         .max_svm_alloc_size = driver.max_svm_alloc,
         .overhead = driver.overhead,
-        .measured = card_is_sampled(card),
-        .charge_use_host_ptr = family->host_pointers_take_device_memory && !card->unified_memory,
+        .measured = device_is_sampled(device),
+        .charge_use_host_ptr = family->host_pointers_take_device_memory && !device->unified_memory,
         /* Where the device's memory is the host's, what the driver allocates there is that memory.
          */
-        .charge_alloc_host_ptr = card->unified_memory ? !family->host_pointers_escape_limits
-                                                      : family->host_pointers_take_device_memory,
+        .charge_alloc_host_ptr = device->unified_memory ? !family->host_pointers_escape_limits
+                                                        : family->host_pointers_take_device_memory,
     };
 }
 
 static struct attach_reply describe_job(const struct service *service, struct call *call,
-                                        const struct lease *home, struct situation situation)
+                                        const struct lease *home, struct program program)
 {
     struct attach_reply reply = {.reservation = home->id, .epoch = home->job->files.written.epoch};
 
-    EACH (card, service->table->cards) {
-        int slot = job_files_slot(&home->job->files, card->id, false);
+    EACH (device, service->table->devices) {
+        int slot = job_files_slot(&home->job->files, device->id, false);
         bool outside;
 
-        caller_ration(service, home, card, &outside);
+        caller_ration(service, home, device, &outside);
         if (slot < 0 || outside)
             continue;
-        EACH (view, card->views) {
+        EACH (view, device->views) {
             struct bounds *bounds = ARENA_APPEND(&call->arena, reply.bounds);
 
-            *bounds = bounds_of(card, view, home, situation);
+            *bounds = bounds_of(device, view, home, program);
             bounds->slot = (uint64_t)slot;
         }
     }
@@ -165,9 +164,9 @@ static struct lease *join_for_enforcement(struct service *service, const struct 
     return join(service, call, NULL, fault);
 }
 
-static bool card_serves(const struct card *card, size_t api)
+static bool device_serves(const struct device *device, size_t api)
 {
-    EACH (view, card->views)
+    EACH (view, device->views)
         if (view_is_cuda(view) == (api == API_CUDA))
             return true;
     return false;
@@ -179,8 +178,8 @@ static bool devices_are_in(const struct service *service, const struct lease *ho
 {
     bool all = !home->elastic;
 
-    for (const struct share *share = home->shares; share; share = share->next)
-        all = all && share->account->card && card_serves(share->account->card, api);
+    for (const struct grant *share = home->shares; share; share = share->next)
+        all = all && share->account->device && device_serves(share->account->device, api);
     return all || service->table->complete || fail_about(fault, FAULT_NOT_READY, NULL);
 }
 
@@ -191,14 +190,14 @@ bool handle_attach(struct service *service, struct call *call, struct fault *fau
                                    .untouched = request->untouched,
                                    .pointer_bits = request->pointer_bits};
     size_t api = 0;
-    struct outlook outlook;
+    struct caller_setup setup;
     int fds[2];
 
     while (api < N_APIS && !same_text(api_names[api], request->api))
         api++;
     if (api == N_APIS)
         return fail_about(fault, FAULT_INVALID_PARAMETER, "api");
-    if (!caller_outlook(service, call, &asked, &outlook, fault))
+    if (!caller_setup(service, call, &asked, &setup, fault))
         return false;
 
     struct lease *home = join_for_enforcement(service, call, request->id, fault);
@@ -207,7 +206,7 @@ bool handle_attach(struct service *service, struct call *call, struct fault *fau
         !job_files_share(&home->job->files, fds, fault))
         return false;
 
-    struct attach_reply reply = describe_job(service, call, home, outlook.situation);
+    struct attach_reply reply = describe_job(service, call, home, setup.program);
     call_reply_with_fds(call, &reply, fds);
     return true;
 }

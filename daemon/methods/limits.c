@@ -8,23 +8,23 @@ static bool find_limits(const struct service *service, struct call *call,
                         struct fault *fault)
 {
     const struct lease *home = caller_home(service, call);
-    const struct card *only;
-    struct outlook outlook;
+    const struct device *only;
+    struct caller_setup setup;
 
-    if (!find_card(service, request->device, &only, fault) ||
-        !caller_outlook(service, call, request, &outlook, fault))
+    if (!find_device(service, request->device, &only, fault) ||
+        !caller_setup(service, call, request, &setup, fault))
         return false;
-    *reply = (struct limits_reply){.environment = outlook.environment.variables,
-                                   .conflicts = outlook.environment.conflicts};
-    EACH (card, service->table->cards) {
-        if (only && card != only)
+    *reply = (struct limits_reply){.environment = setup.environment.variables,
+                                   .conflicts = setup.environment.conflicts};
+    EACH (device, service->table->devices) {
+        if (only && device != only)
             continue;
 
-        struct policy policy = policy_for(card, &call->peer->person);
+        struct policy policy = policy_for(device, &call->peer->user);
         struct limits limits;
         bool outside;
-        maybe_u64 ration = caller_ration(service, home, card, &outside);
-        if (limits_of_card(card, request->platform, &policy, outlook.situation, ration, &limits) &&
+        maybe_u64 ration = caller_ration(service, home, device, &outside);
+        if (limits_of_device(device, request->platform, &policy, setup.program, ration, &limits) &&
             (only || !outside))
             *ARENA_APPEND(&call->arena, reply->limits) = limits;
     }
@@ -45,15 +45,15 @@ bool handle_get_limits(struct service *service, struct call *call, struct fault 
 }
 
 /* Pieces must suit each driver that the program might use. */
-static struct fit plan(const struct card *card, const char *platform, const struct limits *limits,
-                       uint64_t size)
+static struct fit plan(const struct device *device, const char *platform,
+                       const struct limits *limits, uint64_t size)
 {
     uint64_t overhead = 0;
     uint64_t alignment = 1;
 
-    EACH (view, card->views)
+    EACH (view, device->views)
         if (!platform || same_text(platform, view->seen->platform)) {
-            overhead = max_u64(overhead, limits_overhead(card, view));
+            overhead = max_u64(overhead, limits_overhead(device, view));
             alignment = max_u64(alignment, view->seen->alignment);
         }
     return fit_plan(limits, overhead, alignment, size);

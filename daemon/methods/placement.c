@@ -1,7 +1,7 @@
 #include "daemon/methods/placement.h"
 
 #include "daemon/methods/caller.h"
-#include "proto/allowance.h"
+#include "proto/job_limits.h"
 
 static bool is_listed(account_list accounts, const struct account *account)
 {
@@ -14,18 +14,18 @@ static bool is_listed(account_list accounts, const struct account *account)
 static bool take_named(const struct service *service, struct call *call, string_list names,
                        struct demand *demand, struct fault *fault)
 {
-    if (names.count == 0 || names.count > ALLOWANCE_SLOTS)
+    if (names.count == 0 || names.count > JOB_SLOTS)
         return fail_about(fault, FAULT_INVALID_PARAMETER, "devices");
     EACH (name, names) {
-        const struct card *card;
+        const struct device *device;
 
-        if (!find_card(service, *name, &card, fault))
+        if (!find_device(service, *name, &device, fault))
             return false;
-        if (is_listed(demand->accounts, card->account))
+        if (is_listed(demand->accounts, device->account))
             return fail_about(fault, FAULT_INVALID_PARAMETER, "devices");
-        if (!caller_may_take(service, call, card))
+        if (!caller_may_take(service, call, device))
             return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
-        *ARENA_APPEND(&call->arena, demand->accounts) = card->account;
+        *ARENA_APPEND(&call->arena, demand->accounts) = device->account;
     }
     return true;
 }
@@ -33,7 +33,7 @@ static bool take_named(const struct service *service, struct call *call, string_
 /* A driver that is still being probed may yet show one, and one that has failed may recover. */
 static bool machine_has_gpu(const struct service *service)
 {
-    return service->devices.has_shown_gpu || !service->table->complete;
+    return service->discovery.has_shown_gpu || !service->table->complete;
 }
 
 static bool take_candidates(const struct service *service, struct call *call, string_list among,
@@ -43,15 +43,15 @@ static bool take_candidates(const struct service *service, struct call *call, st
     bool shut_out = false;
 
     demand->any_one = true;
-    card_list cards = cards_named(service->table, among, &call->arena);
-    EACH (each, cards) {
-        const struct card *card = *each;
+    device_list devices = devices_named(service->table, among, &call->arena);
+    EACH (each, devices) {
+        const struct device *device = *each;
 
-        if (demand->parent ? !lease_share(demand->parent, card->account)
-                           : gpus_only && card_is_cpu(card))
+        if (demand->parent ? !lease_share(demand->parent, device->account)
+                           : gpus_only && device_is_cpu(device))
             continue;
-        if (caller_may_take(service, call, card))
-            *ARENA_APPEND(&call->arena, demand->accounts) = card->account;
+        if (caller_may_take(service, call, device))
+            *ARENA_APPEND(&call->arena, demand->accounts) = device->account;
         else
             shut_out = true;
     }

@@ -41,7 +41,7 @@ static bool check_request(const struct service *service, const struct call *call
         return fail_about(fault, FAULT_INVALID_PARAMETER, wrong);
     if (caller_is_admin(service, call))
         return true;
-    if (request->uid.known && request->uid.value != call->peer->person.uid)
+    if (request->uid.known && request->uid.value != call->peer->user.uid)
         return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
     return !request->name || request->ttl_ms.value <= most_ms ||
            fail_limit(fault, "max_ttl", "a user's reservation may last %s at most",
@@ -53,7 +53,7 @@ static bool find_parent(const struct service *service, const struct call *call,
                         struct ticket *ticket, struct fault *fault)
 {
     const struct reserve_request *request = call->request;
-    bool for_another = ticket->demand.owner->uid != call->peer->person.uid;
+    bool for_another = ticket->demand.owner->uid != call->peer->user.uid;
     struct lease *parent = for_another ? NULL : caller_scope(service, call);
 
     if (request->parent && !(parent && same_text(parent->id, request->parent))) {
@@ -79,13 +79,13 @@ static bool is_what_was_asked(const struct service *service, const struct lease 
 {
     size_t n_shares = 0;
 
-    for (const struct share *share = lease->shares; share; share = share->next, n_shares++)
+    for (const struct grant *share = lease->shares; share; share = share->next, n_shares++)
         if (request->take_all ? share->size < request->size : share->size != request->size)
             return false;
     EACH (name, request->devices) {
-        const struct card *card = table_find(service->table, *name);
+        const struct device *device = table_find(service->table, *name);
 
-        if (card && !lease_share(lease, card->account))
+        if (device && !lease_share(lease, device->account))
             return false;
     }
     return !request->devices.items || n_shares == request->devices.count;
@@ -109,7 +109,7 @@ static bool answer_if_repeated(struct call *call, uint64_t uid)
              "\"%s\" already names a reservation of %s on %s; resize it, release it, or choose "
              "another name",
              request->name ? request->name : request->token, format_size(lease->shares->size).text,
-             lease->shares->account->device);
+             lease->shares->account->id);
         call_fail(call, &fault);
     }
     return true;
@@ -128,9 +128,9 @@ static bool find_parent_again(const struct service *service, struct ticket *tick
 static bool place(const struct service *service, struct call *call, struct ticket *ticket,
                   struct fault *fault)
 {
-    if (ticket->placed_in_table == service->devices.tables_built)
+    if (ticket->placed_in_table == service->discovery.tables_built)
         return true;
-    ticket->placed_in_table = service->devices.tables_built;
+    ticket->placed_in_table = service->discovery.tables_built;
     return placement_choose(service, call, &ticket->demand, fault);
 }
 
@@ -236,7 +236,7 @@ bool handle_reserve(struct service *service, struct call *call, struct fault *fa
     if (!check_request(service, call, fault))
         return false;
     *ticket = (struct ticket){
-        .demand = {.owner = &call->peer->person,
+        .demand = {.owner = &call->peer->user,
                    .size = request->size,
                    .take_all = request->take_all},
         .wait_ms = request->wait_ms.value,
@@ -245,8 +245,8 @@ bool handle_reserve(struct service *service, struct call *call, struct fault *fa
     };
     call->state = ticket;
     call->resume = submit;
-    if (request->uid.known && request->uid.value != call->peer->person.uid) {
-        struct person *owner = arena_calloc(&call->arena, 1, sizeof(*owner));
+    if (request->uid.known && request->uid.value != call->peer->user.uid) {
+        struct user *owner = arena_calloc(&call->arena, 1, sizeof(*owner));
 
         owner->uid = request->uid.value;
         ticket->demand.owner = owner;

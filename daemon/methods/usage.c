@@ -6,11 +6,11 @@
 #include "daemon/service/queue.h"
 #include "daemon/service/watchers.h"
 
-static void when_fresh(struct service *service, struct call *call, const struct card *card,
+static void when_fresh(struct service *service, struct call *call, const struct device *device,
                        void (*answer)(struct call *call))
 {
     meter_read_host(service);
-    if (meter_is_fresh(service, card))
+    if (meter_is_fresh(service, device))
         answer(call);
     else
         meter_await(service, call, answer);
@@ -20,16 +20,16 @@ static void answer_capacity(struct call *call)
 {
     struct service *service = call->context;
     const struct device_request *request = call->request;
-    const struct card *card;
+    const struct device *device;
     struct fault fault;
 
     /* Found again, since the table may have changed while the call waited. */
-    if (!find_card(service, request->device, &card, &fault)) {
+    if (!find_device(service, request->device, &device, &fault)) {
         call_fail(call, &fault);
     } else if (call->envelope.more && !call->envelope.oneway) {
         watchers_add(service, call);
     } else {
-        struct capacity_reply reply = capacity_report(service, card, &call->arena);
+        struct capacity_reply reply = capacity_report(service, device, &call->arena);
 
         call_reply(call, &reply);
     }
@@ -38,11 +38,11 @@ static void answer_capacity(struct call *call)
 bool handle_get_capacity(struct service *service, struct call *call, struct fault *fault)
 {
     const struct device_request *request = call->request;
-    const struct card *card;
+    const struct device *device;
 
-    if (!find_card(service, request->device, &card, fault))
+    if (!find_device(service, request->device, &device, fault))
         return false;
-    when_fresh(service, call, card, answer_capacity);
+    when_fresh(service, call, device, answer_capacity);
     return true;
 }
 
@@ -82,17 +82,17 @@ static void answer_use(struct call *call)
     const struct service *service = call->context;
     struct use_reply reply = {0};
 
-    EACH (card, service->table->cards)
+    EACH (device, service->table->devices)
         *ARENA_APPEND(&call->arena, reply.use) = (struct use){
-            card->id, use_of(sampler_find(&service->meter.sampler, card->id), call->peer->pid)};
+            device->id, use_of(sampler_find(&service->meter.sampler, device->id), call->peer->pid)};
     call_reply(call, &reply);
 }
 
 bool handle_get_use(struct service *service, struct call *call, struct fault *fault)
 {
     (void)fault;
-    EACH (card, service->table->cards)
-        if (card_is_sampled(card)) {
+    EACH (device, service->table->devices)
+        if (device_is_sampled(device)) {
             meter_await(service, call, answer_use);
             return true;
         }
@@ -108,7 +108,7 @@ static struct waiter describe_waiter(const struct ticket *ticket, uint64_t now_m
                             .waited_ms = now_ms - ticket->arrived_ms};
 
     EACH (account, ticket->demand.accounts)
-        *ARENA_APPEND(arena, waiter.devices) = (*account)->device;
+        *ARENA_APPEND(arena, waiter.devices) = (*account)->id;
     return waiter;
 }
 

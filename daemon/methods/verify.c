@@ -5,7 +5,7 @@
 #include "daemon/ledger/proving.h"
 #include "daemon/methods/caller.h"
 #include "daemon/methods/methods.h"
-#include "daemon/service/devices.h"
+#include "daemon/service/discovery.h"
 #include "daemon/service/meter.h"
 #include "proto/text.h"
 #include "proto/units.h"
@@ -34,20 +34,20 @@ static const struct step *current_step(const struct verification *verification)
     return &verification->steps.items[verification->reply.verdicts.count];
 }
 
-static const struct view *find_view(const struct service *service, const struct step *step,
-                                    const struct card **card)
+static const struct driver_view *find_view(const struct service *service, const struct step *step,
+                                           const struct device **device)
 {
-    *card = table_find(service->table, step->device);
-    if (*card)
-        EACH (view, (*card)->views)
+    *device = table_find(service->table, step->device);
+    if (*device)
+        EACH (view, (*device)->views)
             if (same_text(view->seen->platform, step->platform) &&
-                same_text(view->survey->library, step->library) &&
+                same_text(view->probed->library, step->library) &&
                 same_text(view->seen->version, step->version))
                 return view;
     return NULL;
 }
 
-static void leave_card(struct service *service, struct verification *verification)
+static void leave_device(struct service *service, struct verification *verification)
 {
     helper_stop(verification->helper);
     verification->helper = NULL;
@@ -76,7 +76,7 @@ static void conclude(struct call *call, const char *outcome, const struct proof 
     else
         log_event(LOG_NOTICE, "verify", step->device, "proof %s: %s", outcome, message);
     *ARENA_APPEND(&call->arena, verification->reply.verdicts) = verdict;
-    leave_card(call->context, verification);
+    leave_device(call->context, verification);
     next_step(call);
 }
 
@@ -85,8 +85,8 @@ static void keep_proof(struct call *call)
     struct service *service = call->context;
     const struct verification *verification = call->state;
     const struct proof *proof = &verification->proof;
-    const struct card *card;
-    const struct view *view = find_view(service, current_step(verification), &card);
+    const struct device *device;
+    const struct driver_view *view = find_view(service, current_step(verification), &device);
     struct fault fault;
 
     /* A proof of nothing would close the card until its next driver. */
@@ -96,16 +96,16 @@ static void keep_proof(struct call *call)
                       : "the device or its driver changed meanwhile");
         return;
     }
-    if (proving_was_disturbed(card, verification->others_use,
-                              sampler_living_use(&service->meter.sampler, card->id))) {
+    if (proving_was_disturbed(device, verification->others_use,
+                              sampler_living_use(&service->meter.sampler, device->id))) {
         conclude(call, "declined", NULL,
                  "another program took memory during the proof; try again when it is idle");
         return;
     }
 
-    struct memo memo = memo_renew(&service->devices.history, card, view);
-    memo.proof = proof;
-    if (devices_remember(service, &memo, &fault))
+    struct driver_record record = driver_record_renew(&service->discovery.history, device, view);
+    record.proof = proof;
+    if (discovery_remember(service, &record, &fault))
         conclude(call, "proved", proof, NULL);
     else
         conclude(call, "failed", NULL, fault.message);
@@ -114,12 +114,12 @@ static void keep_proof(struct call *call)
 static void take_proof(struct call *call, const struct proof *proof)
 {
     struct verification *verification = call->state;
-    const struct card *card = verification->account->card;
+    const struct device *device = verification->account->device;
 
     verification->proof = *proof;
     helper_stop(verification->helper);
     verification->helper = NULL;
-    if (card && card_is_sampled(card))
+    if (device && device_is_sampled(device))
         meter_await(call->context, call, keep_proof);
     else
         keep_proof(call);
@@ -172,31 +172,31 @@ static void prove(struct call *call)
 {
     struct service *service = call->context;
     struct verification *verification = call->state;
-    const struct card *card;
-    const struct view *view = find_view(service, current_step(verification), &card);
+    const struct device *device;
+    const struct driver_view *view = find_view(service, current_step(verification), &device);
 
     if (!view) {
         conclude(call, "failed", NULL, "the device is gone");
         return;
     }
 
-    struct sample_target target = sample_target_of(card);
+    struct sample_target target = sample_target_of(device);
     struct proof_order order = {
         .host_root = service->options.host_root,
-        .library = view->survey->library,
+        .library = view->probed->library,
         .platform = view->seen->platform,
         .key = view->seen->key,
         .ordinal = view->seen->ordinal,
-        .target = card_is_sampled(card) ? &target : NULL,
+        .target = device_is_sampled(device) ? &target : NULL,
     };
-    const char *why = proving_plan(&service->ledger, card, view, &order);
+    const char *why = proving_plan(&service->ledger, device, view, &order);
     if (why) {
         conclude(call, "declined", NULL, why);
         return;
     }
-    verification->account = card->account;
-    verification->others_use = sampler_living_use(&service->meter.sampler, card->id);
-    card->account->verifying = true;
+    verification->account = device->account;
+    verification->others_use = sampler_living_use(&service->meter.sampler, device->id);
+    device->account->verifying = true;
     service_changed(service);
     start_helper(service, call, &order);
 }
@@ -212,13 +212,13 @@ static void next_step(struct call *call)
         return;
     }
 
-    const struct card *card;
-    const struct view *view = find_view(service, current_step(verification), &card);
+    const struct device *device;
+    const struct driver_view *view = find_view(service, current_step(verification), &device);
     meter_outdate(service);
     meter_read_host(service);
     if (view && request->only_new && view_proof(view))
         conclude(call, "kept", view_proof(view), NULL);
-    else if (view && card_is_sampled(card))
+    else if (view && device_is_sampled(device))
         meter_await(service, call, prove);
     else
         prove(call);
@@ -229,17 +229,17 @@ static void on_end(struct call *call)
     struct service *service = call->context;
 
     service->verifying = NULL;
-    leave_card(service, call->state);
+    leave_device(service, call->state);
 }
 
-static void list_steps(struct verification *verification, const struct card *card,
+static void list_steps(struct verification *verification, const struct device *device,
                        struct arena *arena)
 {
-    EACH (view, card->views)
+    EACH (view, device->views)
         if (!view_is_cuda(view))
             *ARENA_APPEND(arena, verification->steps) = (struct step){
-                arena_strdup(arena, card->id), arena_strdup(arena, view->seen->platform),
-                arena_strdup(arena, view->survey->library),
+                arena_strdup(arena, device->id), arena_strdup(arena, view->seen->platform),
+                arena_strdup(arena, view->probed->library),
                 arena_strdup(arena, view->seen->version)};
 }
 
@@ -247,21 +247,21 @@ bool handle_verify(struct service *service, struct call *call, struct fault *fau
 {
     const struct verify_request *request = call->request;
     struct verification *verification = arena_calloc(&call->arena, 1, sizeof(*verification));
-    const struct card *only;
+    const struct device *only;
 
     /* At boot, a slow driver's cards are the very ones that this is meant to prove. */
     if (!service->table->complete && !request->device) {
         call->resume = methods_dispatch;
-        call_park(call, &service->devices.awaiting_whole_table);
+        call_park(call, &service->discovery.awaiting_whole_table);
         return true;
     }
-    if (!find_card(service, request->device, &only, fault))
+    if (!find_device(service, request->device, &only, fault))
         return false;
     if (service->verifying)
         return fail(fault, FAULT_CONFLICT, "another verify is running");
-    EACH (card, service->table->cards)
-        if (!only || card == only)
-            list_steps(verification, card, &call->arena);
+    EACH (device, service->table->devices)
+        if (!only || device == only)
+            list_steps(verification, device, &call->arena);
     if (only && verification->steps.count == 0)
         return fail(fault, FAULT_CONFLICT, "a proof needs an OpenCL driver, and none shows %s",
                     only->id);

@@ -9,9 +9,9 @@
 /* How much larger a valid request can be once parsed: a list of empty strings is the worst. */
 #define PARSED_BYTES_PER_BYTE 32
 
-static struct connection *connection_of(struct call *call)
+static struct server_connection *connection_of(struct call *call)
 {
-    return CONTAINER_OF(call, struct connection, call);
+    return CONTAINER_OF(call, struct server_connection, call);
 }
 
 void call_park(struct call *call, struct call **list)
@@ -31,10 +31,10 @@ void calls_move(struct call **from, struct call **to)
 
 void call_wake(struct call *call)
 {
-    struct connection *connection = connection_of(call);
+    struct server_connection *connection = connection_of(call);
 
     call->woken = true;
-    turn_request(&connection->server->turns, &connection->turn);
+    turn_request(&connection->server->fair_queue, &connection->turn);
 }
 
 void calls_resume(struct call **list)
@@ -47,7 +47,7 @@ void calls_resume(struct call **list)
 
 void call_end(struct call *call)
 {
-    struct connection *connection = connection_of(call);
+    struct server_connection *connection = connection_of(call);
 
     call_park(call, NULL);
     if (call->on_end)
@@ -55,12 +55,12 @@ void call_end(struct call *call)
     json_object_put(call->message);
     arena_free(&call->arena);
     if (call->charged > 0)
-        quota_refund(connection->server->quota, call->peer->person.uid, RESOURCE_BUFFERED_BYTES,
+        quota_refund(connection->server->quota, call->peer->user.uid, RESOURCE_BUFFERED_BYTES,
                      call->charged);
     connection->calling = false;
     /* A call that ends later than its own turn may have requests, or the end, waiting behind it. */
     if (connection->frame.length == 0)
-        turn_request(&connection->server->turns, &connection->turn);
+        turn_request(&connection->server->fair_queue, &connection->turn);
 }
 
 /* Takes `message`. */
@@ -82,10 +82,10 @@ void call_reply(struct call *call, const void *reply)
 
 void call_reply_with_fds(struct call *call, const void *reply, const int fds[2])
 {
-    struct connection *connection = connection_of(call);
+    struct server_connection *connection = connection_of(call);
     struct fault fault;
 
-    if (parcels_add(&connection->server->parcels, &connection->parcel, call->peer, &fault)) {
+    if (in_flight_add(&connection->server->in_flight, &connection->sent, call->peer, &fault)) {
         send_message(call, message_new_reply(call->method->reply, reply, false), fds);
         call_end(call);
     } else {
@@ -107,7 +107,7 @@ void call_fail(struct call *call, const struct fault *fault)
 {
     struct server *server = connection_of(call)->server;
 
-    server->on_refusal(server->context, call->peer->person.uid, fault);
+    server->on_refusal(server->context, call->peer->user.uid, fault);
     send_message(call, fault_encode(fault), NULL);
     call_end(call);
 }
@@ -126,10 +126,10 @@ static bool parse(struct call *call, const char *text, size_t length, struct fau
     return message_open_call(call->message, &call->envelope, fault);
 }
 
-static bool charge_for_waiting(struct connection *connection, struct fault *fault)
+static bool charge_for_waiting(struct server_connection *connection, struct fault *fault)
 {
     struct quota *quota = connection->server->quota;
-    uint64_t uid = connection->peer.person.uid;
+    uint64_t uid = connection->peer.user.uid;
     uint64_t bytes = (uint64_t)connection->frame.length * PARSED_BYTES_PER_BYTE;
 
     if (!quota_allows(quota, uid, RESOURCE_BUFFERED_BYTES, bytes, fault))
@@ -139,7 +139,7 @@ static bool charge_for_waiting(struct connection *connection, struct fault *faul
     return true;
 }
 
-void call_begin(struct connection *connection)
+void call_begin(struct server_connection *connection)
 {
     struct server *server = connection->server;
     struct call *call = &connection->call;

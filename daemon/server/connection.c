@@ -11,12 +11,12 @@
 
 static void on_event(uv_poll_t *poll, int status, int events);
 
-static void request_turn(struct connection *connection)
+static void request_turn(struct server_connection *connection)
 {
-    turn_request(&connection->server->turns, &connection->turn);
+    turn_request(&connection->server->fair_queue, &connection->turn);
 }
 
-static void watch(struct connection *connection)
+static void watch(struct server_connection *connection)
 {
     bool reading = !connection->input_ended && !connection->closing &&
                    (connection->starved || connection->input.length < READ_AHEAD);
@@ -30,16 +30,16 @@ static void watch(struct connection *connection)
     connection->watched_events = events;
 }
 
-static void give_up(struct connection *connection)
+static void give_up(struct server_connection *connection)
 {
     connection->hung_up = connection->closing = true;
     buffer_clear(&connection->output);
     request_turn(connection);
 }
 
-static void refuse(struct connection *connection, const struct fault *fault)
+static void refuse(struct server_connection *connection, const struct fault *fault)
 {
-    connection->server->on_refusal(connection->server->context, connection->peer.person.uid, fault);
+    connection->server->on_refusal(connection->server->context, connection->peer.user.uid, fault);
     give_up(connection);
 }
 
@@ -55,7 +55,7 @@ void send_last_word(int socket, const struct fault *fault)
 }
 
 /* Returns how much went. */
-static size_t transmit(struct connection *connection, struct iovec *parts, size_t n_parts,
+static size_t transmit(struct server_connection *connection, struct iovec *parts, size_t n_parts,
                        const int *fds)
 {
     union {
@@ -80,7 +80,7 @@ static size_t transmit(struct connection *connection, struct iovec *parts, size_
 
 /* One reply may pass the user's limit, since other users' reservations decide how long a list is.
  */
-static void keep_output(struct connection *connection, const char *text, size_t length)
+static void keep_output(struct server_connection *connection, const char *text, size_t length)
 {
     struct fault fault;
 
@@ -92,7 +92,8 @@ static void keep_output(struct connection *connection, const char *text, size_t 
     buffer_append(&connection->output, &connection->frame.ending, 1);
 }
 
-void connection_send(struct connection *connection, const char *text, size_t length, const int *fds)
+void connection_send(struct server_connection *connection, const char *text, size_t length,
+                     const int *fds)
 {
     struct iovec parts[] = {{(void *)text, length}, {&connection->frame.ending, 1}};
     size_t sent =
@@ -103,14 +104,14 @@ void connection_send(struct connection *connection, const char *text, size_t len
     watch(connection);
 }
 
-static void flush(struct connection *connection)
+static void flush(struct server_connection *connection)
 {
     struct iovec rest = {(void *)buffer_bytes(&connection->output), connection->output.length};
 
     buffer_consume(&connection->output, transmit(connection, &rest, 1, NULL));
 }
 
-static void keep_input(struct connection *connection, const char *bytes, size_t length)
+static void keep_input(struct server_connection *connection, const char *bytes, size_t length)
 {
     struct fault fault;
 
@@ -124,7 +125,7 @@ static void keep_input(struct connection *connection, const char *bytes, size_t 
 }
 
 /* A plain read drops any descriptors that the client passes. Returns whether more may be there. */
-static bool receive(struct connection *connection)
+static bool receive(struct server_connection *connection)
 {
     char bytes[READ_SIZE];
     ssize_t length = read(connection->peer.socket, bytes, sizeof(bytes));
@@ -139,7 +140,7 @@ static bool receive(struct connection *connection)
 
 static void on_event(uv_poll_t *poll, int status, int events)
 {
-    struct connection *connection = poll->data;
+    struct server_connection *connection = poll->data;
 
     /* What a client sent before it left is still served, in its turns; see find_request. */
     connection->hung_up |= status < 0 || (events & UV_PRIORITIZED);
@@ -155,13 +156,13 @@ static void on_event(uv_poll_t *poll, int status, int events)
 
 static void free_connection(uv_handle_t *poll)
 {
-    struct connection *connection = poll->data;
+    struct server_connection *connection = poll->data;
 
-    free(connection->peer.person.groups.items);
+    free(connection->peer.user.groups.items);
     free(connection);
 }
 
-static void close_connection(struct connection *connection)
+static void close_connection(struct server_connection *connection)
 {
     struct server *server = connection->server;
 
@@ -169,14 +170,14 @@ static void close_connection(struct connection *connection)
         call_end(&connection->call);
     buffer_clear(&connection->input);
     buffer_clear(&connection->output);
-    turn_close(&server->turns, &connection->turn);
+    turn_close(&server->fair_queue, &connection->turn);
     DL_DELETE(server->connections, connection);
-    quota_refund(server->quota, connection->peer.person.uid, RESOURCE_CONNECTIONS, 1);
+    quota_refund(server->quota, connection->peer.user.uid, RESOURCE_CONNECTIONS, 1);
     uv_close((uv_handle_t *)&connection->poll, free_connection);
-    parcels_close_socket(&server->parcels, &connection->parcel, connection->peer.socket);
+    in_flight_close_socket(&server->in_flight, &connection->sent, connection->peer.socket);
 }
 
-static bool find_request(struct connection *connection)
+static bool find_request(struct server_connection *connection)
 {
     struct buffer *input = &connection->input;
 
@@ -201,7 +202,7 @@ static bool find_request(struct connection *connection)
 
 void connection_serve(struct turn *turn)
 {
-    struct connection *connection = CONTAINER_OF(turn, struct connection, turn);
+    struct server_connection *connection = CONTAINER_OF(turn, struct server_connection, turn);
 
     if (connection->calling && connection->call.woken) {
         connection->call.woken = false;
@@ -226,22 +227,22 @@ void connection_serve(struct turn *turn)
 
 void connection_open(struct server *server, const struct peer *peer)
 {
-    struct connection *connection = xcalloc(1, sizeof(*connection));
-    struct buffer empty = {.quota = server->quota, .uid = peer->person.uid};
+    struct server_connection *connection = xcalloc(1, sizeof(*connection));
+    struct buffer empty = {.quota = server->quota, .uid = peer->user.uid};
 
     connection->server = server;
     connection->peer = *peer;
     connection->input = connection->output = empty;
     if (uv_poll_init(server->listening.loop, &connection->poll, peer->socket) < 0) {
         close(peer->socket);
-        free(peer->person.groups.items);
+        free(peer->user.groups.items);
         free(connection);
         return;
     }
     connection->poll.data = connection;
-    quota_charge(server->quota, peer->person.uid, RESOURCE_CONNECTIONS, 1);
+    quota_charge(server->quota, peer->user.uid, RESOURCE_CONNECTIONS, 1);
     DL_APPEND(server->connections, connection);
-    turn_open(&server->turns, &connection->turn, peer->person.uid);
+    turn_open(&server->fair_queue, &connection->turn, peer->user.uid);
     /* The request has usually arrived with the connection. */
     on_event(&connection->poll, 0, UV_READABLE);
 }

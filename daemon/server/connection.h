@@ -7,7 +7,7 @@
 
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
-struct connection {
+struct server_connection {
     struct server *server;
     struct peer peer;
     uv_poll_t poll;
@@ -18,7 +18,7 @@ struct connection {
     struct framing framing;
     struct frame frame; /* the request at the front of the input, while it is being served */
     struct buffer output;
-    struct parcel *parcel; /* descriptors that the client may not have read yet */
+    struct sent_fds *sent; /* descriptors that the client may not have read yet */
     struct call call;
 
     bool calling;
@@ -26,7 +26,7 @@ struct connection {
     bool input_ended; /* the client may still be reading */
     bool hung_up;
     bool closing; /* serve nothing more, and close once the output has gone */
-    struct connection *prev, *next;
+    struct server_connection *prev, *next;
 };
 
 /* Takes over the peer's socket and groups. */
@@ -36,14 +36,14 @@ void connection_open(struct server *server, const struct peer *peer);
 void connection_serve(struct turn *turn);
 
 /* Sends `text` with the frame's ending, and with two descriptors unless `fds` is NULL. */
-void connection_send(struct connection *connection, const char *text, size_t length,
+void connection_send(struct server_connection *connection, const char *text, size_t length,
                      const int *fds);
 
 /* Says why the socket is about to close, with an ending that suits either framing. */
 void send_last_word(int socket, const struct fault *fault);
 
 /* Parses the framed request and hands it on; in call.c. */
-void call_begin(struct connection *connection);
+void call_begin(struct server_connection *connection);
 
 /* Ends the connection's call, with no further reply; in call.c. */
 void call_end(struct call *call);

@@ -28,7 +28,7 @@ bool peer_identify(int socket, struct peer *peer, struct fault *fault)
 
     clock_gettime(CLOCK_BOOTTIME, &now);
     *peer = (struct peer){
-        .person = {credentials.uid, ids},
+        .user = {credentials.uid, ids},
         .pid = (uint64_t)credentials.pid,
         .socket = socket,
         .accepted_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec,

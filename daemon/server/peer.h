@@ -7,11 +7,11 @@
 #define GROUPS_MOST 1024
 
 struct peer {
-    struct person person;
+    struct user user;
     uint64_t pid;         /* 0 if it is outside the daemon's pid namespace */
     int socket;           /* -1 for a process that another speaks for */
     uint64_t accepted_ns; /* on the boot clock */
 };
 
-/* The caller frees the person's groups. */
+/* The caller frees the user's groups. */
 bool peer_identify(int socket, struct peer *peer, struct fault *fault);

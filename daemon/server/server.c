@@ -25,10 +25,10 @@ static void admit(struct server *server, int fd)
 
     if (!peer_identify(fd, &peer, &fault)) {
         turn_away(fd, &fault);
-    } else if (!quota_allows(server->quota, peer.person.uid, RESOURCE_CONNECTIONS, 1, &fault)) {
-        server->on_refusal(server->context, peer.person.uid, &fault);
+    } else if (!quota_allows(server->quota, peer.user.uid, RESOURCE_CONNECTIONS, 1, &fault)) {
+        server->on_refusal(server->context, peer.user.uid, &fault);
         turn_away(fd, &fault);
-        free(peer.person.groups.items);
+        free(peer.user.groups.items);
     } else {
         connection_open(server, &peer);
     }
@@ -40,7 +40,7 @@ static void resume_accepting(uv_timer_t *timer);
 static void accept_some(uv_poll_t *listening, int status, int events)
 {
     struct server *server = listening->data;
-    uint64_t end = uv_hrtime() + server->turns.overrun_ns;
+    uint64_t end = uv_hrtime() + server->fair_queue.overrun_ns;
     int listener, fd;
 
     (void)events;
@@ -68,8 +68,8 @@ void server_start(struct server *server, uv_loop_t *loop, int listener)
 {
     /* Even dropping a client's descriptor can block, as a lingering TCP socket's does. */
     setsockopt(listener, SOL_SOCKET, SO_PASSRIGHTS, &(int){false}, sizeof(int));
-    parcels_start(&server->parcels, loop, server->quota);
-    turns_start(&server->turns, loop, connection_serve);
+    in_flight_start(&server->in_flight, loop, server->quota);
+    fair_queue_start(&server->fair_queue, loop, connection_serve);
     uv_timer_init(loop, &server->accept_again);
     uv_poll_init(loop, &server->listening, listener);
     server->listening.data = server->accept_again.data = server;

@@ -3,8 +3,8 @@
 
 #include "daemon/ledger/quota.h"
 #include "daemon/server/call.h"
-#include "daemon/server/parcels.h"
-#include "daemon/server/turns.h"
+#include "daemon/server/fair_queue.h"
+#include "daemon/server/in_flight.h"
 
 struct server {
     struct quota *quota;
@@ -13,9 +13,9 @@ struct server {
     void (*on_refusal)(void *context, uint64_t uid, const struct fault *fault);
     void *context;
 
-    struct connection *connections;
-    struct turns turns;
-    struct parcels parcels;
+    struct server_connection *connections;
+    struct fair_queue fair_queue;
+    struct in_flight in_flight;
     uv_poll_t listening;
     uv_timer_t accept_again;
 };

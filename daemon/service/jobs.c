@@ -59,13 +59,13 @@ bool jobs_start(struct service *service, struct fault *fault)
 /* The slot of a card that is gone keeps its last value: nothing is revoked. */
 static void refresh(struct job *job, const struct service *service)
 {
-    EACH (card, service->table->cards) {
-        struct ration ration = capacity_ration(job->lease, card, service->config);
-        int slot = job_files_slot(&job->files, card->id, !ration.outside);
+    EACH (device, service->table->devices) {
+        struct ration ration = capacity_ration(job->lease, device, service->config);
+        int slot = job_files_slot(&job->files, device->id, !ration.outside);
 
         if (slot >= 0)
             job_files_allow(&job->files, slot, ration.size,
-                            policy_for(card, &job->lease->owner).alloc_share, ration.bound);
+                            policy_for(device, &job->lease->owner).alloc_share, ration.bound);
     }
 }
 
@@ -91,21 +91,21 @@ void jobs_outdate_all(struct service *service)
 /* A job that reserved nothing must not claim the memory of a card that its user cannot open. */
 static void drop_false_claims(struct job *job, const struct table *table)
 {
-    const struct person *owner = &job->lease->owner;
+    const struct user *owner = &job->lease->owner;
 
-    EACH (card, table->cards) {
-        int slot = job_files_slot(&job->files, card->id, false);
+    EACH (device, table->devices) {
+        int slot = job_files_slot(&job->files, device->id, false);
 
         if (slot >= 0 && job->files.charged[slot] > 0 &&
-            !nodes_admit(card->nodes, owner->uid, owner->groups))
+            !nodes_admit(device->nodes, owner->uid, owner->groups))
             job->files.charged[slot] = 0;
     }
 }
 
-static bool is_on_unsampled_card(struct job *job, const struct table *table)
+static bool is_on_unsampled_device(struct job *job, const struct table *table)
 {
-    EACH (card, table->cards)
-        if (!card_is_sampled(card) && job_files_slot(&job->files, card->id, false) >= 0)
+    EACH (device, table->devices)
+        if (!device_is_sampled(device) && job_files_slot(&job->files, device->id, false) >= 0)
             return true;
     return false;
 }
@@ -131,7 +131,7 @@ static clock_t *patience_for(struct patience **users, uint64_t uid, struct arena
 }
 
 /* Those that there was no time for keep their last figures, and come first the next time. */
-static void read_tallies(struct service *service)
+static void read_counters(struct service *service)
 {
     struct arena arena = {0};
     struct patience *users = NULL;
@@ -140,11 +140,11 @@ static void read_tallies(struct service *service)
     DL_FOREACH_SAFE (service->jobs, job, next) {
         clock_t *left = patience_for(&users, job->lease->owner.uid, &arena);
 
-        if (*left <= 0 || !is_on_unsampled_card(job, service->table))
+        if (*left <= 0 || !is_on_unsampled_device(job, service->table))
             continue;
 
         clock_t began = clock();
-        job_files_read_tally(&job->files, *left);
+        job_files_read_counters(&job->files, *left);
         if (job->lease->elastic)
             drop_false_claims(job, service->table);
         *left -= clock() - began;
@@ -156,14 +156,15 @@ static void read_tallies(struct service *service)
     arena_free(&arena);
 }
 
-void jobs_book_tallies(struct service *service)
+void jobs_book_counters(struct service *service)
 {
-    read_tallies(service);
+    read_counters(service);
     for (struct job *job = service->jobs; job; job = job->next)
-        EACH (card, service->table->cards) {
-            int slot = card_is_sampled(card) ? -1 : job_files_slot(&job->files, card->id, false);
+        EACH (device, service->table->devices) {
+            int slot =
+                device_is_sampled(device) ? -1 : job_files_slot(&job->files, device->id, false);
 
             if (slot >= 0)
-                holders_book_use(job->lease, NULL, card->account, job->files.charged[slot]);
+                holders_book_use(job->lease, NULL, device->account, job->files.charged[slot]);
         }
 }

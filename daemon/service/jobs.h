@@ -25,4 +25,4 @@ void job_outdate(const struct lease *lease);
 void jobs_outdate_all(struct service *service);
 
 /* Books what jobs have charged on the devices that no sampler measures. */
-void jobs_book_tallies(struct service *service);
+void jobs_book_counters(struct service *service);

@@ -8,7 +8,7 @@ struct lookup {
     uv_work_t work;
     struct service *service;
     struct call *waiting; /* a list of one, which the call leaves if its client does */
-    struct person *person;
+    struct user *user;
     uid_t uid;
     gid_t groups[GROUPS_MOST];
     int n_groups;
@@ -44,7 +44,7 @@ static void on_looked_up(uv_work_t *work, int status)
         call_fail(call, &fault);
     } else if (call) {
         for (int i = 0; i < lookup->n_groups; i++)
-            *ARENA_APPEND(&call->arena, lookup->person->groups) = lookup->groups[i];
+            *ARENA_APPEND(&call->arena, lookup->user->groups) = lookup->groups[i];
         calls_resume(&lookup->waiting);
     }
     free(lookup);
@@ -58,7 +58,7 @@ static bool some_rule_names_a_group(const struct config *config)
     return false;
 }
 
-void lookup_groups(struct service *service, struct call *call, struct person *person)
+void lookup_groups(struct service *service, struct call *call, struct user *user)
 {
     if (!some_rule_names_a_group(service->config)) {
         call->resume(call);
@@ -68,8 +68,8 @@ void lookup_groups(struct service *service, struct call *call, struct person *pe
     struct lookup *lookup = xcalloc(1, sizeof(*lookup));
     lookup->work.data = lookup;
     lookup->service = service;
-    lookup->person = person;
-    lookup->uid = (uid_t)person->uid;
+    lookup->user = user;
+    lookup->uid = (uid_t)user->uid;
     call_park(call, &lookup->waiting);
     service->lookups++;
     uv_queue_work(service->loop, &lookup->work, look_up, on_looked_up);

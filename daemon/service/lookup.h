@@ -3,5 +3,5 @@
 
 #include "daemon/service/service.h"
 
-/* Fills in the person's groups, in the call's arena, and then calls the call's `resume`. */
-void lookup_groups(struct service *service, struct call *call, struct person *person);
+/* Fills in the user's groups, in the call's arena, and then calls the call's `resume`. */
+void lookup_groups(struct service *service, struct call *call, struct user *user);

@@ -16,19 +16,20 @@ static void attribute(struct ledger *ledger, const struct account *account,
         const struct lease *home = holder_home(holder);
 
         if (home &&
-            holders_book_use(home, holder, account, min_u64(use->used, account->card->size)))
+            holders_book_use(home, holder, account, min_u64(use->used, account->device->size)))
             return;
     }
 }
 
-static void book(struct service *service, const struct card *card, const struct sample *sample)
+static void book(struct service *service, const struct device *device, const struct sample *sample)
 {
-    struct account *account = card->account;
+    struct account *account = device->account;
     struct measurement *measurement = &account->measurement;
 
     *measurement = (struct measurement){
-        .source = sample && same_text(sample->source, "fdinfo-partial") ? "fdinfo-partial"
-                                                                        : source_name(card->source),
+        .source = sample && same_text(sample->source, "fdinfo-partial")
+                      ? "fdinfo-partial"
+                      : source_name(device->source),
         .failed = !sample || !sample->free.known,
         .taken_ms = service->meter.sampler.asked_ms,
     };
@@ -73,9 +74,9 @@ static void on_round(void *context, const struct sample_reply *reply, const char
     calls_move(&meter->awaiting_next, &meter->awaiting_this);
 
     service_reap(service);
-    EACH (card, service->table->cards)
-        if (card_is_sampled(card))
-            book(service, card, sampler_find(&meter->sampler, card->id));
+    EACH (device, service->table->devices)
+        if (device_is_sampled(device))
+            book(service, device, sampler_find(&meter->sampler, device->id));
     meter->sampled_until_ms =
         (reply ? meter->sampler.asked_ms : service_now(service)) + SAMPLE_FRESH_MS;
     tell_if_health_changed(meter, reply, why);
@@ -104,24 +105,24 @@ void meter_read_host(struct service *service)
     if (now < service->meter.host_until_ms)
         return;
     service->meter.host_until_ms = now + SAMPLE_FRESH_MS;
-    EACH (card, service->table->cards)
-        if (!card_is_sampled(card)) {
-            account_forget_use(card->account);
-            card->account->measurement = (struct measurement){.taken_ms = now};
+    EACH (device, service->table->devices)
+        if (!device_is_sampled(device)) {
+            account_forget_use(device->account);
+            device->account->measurement = (struct measurement){.taken_ms = now};
             some = true;
         }
     if (!some)
         return;
-    jobs_book_tallies(service);
+    jobs_book_counters(service);
     service->ledger.host_available = host_memory_available(service->options.host_root);
 }
 
-bool meter_is_fresh(const struct service *service, const struct card *card)
+bool meter_is_fresh(const struct service *service, const struct device *device)
 {
     if (service_now(service) < service->meter.sampled_until_ms)
         return true;
-    EACH (each, service->table->cards)
-        if (card_is_sampled(each) && (!card || each == card))
+    EACH (each, service->table->devices)
+        if (device_is_sampled(each) && (!device || each == device))
             return false;
     return true;
 }

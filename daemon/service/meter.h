@@ -10,7 +10,7 @@ void meter_read_host(struct service *service);
 
 /* Whether the sampled figures of that card, or with NULL of every card, are fresh enough to tell.
  */
-bool meter_is_fresh(const struct service *service, const struct card *card);
+bool meter_is_fresh(const struct service *service, const struct device *device);
 
 /* Resumes the call after a round of sampling that begins after now. */
 void meter_await(struct service *service, struct call *call, void (*resume)(struct call *call));

@@ -8,7 +8,7 @@
 static bool needs_sample(const struct demand *demand)
 {
     EACH (account, demand->accounts)
-        if ((*account)->card && card_is_sampled((*account)->card))
+        if ((*account)->device && device_is_sampled((*account)->device))
             return true;
     return false;
 }
@@ -38,11 +38,11 @@ static void refuse(struct service *service, struct call *call, const struct tick
 /* A driver that is still being probed may yet show a larger card, or one that is missing. */
 static bool awaits_a_probe(const struct service *service, const struct demand *demand)
 {
-    bool lacks_a_card = false;
+    bool lacks_a_device = false;
 
     EACH (account, demand->accounts)
-        lacks_a_card |= !(*account)->card;
-    return !service->table->complete && (demand->any_one || lacks_a_card);
+        lacks_a_device |= !(*account)->device;
+    return !service->table->complete && (demand->any_one || lacks_a_device);
 }
 
 static void refuse_as_early(struct call *call)
@@ -123,13 +123,13 @@ static void on_leave(struct call *call)
 {
     struct service *service = call->context;
 
-    quota_refund(&service->quota, call->peer->person.uid, RESOURCE_WAITERS, 1);
+    quota_refund(&service->quota, call->peer->user.uid, RESOURCE_WAITERS, 1);
     queue_wake(service);
 }
 
 void queue_add(struct service *service, struct call *call, struct ticket *ticket)
 {
-    uint64_t uid = call->peer->person.uid;
+    uint64_t uid = call->peer->user.uid;
     struct fault fault;
 
     if (ticket->wait_ms > 0) {

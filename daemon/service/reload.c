@@ -5,7 +5,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/config/reader.h"
-#include "daemon/service/devices.h"
+#include "daemon/service/discovery.h"
 
 /* On another thread. It touches only the options, which never change, and its own results. */
 static void read_config(uv_work_t *work)
@@ -22,7 +22,7 @@ static void adopt(struct service *service, struct config *config)
 
     service->config = config;
     log_event(LOG_INFO, "reload", NULL, "reloaded %s", service->options.config);
-    devices_rebuild(service);
+    discovery_rebuild(service);
     config_free(old);
 }
 
@@ -55,7 +55,7 @@ static void on_read(uv_work_t *work, int status)
     if (reload->asked_for)
         conclude_reload(service);
     else if (reload->result &&
-             reload->result->unknown_accounts.count < service->config->unknown_accounts.count)
+             reload->result->unknown_names.count < service->config->unknown_names.count)
         adopt(service, reload->result);
     else if (reload->result)
         config_free(reload->result);
@@ -88,7 +88,7 @@ void reload_config(struct service *service, struct call *call)
         begin(service);
 }
 
-void reload_accounts(struct service *service)
+void reload_names(struct service *service)
 {
     if (!service->reload.reading)
         begin(service);

@@ -7,4 +7,4 @@
 void reload_config(struct service *service, struct call *call);
 
 /* A reload that nobody asked for: it takes effect only if more of the named users are known. */
-void reload_accounts(struct service *service);
+void reload_names(struct service *service);

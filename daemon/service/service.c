@@ -10,7 +10,7 @@
 #include "daemon/base/log.h"
 #include "daemon/ledger/snapshot.h"
 #include "daemon/server/listener.h"
-#include "daemon/service/devices.h"
+#include "daemon/service/discovery.h"
 #include "daemon/service/jobs.h"
 #include "daemon/service/meter.h"
 #include "daemon/service/queue.h"
@@ -173,12 +173,12 @@ bool service_start(struct service *service, struct fault *fault)
 {
     share_out_descriptors(&service->quota);
     if (!claim_runtime_dir(service->options.runtime_dir, fault) || !load_ledger(service, fault) ||
-        !devices_load_history(service, fault) || !start_serving(service, fault))
+        !discovery_load_history(service, fault) || !start_serving(service, fault))
         return false;
     meter_start(service);
     queue_start(service);
     watchers_start(service);
-    devices_start(service);
+    discovery_start(service);
     return true;
 }
 
@@ -192,6 +192,6 @@ void service_stop(struct service *service)
         fail(&fault, FAULT_SYSTEM_FAILURE, "the daemon is stopping");
         call_fail(service->verifying, &fault);
     }
-    scanner_stop(&service->devices.scanner);
+    scanner_stop(&service->discovery.scanner);
     sampler_stop(&service->meter.sampler);
 }

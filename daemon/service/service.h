@@ -18,7 +18,7 @@ struct options {
 
 /* Each part below belongs to the file of its name. */
 
-struct devices {
+struct discovery {
     struct scanner scanner;
     struct hotplug hotplug;
     struct history history;
@@ -87,7 +87,7 @@ struct service {
     struct job *jobs;
     int jobs_directory;
 
-    struct devices devices;
+    struct discovery discovery;
     struct reload reload;
     struct meter meter;
     struct queue queue;

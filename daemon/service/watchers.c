@@ -13,13 +13,13 @@ struct told {
     struct capacity_reply reply;
 };
 
-struct capacity_reply capacity_report(const struct service *service, const struct card *card,
+struct capacity_reply capacity_report(const struct service *service, const struct device *device,
                                       struct arena *arena)
 {
     struct capacity_reply reply = {0};
 
-    EACH (each, service->table->cards)
-        if (!card || each == card)
+    EACH (each, service->table->devices)
+        if (!device || each == device)
             *ARENA_APPEND(arena, reply.capacity) =
                 capacity_of(&service->ledger, each, service_now(service));
     return reply;
@@ -50,13 +50,14 @@ static bool same_report(const struct capacity_reply *a, const struct capacity_re
 static void tell(struct service *service, struct call *call, bool first)
 {
     const struct device_request *request = call->request;
-    const struct card *card = request->device ? table_find(service->table, request->device) : NULL;
+    const struct device *device =
+        request->device ? table_find(service->table, request->device) : NULL;
     struct told *told = call->state;
     struct told now = {0};
 
     /* A card that is gone gives an empty list, and the stream goes on until it returns. */
-    if (card || !request->device)
-        now.reply = capacity_report(service, card, &now.arena);
+    if (device || !request->device)
+        now.reply = capacity_report(service, device, &now.arena);
     if ((first || !same_report(&now.reply, &told->reply)) && call_reply_more(call, &now.reply)) {
         EACH (capacity, now.reply.capacity)
             capacity->device = arena_strdup(&now.arena, capacity->device);
@@ -104,7 +105,7 @@ static void on_leave(struct call *call)
     struct told *told = call->state;
 
     arena_free(&told->arena);
-    quota_refund(&service->quota, call->peer->person.uid, RESOURCE_WATCHERS, 1);
+    quota_refund(&service->quota, call->peer->user.uid, RESOURCE_WATCHERS, 1);
     if (!service->watchers.calls) {
         uv_timer_stop(&service->watchers.tick);
         uv_timer_stop(&service->watchers.push);
@@ -113,7 +114,7 @@ static void on_leave(struct call *call)
 
 void watchers_add(struct service *service, struct call *call)
 {
-    uint64_t uid = call->peer->person.uid;
+    uint64_t uid = call->peer->user.uid;
     struct fault fault;
 
     if (!quota_allows(&service->quota, uid, RESOURCE_WATCHERS, 1, &fault)) {

@@ -12,5 +12,5 @@ void watchers_add(struct service *service, struct call *call);
 void watchers_wake(struct service *service);
 
 /* The capacity of one card, or with NULL of every card. */
-struct capacity_reply capacity_report(const struct service *service, const struct card *card,
+struct capacity_reply capacity_report(const struct service *service, const struct device *device,
                                       struct arena *arena);

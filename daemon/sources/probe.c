@@ -19,16 +19,16 @@ struct trial {
 struct probe {
     struct probe_order order;
     uv_loop_t *loop;
-    struct survey survey;
+    struct probe_result probed;
     struct trial trials[N_TRIALS];
     struct arena arena;
 };
 
 static void start_trial(struct probe *probe, size_t number);
 
-static bool may_read_variables(const struct survey *survey)
+static bool may_read_variables(const struct probe_result *probed)
 {
-    EACH (seen, survey->trials[TRIAL_UNTOUCHED])
+    EACH (seen, probed->trials[TRIAL_UNTOUCHED])
         if (family_of(seen)->may_read_variables)
             return true;
     return false;
@@ -40,7 +40,7 @@ static void end_trial(struct trial *trial)
 
     helper_stop(trial->helper);
     trial->helper = NULL;
-    if (trial->number == TRIAL_UNTOUCHED && may_read_variables(&probe->survey))
+    if (trial->number == TRIAL_UNTOUCHED && may_read_variables(&probe->probed))
         for (size_t number = TRIAL_UNLOCKED; number < N_TRIALS; number++)
             start_trial(probe, number);
     for (size_t number = 0; number < N_TRIALS; number++)
@@ -53,10 +53,10 @@ static void end_trial(struct trial *trial)
 static void add_problem(struct trial *trial, const char *lead, const char *problem)
 {
     struct probe *probe = trial->probe;
-    bool unlocked = trial->number == TRIAL_UNLOCKED && probe->survey.problems.count == 0;
+    bool unlocked = trial->number == TRIAL_UNLOCKED && probe->probed.problems.count == 0;
 
     if (trial->number == TRIAL_UNTOUCHED || unlocked)
-        *ARENA_APPEND(&probe->arena, probe->survey.problems) = arena_printf(
+        *ARENA_APPEND(&probe->arena, probe->probed.problems) = arena_printf(
             &probe->arena, "%s%s%s", unlocked ? "with its variables set, " : "", lead, problem);
 }
 
@@ -70,10 +70,10 @@ static void on_end(void *context, const char *why)
 }
 
 /* Clients take a device file that they lack to mean that the device is hidden from them. */
-static void add_sighting(struct trial *trial, const struct sighting *seen)
+static void add_sighting(struct trial *trial, const struct probed_device *seen)
 {
     struct probe *probe = trial->probe;
-    struct sighting *kept = ARENA_APPEND(&probe->arena, probe->survey.trials[trial->number]);
+    struct probed_device *kept = ARENA_APPEND(&probe->arena, probe->probed.trials[trial->number]);
     const char **texts[] = {&kept->platform, &kept->name, &kept->vendor, &kept->version,
                             &kept->type,     &kept->key,  &kept->uuid,   &kept->pci};
 
@@ -116,11 +116,11 @@ static void on_line(void *context, const char *text, size_t length)
 static void start_trial(struct probe *probe, size_t number)
 {
     struct trial *trial = &probe->trials[number];
-    const char *opencl[] = {"gpumem-probe", "opencl", probe->survey.library, NULL};
+    const char *opencl[] = {"gpumem-probe", "opencl", probe->probed.library, NULL};
     const char *nvml[] = {"gpumem-probe", "nvml", NULL};
 
     *trial = (struct trial){.probe = probe, .number = number};
-    trial->helper = helper_spawn(probe->loop, probe->survey.is_nvml ? nvml : opencl, number,
+    trial->helper = helper_spawn(probe->loop, probe->probed.is_nvml ? nvml : opencl, number,
                                  (struct helper_owner){on_line, on_end, trial});
     helper_set_deadline(trial->helper, probe->order.timeout_ms);
 }
@@ -131,7 +131,7 @@ struct probe *probe_start(uv_loop_t *loop, const struct probe_order *order)
 
     probe->order = *order;
     probe->loop = loop;
-    probe->survey = (struct survey){
+    probe->probed = (struct probe_result){
         .source = arena_strdup(&probe->arena, order->subject.source),
         .library = arena_strdup(&probe->arena, order->subject.library),
         .is_nvml = order->subject.is_nvml,
@@ -141,9 +141,9 @@ struct probe *probe_start(uv_loop_t *loop, const struct probe_order *order)
     return probe;
 }
 
-const struct survey *probe_survey(const struct probe *probe)
+const struct probe_result *probe_result(const struct probe *probe)
 {
-    return &probe->survey;
+    return &probe->probed;
 }
 
 void probe_free(struct probe *probe)

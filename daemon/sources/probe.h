@@ -7,7 +7,7 @@
 struct probe;
 
 struct probe_order {
-    struct survey subject; /* its source, library and flags */
+    struct probe_result subject; /* its source, library and flags */
     const char *host_root;
     uint64_t timeout_ms;
     void (*on_done)(void *context, struct probe *probe); /* called later, from the loop */
@@ -17,7 +17,7 @@ struct probe_order {
 struct probe *probe_start(uv_loop_t *loop, const struct probe_order *order);
 
 /* Whole once the probe is done. It lives as long as the probe. */
-const struct survey *probe_survey(const struct probe *probe);
+const struct probe_result *probe_result(const struct probe *probe);
 
 /* Stops it if it still runs. Safe on NULL. */
 void probe_free(struct probe *probe);

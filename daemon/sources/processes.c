@@ -156,7 +156,7 @@ bool peer_of_ancestor(const struct peer *peer, uint64_t pid, struct peer *ancest
     *ancestor = *peer;
     ancestor->pid = pid;
     ancestor->socket = -1;
-    return at == pid && runs_as(pid, peer->person.uid);
+    return at == pid && runs_as(pid, peer->user.uid);
 }
 
 static int pidfd_of(const struct peer *peer)
@@ -173,7 +173,7 @@ static int pidfd_of(const struct peer *peer)
 struct holder *processes_hold_peer(struct processes *processes, const struct peer *peer,
                                    struct fault *fault)
 {
-    struct process process = {.pid = peer->pid, .uid = peer->person.uid};
+    struct process process = {.pid = peer->pid, .uid = peer->user.uid};
 
     if (peer->pid == 0) {
         fail(fault, FAULT_CONFLICT,

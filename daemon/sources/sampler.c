@@ -17,10 +17,10 @@
 
 static void ask(struct sampler *sampler);
 
-struct sample_target sample_target_of(const struct card *card)
+struct sample_target sample_target_of(const struct device *device)
 {
-    return (struct sample_target){card->id,  source_name(card->source), card->uuid,
-                                  card->pci, card->partition,           card->size};
+    return (struct sample_target){device->id,  source_name(device->source), device->uuid,
+                                  device->pci, device->partition,           device->size};
 }
 
 static bool round_is_open(const struct sampler *sampler)
@@ -130,10 +130,10 @@ static void ask(struct sampler *sampler)
     struct sample_request request = {.host_root = sampler->host_root};
     bool needs_privilege = false;
 
-    EACH (card, (*sampler->table)->cards)
-        if (card_is_sampled(card)) {
-            *ARENA_APPEND(&arena, request.targets) = sample_target_of(card);
-            needs_privilege |= card->source != SOURCE_NVML;
+    EACH (device, (*sampler->table)->devices)
+        if (device_is_sampled(device)) {
+            *ARENA_APPEND(&arena, request.targets) = sample_target_of(device);
+            needs_privilege |= device->source != SOURCE_NVML;
         }
     find_helper(sampler, needs_privilege);
     helper_set_deadline(sampler->helper, HUNG_MS);
@@ -160,10 +160,10 @@ uint64_t sampler_want(struct sampler *sampler)
     return round;
 }
 
-const struct sample *sampler_find(const struct sampler *sampler, const char *device)
+const struct sample *sampler_find(const struct sampler *sampler, const char *id)
 {
     EACH (sample, sampler->reply.samples)
-        if (same_text(sample->device, device))
+        if (same_text(sample->device, id))
             return sample;
     return NULL;
 }
@@ -173,9 +173,9 @@ static bool is_alive(uint64_t pid)
     return pid > 0 && pid <= INT32_MAX && (kill((pid_t)pid, 0) == 0 || errno == EPERM);
 }
 
-uint64_t sampler_living_use(const struct sampler *sampler, const char *device)
+uint64_t sampler_living_use(const struct sampler *sampler, const char *id)
 {
-    const struct sample *sample = sampler_find(sampler, device);
+    const struct sample *sample = sampler_find(sampler, id);
     uint64_t sum = 0;
 
     if (sample)

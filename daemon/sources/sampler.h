@@ -41,7 +41,7 @@ uint64_t sampler_want(struct sampler *sampler);
 /* The device's part of the last round, or NULL. */
 const struct sample *sampler_find(const struct sampler *sampler, const char *device);
 
-struct sample_target sample_target_of(const struct card *card);
+struct sample_target sample_target_of(const struct device *device);
 
 void sampler_stop(struct sampler *sampler);
 

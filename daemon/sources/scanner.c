@@ -5,11 +5,11 @@
 
 static bool is_doubtful(const struct scanned_driver *driver)
 {
-    const struct survey *survey = driver->result ? probe_survey(driver->result) : NULL;
+    const struct probe_result *probed = driver->result ? probe_result(driver->result) : NULL;
 
     /* NVML shows nothing on most machines; a card that it misses is noticed as an orphan. */
-    return !survey || survey->problems.count > 0 ||
-           (!survey->is_nvml && survey->trials[TRIAL_UNTOUCHED].count == 0);
+    return !probed || probed->problems.count > 0 ||
+           (!probed->is_nvml && probed->trials[TRIAL_UNTOUCHED].count == 0);
 }
 
 static void on_probe_done(void *context, struct probe *probe)
@@ -28,7 +28,7 @@ static void on_probe_done(void *context, struct probe *probe)
 }
 
 /* Adds a driver, with what was known of it before. */
-static void carry_over(struct scanner *scanner, struct scanner *before, struct survey subject)
+static void carry_over(struct scanner *scanner, struct scanner *before, struct probe_result subject)
 {
     struct scanned_driver *driver = ARENA_APPEND(&scanner->arena, scanner->drivers);
 
@@ -49,12 +49,12 @@ static void list_drivers(struct scanner *scanner, struct scanner *before)
     scanner->problems = installed.problems;
     EACH (driver, installed.drivers)
         carry_over(scanner, before,
-                   (struct survey){.source = driver->source, .library = driver->library});
+                   (struct probe_result){.source = driver->source, .library = driver->library});
     carry_over(scanner, before,
-               (struct survey){.source = "NVML",
-                               .library = "libcuda.so.1",
-                               .is_nvml = true,
-                               .adds_none = installed.chosen});
+               (struct probe_result){.source = "NVML",
+                                     .library = "libcuda.so.1",
+                                     .is_nvml = true,
+                                     .adds_none = installed.chosen});
 }
 
 void scanner_scan(struct scanner *scanner, bool every_driver, uint64_t timeout_ms)
@@ -95,14 +95,14 @@ bool scanner_has_doubts(const struct scanner *scanner)
     return scanner->problems.count > 0;
 }
 
-survey_list scanner_surveys(const struct scanner *scanner, struct arena *arena)
+probe_result_list scanner_results(const struct scanner *scanner, struct arena *arena)
 {
-    survey_list surveys = {0};
+    probe_result_list results = {0};
 
     EACH (driver, scanner->drivers)
-        *ARENA_APPEND(arena, surveys) =
-            driver->result ? probe_survey(driver->result) : &driver->subject;
-    return surveys;
+        *ARENA_APPEND(arena, results) =
+            driver->result ? probe_result(driver->result) : &driver->subject;
+    return results;
 }
 
 void scanner_stop(struct scanner *scanner)

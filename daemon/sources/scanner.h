@@ -1,10 +1,10 @@
-/* Keeps the latest survey of every installed driver, probing them side by side. */
+/* Keeps the latest probe result of every installed driver, probing them side by side. */
 #pragma once
 
 #include "daemon/sources/probe.h"
 
 struct scanned_driver {
-    struct survey subject; /* stands in, as pending, until there is a result */
+    struct probe_result subject; /* stands in, as pending, until there is a result */
     struct probe *result;
     struct probe *running;
 };
@@ -30,7 +30,7 @@ bool scanner_is_busy(const struct scanner *scanner);
 /* Whether some driver failed or showed nothing, as one does before its kernel half is loaded. */
 bool scanner_has_doubts(const struct scanner *scanner);
 
-survey_list scanner_surveys(const struct scanner *scanner, struct arena *arena);
+probe_result_list scanner_results(const struct scanner *scanner, struct arena *arena);
 
 /* Kills the probes that still run. */
 void scanner_stop(struct scanner *scanner);

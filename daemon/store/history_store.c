@@ -12,23 +12,24 @@ static const char *take(void *history, const char *name, const void *record)
 bool history_store_open(struct store *store, const char *state_dir, struct history *history,
                         struct fault *fault)
 {
-    *store = (struct store){.type = &memo_type, .format = MEMO_FORMAT, .durable = true};
+    *store = (struct store){
+        .type = &driver_record_type, .format = DRIVER_RECORD_FORMAT, .durable = true};
     return store_open(store, state_dir, "proofs", fault) && store_load(store, take, history, fault);
 }
 
-bool history_store_put(struct store *store, const struct memo *memo, struct fault *fault)
+bool history_store_put(struct store *store, const struct driver_record *record, struct fault *fault)
 {
     struct arena arena = {0};
-    char *name =
-        arena_printf(&arena, "%s_%s_%s", memo->device, memo->family, slug(&arena, memo->platform));
+    char *name = arena_printf(&arena, "%s_%s_%s", record->device, record->family,
+                              slug(&arena, record->platform));
 
-    if (memo->install.known)
-        name = arena_printf(&arena, "%s_%u", name, (unsigned)memo->install.value);
+    if (record->install.known)
+        name = arena_printf(&arena, "%s_%u", name, (unsigned)record->install.value);
     /* An id can hold a driver's own text. */
     for (char *slash; (slash = strchr(name, '/'));)
         *slash = '_';
 
-    bool put = store_put(store, name, memo, fault);
+    bool put = store_put(store, name, record, fault);
     arena_free(&arena);
     return put;
 }

@@ -6,4 +6,5 @@
 
 bool history_store_open(struct store *store, const char *state_dir, struct history *history,
                         struct fault *fault);
-bool history_store_put(struct store *store, const struct memo *memo, struct fault *fault);
+bool history_store_put(struct store *store, const struct driver_record *record,
+                       struct fault *fault);

@@ -24,41 +24,41 @@ static bool publish(struct job_files *files, const void *part, size_t size)
 {
     off_t offset = (const char *)part - (const char *)&files->written;
 
-    return pwrite(files->allowance_fd, part, size, offset) == (ssize_t)size;
+    return pwrite(files->limits_fd, part, size, offset) == (ssize_t)size;
 }
 
 /* A job holds the tally open for writing, and can cut it short or blow it up. */
-static bool restore_tally_size(struct job_files *files)
+static bool restore_counters_size(struct job_files *files)
 {
     struct stat status;
 
-    return fstat(files->tally_fd, &status) == 0 &&
-           ((size_t)status.st_size == tally_file_size() ||
-            ftruncate(files->tally_fd, (off_t)tally_file_size()) == 0);
+    return fstat(files->counters_fd, &status) == 0 &&
+           ((size_t)status.st_size == counters_file_size() ||
+            ftruncate(files->counters_fd, (off_t)counters_file_size()) == 0);
 }
 
 static bool load(struct job_files *files)
 {
-    struct allowance *written = &files->written;
+    struct job_limits *written = &files->written;
 
-    if (files->allowance_fd < 0 || files->tally_fd < 0)
+    if (files->limits_fd < 0 || files->counters_fd < 0)
         return false;
-    if (pread(files->allowance_fd, written, sizeof(*written), 0) != sizeof(*written) ||
-        written->version != ALLOWANCE_VERSION)
-        *written = (struct allowance){.version = ALLOWANCE_VERSION};
-    for (size_t slot = 0; slot < ALLOWANCE_SLOTS; slot++) {
+    if (pread(files->limits_fd, written, sizeof(*written), 0) != sizeof(*written) ||
+        written->version != JOB_LIMITS_VERSION)
+        *written = (struct job_limits){.version = JOB_LIMITS_VERSION};
+    for (size_t slot = 0; slot < JOB_SLOTS; slot++) {
         written->slots[slot].device[DEVICE_ID_SIZE - 1] = '\0';
         files->most_allowed[slot] = written->slots[slot].heap_size;
     }
-    return publish(files, written, sizeof(*written)) && restore_tally_size(files);
+    return publish(files, written, sizeof(*written)) && restore_counters_size(files);
 }
 
 static void close_files(struct job_files *files)
 {
-    if (files->allowance_fd >= 0)
-        close(files->allowance_fd);
-    if (files->tally_fd >= 0)
-        close(files->tally_fd);
+    if (files->limits_fd >= 0)
+        close(files->limits_fd);
+    if (files->counters_fd >= 0)
+        close(files->counters_fd);
 }
 
 static void remove_files(int directory, const char *id)
@@ -70,10 +70,10 @@ static void remove_files(int directory, const char *id)
 /* A job can fill the directory's file system, which must not keep other jobs from starting. */
 static bool open_in_memory(struct job_files *files)
 {
-    files->allowance_fd = memfd_create("gpumem-allowance", MFD_CLOEXEC);
-    files->tally_fd = memfd_create("gpumem-tally", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    return load(files) && fchmod(files->allowance_fd, 0600) == 0 &&
-           fcntl(files->tally_fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
+    files->limits_fd = memfd_create("gpumem-allowance", MFD_CLOEXEC);
+    files->counters_fd = memfd_create("gpumem-tally", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return load(files) && fchmod(files->limits_fd, 0600) == 0 &&
+           fcntl(files->counters_fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
 }
 
 bool job_files_open(struct job_files *files, int directory, const char *id, struct fault *fault)
@@ -81,8 +81,8 @@ bool job_files_open(struct job_files *files, int directory, const char *id, stru
     const int flags = O_RDWR | O_CREAT | O_CLOEXEC;
 
     errno = ENOSPC; /* which a short write does not set */
-    files->allowance_fd = openat(directory, name_of(id, "allowance").text, flags, 0600);
-    files->tally_fd = openat(directory, name_of(id, "tally").text, flags, 0600);
+    files->limits_fd = openat(directory, name_of(id, "allowance").text, flags, 0600);
+    files->counters_fd = openat(directory, name_of(id, "tally").text, flags, 0600);
     if (load(files))
         return true;
     if (errno == ENOSPC) {
@@ -100,7 +100,7 @@ void job_files_end(struct job_files *files, int directory, const char *id)
 {
     files->written.ended = true;
     files->written.epoch++;
-    for (size_t slot = 0; slot < ALLOWANCE_SLOTS; slot++)
+    for (size_t slot = 0; slot < JOB_SLOTS; slot++)
         files->written.slots[slot].heap_size = 0;
     publish(files, &files->written, sizeof(files->written));
     close_files(files);
@@ -109,7 +109,7 @@ void job_files_end(struct job_files *files, int directory, const char *id)
 
 int job_files_slot(struct job_files *files, const char *device, bool create)
 {
-    for (int slot = 0; slot < ALLOWANCE_SLOTS; slot++) {
+    for (int slot = 0; slot < JOB_SLOTS; slot++) {
         char *name = files->written.slots[slot].device;
 
         if (!name[0] && create) {
@@ -125,9 +125,9 @@ int job_files_slot(struct job_files *files, const char *device, bool create)
 }
 
 void job_files_allow(struct job_files *files, int slot, uint64_t heap_size, uint64_t alloc_share,
-                     enum allowance_bound bound)
+                     enum limit_bound bound)
 {
-    struct allowance_slot *place = &files->written.slots[slot];
+    struct limit_slot *place = &files->written.slots[slot];
 
     if (place->heap_size == heap_size && place->alloc_share == alloc_share && place->bound == bound)
         return;
@@ -135,7 +135,7 @@ void job_files_allow(struct job_files *files, int slot, uint64_t heap_size, uint
     place->alloc_share = (uint32_t)alloc_share;
     place->bound = bound;
     files->most_allowed[slot] = max_u64(files->most_allowed[slot], heap_size);
-    publish(files, place, offsetof(struct allowance_slot, device));
+    publish(files, place, offsetof(struct limit_slot, device));
 }
 
 void job_files_outdate(struct job_files *files)
@@ -156,10 +156,10 @@ static int open_again(int fd, int flags)
 bool job_files_share(struct job_files *files, int fds[2], struct fault *fault)
 {
     bool whole =
-        publish(files, &files->written, sizeof(files->written)) && restore_tally_size(files);
+        publish(files, &files->written, sizeof(files->written)) && restore_counters_size(files);
 
-    fds[0] = whole ? open_again(files->allowance_fd, O_RDONLY) : -1;
-    fds[1] = fds[0] >= 0 ? open_again(files->tally_fd, O_RDWR) : -1;
+    fds[0] = whole ? open_again(files->limits_fd, O_RDONLY) : -1;
+    fds[1] = fds[0] >= 0 ? open_again(files->counters_fd, O_RDWR) : -1;
     if (fds[1] >= 0)
         return true;
     fail(fault, FAULT_SYSTEM_FAILURE, "cannot open the job's files: %s", strerror(errno));
@@ -168,10 +168,10 @@ bool job_files_share(struct job_files *files, int fds[2], struct fault *fault)
     return false;
 }
 
-void job_files_read_tally(struct job_files *files, clock_t patience)
+void job_files_read_counters(struct job_files *files, clock_t patience)
 {
-    restore_tally_size(files);
-    tally_read(files->tally_fd, patience, files->charged);
-    for (size_t slot = 0; slot < ALLOWANCE_SLOTS; slot++)
+    restore_counters_size(files);
+    counters_read(files->counters_fd, patience, files->charged);
+    for (size_t slot = 0; slot < JOB_SLOTS; slot++)
         files->charged[slot] = min_u64(files->charged[slot], files->most_allowed[slot]);
 }

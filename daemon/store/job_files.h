@@ -5,15 +5,15 @@
 #pragma once
 
 #include "proto/fault.h"
-#include "proto/tally.h"
+#include "proto/job_counters.h"
 
 struct job_files {
-    int allowance_fd;
-    int tally_fd;
-    struct allowance written;
-    uint64_t most_allowed[ALLOWANCE_SLOTS];
+    int limits_fd;
+    int counters_fd;
+    struct job_limits written;
+    uint64_t most_allowed[JOB_SLOTS];
     /* What the job last said, believed only up to the most that it was ever allowed. */
-    uint64_t charged[ALLOWANCE_SLOTS];
+    uint64_t charged[JOB_SLOTS];
 };
 
 /* Opens the files that the job had before a restart, or makes new ones. */
@@ -26,7 +26,7 @@ void job_files_end(struct job_files *files, int directory, const char *id);
 int job_files_slot(struct job_files *files, const char *device, bool create);
 
 void job_files_allow(struct job_files *files, int slot, uint64_t heap_size, uint64_t alloc_share,
-                     enum allowance_bound bound);
+                     enum limit_bound bound);
 
 /* Makes the job's processes attach again. */
 void job_files_outdate(struct job_files *files);
@@ -34,5 +34,5 @@ void job_files_outdate(struct job_files *files);
 /* New descriptors for one process: the allowance to read, and the tally to write. */
 bool job_files_share(struct job_files *files, int fds[2], struct fault *fault);
 
-/* Renews `charged`. See tally_read for `patience`. */
-void job_files_read_tally(struct job_files *files, clock_t patience);
+/* Renews `charged`. See counters_read for `patience`. */
+void job_files_read_counters(struct job_files *files, clock_t patience);

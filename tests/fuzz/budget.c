@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "client/enforce/budget/sheet.h"
+#include "client/enforce/budget/row.h"
 #include "daemon/store/job_files.h"
 #include "tests/fuzz/target.h"
 
@@ -37,37 +37,37 @@ static void damage(struct bytes rest)
     for (char tag; cut_section(&rest, &tag, &body);) {
         int fd =
             openat(directory(), tag == 'a' ? "job.allowance" : "job.tally", O_RDWR | O_CREAT, 0600);
-        size_t offset = tag == 'a' || tag == 'h' ? 0 : tally_column_offset((size_t)tag % SLOTS);
+        size_t offset = tag == 'a' || tag == 'h' ? 0 : counters_column_offset((size_t)tag % SLOTS);
 
         REQUIRE(pwrite(fd, body.start, body.length, (off_t)offset) == (ssize_t)body.length);
-        REQUIRE(tag != 'a' || ftruncate(fd, sizeof(struct allowance)) == 0);
+        REQUIRE(tag != 'a' || ftruncate(fd, sizeof(struct job_limits)) == 0);
         close(fd);
     }
 }
 
-static void join(struct sheet *sheet, struct job_files *files)
+static void join(struct row *row, struct job_files *files)
 {
     struct fault fault;
     int fds[2];
 
-    REQUIRE(job_files_share(files, fds, &fault) && sheet_open(sheet, fds[1], &fault));
+    REQUIRE(job_files_share(files, fds, &fault) && row_open(row, fds[1], &fault));
     close(fds[0]);
 }
 
-static void charge(struct sheet *sheet, size_t slot)
+static void charge(struct row *row, size_t slot)
 {
     struct fault fault;
 
-    REQUIRE(sheet_open_column(sheet, slot, &fault));
-    if (sheet_take(sheet, slot, LIMIT / 2, LIMIT))
-        REQUIRE(sheet_total(sheet, slot) <= LIMIT);
-    sheet_reap(sheet, slot);
+    REQUIRE(row_open_column(row, slot, &fault));
+    if (row_take(row, slot, LIMIT / 2, LIMIT))
+        REQUIRE(row_total(row, slot) <= LIMIT);
+    row_reap(row, slot);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct job_files files;
-    struct sheet sheets[2];
+    struct row rows[2];
     struct fault fault;
 
     damage((struct bytes){(const char *)data, size});
@@ -75,17 +75,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     int slot = job_files_slot(&files, "card", true);
     if (slot >= 0)
-        job_files_allow(&files, slot, LIMIT, SHARE_WHOLE, ALLOWANCE_RESERVATION);
-    for (size_t i = 0; i < COUNT_OF(sheets); i++) {
-        join(&sheets[i], &files);
-        job_files_read_tally(&files, (clock_t)i * CLOCKS_PER_SEC);
+        job_files_allow(&files, slot, LIMIT, SHARE_WHOLE, LIMIT_RESERVATION);
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        join(&rows[i], &files);
+        job_files_read_counters(&files, (clock_t)i * CLOCKS_PER_SEC);
         for (size_t each = 0; each < SLOTS; each++) {
             REQUIRE(files.charged[each] <= files.most_allowed[each]);
-            charge(&sheets[i], each);
+            charge(&rows[i], each);
         }
     }
-    for (size_t i = 0; i < COUNT_OF(sheets); i++)
-        sheet_close(&sheets[i]);
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        row_close(&rows[i]);
     job_files_end(&files, directory(), "job");
     return 0;
 }

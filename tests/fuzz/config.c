@@ -1,6 +1,6 @@
 /* A config file, through to the policy that it gives. */
 #include "daemon/config/reader.h"
-#include "daemon/service/devices.h"
+#include "daemon/service/discovery.h"
 #include "proto/text.h"
 #include "tests/fuzz/rig.h"
 
@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     }
     service->config = config;
-    devices_rebuild(service);
+    discovery_rebuild(service);
     rig_ask_everything();
     service->config = usual;
     rig_end();

@@ -1,5 +1,5 @@
 /* What the probes, the sampler and the verifier say, through to the limits. See script.h. */
-#include "daemon/service/devices.h"
+#include "daemon/service/discovery.h"
 #include "tests/fuzz/rig.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct service *service = rig_begin();
 
     script_use((struct bytes){(const char *)data, size});
-    devices_rescan(service, NULL);
+    discovery_rescan(service, NULL);
     rig_settle();
     rig_send(0, TEXT("{\"method\":\"io.gpumem.Verify\",\"more\":true}\n"));
     rig_ask_everything();

@@ -2,7 +2,7 @@
 #include <json.h>
 
 #include "daemon/ledger/snapshot.h"
-#include "daemon/service/devices.h"
+#include "daemon/service/discovery.h"
 #include "tests/fuzz/rig.h"
 
 /* Processes with odd pids still live. They lie above every real one. */
@@ -17,15 +17,15 @@ static struct holder *find_holder(void *ledger, const struct stored_hold *hold)
 static void load(struct service *service, struct bytes line)
 {
     struct snapshot snapshot;
-    struct memo memo;
+    struct driver_record record;
     const char *why;
     struct json_object *tree = message_parse(line.start, line.length, &why);
 
     if (tree && !codec_decode(&snapshot_type, tree, &snapshot) &&
         !snapshot_check(&service->ledger, &snapshot))
         snapshot_restore(&service->ledger, &snapshot, find_holder, &service->ledger);
-    else if (tree && !codec_decode(&memo_type, tree, &memo))
-        history_put(&service->devices.history, &memo);
+    else if (tree && !codec_decode(&driver_record_type, tree, &record))
+        history_put(&service->discovery.history, &record);
     json_object_put(tree);
 }
 
@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while (cut(&rest, '\n', &line))
         load(service, line);
     snapshot_end_abandoned(&service->ledger);
-    devices_rebuild(service);
+    discovery_rebuild(service);
     rig_ask_everything();
     rig_send(0, TEXT("{\"method\":\"io.gpumem.Resize\",\"parameters\":"
                      "{\"id\":\"00000000000000a1\",\"size\":2000}}\n"));

@@ -1,8 +1,8 @@
 /* The daemon's replies, as a client takes them. Each section's letter names the method asked. */
 #include <json.h>
 
-#include "client/lib/answer.h"
 #include "client/lib/devices.h"
+#include "client/lib/raw_reply.h"
 #include "proto/message.h"
 #include "proto/text.h"
 #include "tests/fuzz/target.h"
@@ -66,14 +66,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (char tag; cut_section(&rest, &tag, &body);) {
         const struct method *method = methods[(unsigned char)(tag - 'a') % COUNT_OF(methods)];
         void *reply = malloc(method->reply->size + 1);
-        struct answer answer = {0};
+        struct raw_reply raw = {0};
         struct fault fault;
 
-        if (answer_decode(&answer, body.start, body.length, method->reply, reply, &fault))
+        if (raw_reply_decode(&raw, body.start, body.length, method->reply, reply, &fault))
             use(method, reply);
         else
             REQUIRE(fault.kind != FAULT_NONE && text_is_printable(fault.message));
-        answer_free(&answer);
+        raw_reply_free(&raw);
         free(reply);
     }
     return 0;

@@ -8,10 +8,10 @@
  */
 static void check_promises(const struct service *service)
 {
-    EACH (card, service->table->cards)
-        REQUIRE(card->account->pool.promised <= card->heap_size);
+    EACH (device, service->table->devices)
+        REQUIRE(device->account->pool.promised <= device->heap_size);
     for (const struct lease *lease = service->ledger.leases; lease; lease = lease->by_id.next)
-        for (const struct share *share = lease->shares; share; share = share->next)
+        for (const struct grant *share = lease->shares; share; share = share->next)
             REQUIRE(share->pool.promised <= share->size);
 }
 

@@ -13,9 +13,9 @@
 #include "daemon/devices/limits.h"
 #include "daemon/methods/methods.h"
 #include "daemon/server/connection.h"
-#include "daemon/service/devices.h"
+#include "daemon/service/discovery.h"
 
-#define CARD "sys/bus/pci/devices/0000:03:00.0/"
+#define DEVICE "sys/bus/pci/devices/0000:03:00.0/"
 #define CALL(method, parameters) \
     "{\"method\":\"io.gpumem." method "\",\"parameters\":" parameters "}\n"
 
@@ -100,9 +100,9 @@ static void furnish_directory(void)
     rig_write("vendors/first.icd", TEXT("first.so"));
     rig_write("vendors/second.icd", TEXT("second.so"));
     rig_write("proc/meminfo", TEXT("MemTotal: 16777216 kB\nMemAvailable: 8388608 kB\n"));
-    rig_write(CARD "class", TEXT("0x030000\n"));
-    rig_write(CARD "vendor", TEXT("0x1002\n"));
-    rig_write(CARD "mem_info_vram_total", TEXT("4294967296\n"));
+    rig_write(DEVICE "class", TEXT("0x030000\n"));
+    rig_write(DEVICE "vendor", TEXT("0x1002\n"));
+    rig_write(DEVICE "mem_info_vram_total", TEXT("4294967296\n"));
     setenv("OCL_ICD_VENDORS", "vendors", true);
 }
 
@@ -120,7 +120,7 @@ struct service *rig_begin(void)
     service.config = config_read(service.options.config, true, &fault);
     REQUIRE(service.config && service_start(&service, &fault));
     rig_settle();
-    REQUIRE(service.table->cards.count == 3);
+    REQUIRE(service.table->devices.count == 3);
     return &service;
 }
 
@@ -166,18 +166,18 @@ void rig_settle(void)
             busy = true;
         for (size_t i = 0; i < RIG_CLIENTS; i++)
             busy |= take_replies(&clients[i]);
-        busy |=
-            service.server.turns.ready || service.server.turns.resting || service.reload.reading;
+        busy |= service.server.fair_queue.ready || service.server.fair_queue.resting ||
+                service.reload.reading;
     }
 }
 
 static int connect_as(uint64_t uid)
 {
     int pair[2];
-    struct person person = {uid, {&uid, 1}};
+    struct user user = {uid, {&uid, 1}};
 
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0);
-    connection_open(&service.server, &(struct peer){.person = person_copy(&person),
+    connection_open(&service.server, &(struct peer){.user = user_copy(&user),
                                                     .pid = (uint64_t)getpid(),
                                                     .socket = pair[0],
                                                     .accepted_ns = UINT64_MAX});
@@ -202,15 +202,15 @@ void rig_hang_up(size_t client)
     clients[client] = (struct client){0};
 }
 
-static void check_card(const struct card *card)
+static void check_device(const struct device *device)
 {
-    struct policy policy = policy_for(card, NULL);
+    struct policy policy = policy_for(device, NULL);
     struct limits limits;
 
-    REQUIRE(table_find(service.table, card->id) == card);
-    REQUIRE(card->heap_size <= card->size);
-    REQUIRE(limits_of_card(card, NULL, &policy, (struct situation){0}, UNKNOWN, &limits));
-    REQUIRE(limits.max_alloc_size <= limits.heap_size && limits.heap_size <= card->size);
+    REQUIRE(table_find(service.table, device->id) == device);
+    REQUIRE(device->heap_size <= device->size);
+    REQUIRE(limits_of_device(device, NULL, &policy, (struct program){0}, UNKNOWN, &limits));
+    REQUIRE(limits.max_alloc_size <= limits.heap_size && limits.heap_size <= device->size);
 }
 
 void rig_ask_everything(void)
@@ -223,8 +223,8 @@ void rig_ask_everything(void)
                      CALL("Attach", "{\"api\":\"opencl\"}") CALL("GetUse", "{}")
                      CALL("GetCapacity", "{}") CALL("ListReservations", "{}")));
     /* clang-format on */
-    EACH (card, service.table->cards)
-        check_card(card);
+    EACH (device, service.table->devices)
+        check_device(device);
 }
 
 static void check_books(void)
@@ -246,8 +246,8 @@ static void forget_the_past(void)
     service.ledger.on_lease_end = kept.on_lease_end;
     service.ledger.on_holder_end = kept.on_holder_end;
     service.ledger.last_serial = 0;
-    arena_free(&service.devices.history.arena);
-    service.devices.history = (struct history){0};
+    arena_free(&service.discovery.history.arena);
+    service.discovery.history = (struct history){0};
     empty_directory("state/proofs");
 }
 
@@ -255,12 +255,12 @@ void rig_end(void)
 {
     for (size_t i = 0; i < RIG_CLIENTS; i++)
         rig_hang_up(i);
-    while (service.server.connections || service.server.parcels.unread)
+    while (service.server.connections || service.server.in_flight.unread)
         rig_settle();
     while (service.ledger.leases)
         ledger_end(&service.ledger, service.ledger.leases);
     check_books();
     sampler_stop(&service.meter.sampler);
     forget_the_past();
-    devices_rebuild(&service);
+    discovery_rebuild(&service);
 }

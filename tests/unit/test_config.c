@@ -190,8 +190,8 @@ static void accounts_are_names_or_numbers(void **state)
     assert_int_equal(rule->users.ids.count, 4);
     assert_memory_equal(rule->users.ids.items, ((uint64_t[]){0, 1234, 5, 6}), 4 * sizeof(uint64_t));
     assert_memory_equal(rule->groups.ids.items, ((uint64_t[]){0, 7}), 2 * sizeof(uint64_t));
-    assert_int_equal(config->unknown_accounts.count, 1);
-    assert_non_null(strstr(config->unknown_accounts.items[0],
+    assert_int_equal(config->unknown_names.count, 1);
+    assert_non_null(strstr(config->unknown_names.items[0],
                            "main:2: the system knows no user \"no-such-user\""));
 }
 

@@ -10,7 +10,7 @@
 
 #define MOST 8
 
-static struct device devices[MOST];
+static struct device_info devices[MOST];
 static struct driver drivers[MOST][2];
 static struct devices_reply table;
 
@@ -31,7 +31,7 @@ static int start_afresh(void **state)
     return 0;
 }
 
-static void add_driver(struct device *device, const char *family, uint64_t ordinal)
+static void add_driver(struct device_info *device, const char *family, uint64_t ordinal)
 {
     const char *platform = same_text(family, "cuda") ? PLATFORM_CUDA : family;
 
@@ -40,11 +40,12 @@ static void add_driver(struct device *device, const char *family, uint64_t ordin
 }
 
 /* Its id is its UUID too. */
-static struct device *add(const char *id, const char *pci, const char *family, uint64_t ordinal)
+static struct device_info *add(const char *id, const char *pci, const char *family,
+                               uint64_t ordinal)
 {
     size_t at = table.devices.count++;
 
-    devices[at] = (struct device){
+    devices[at] = (struct device_info){
         .id = id, .uuid = id, .pci = pci, .type = "gpu", .drivers = {drivers[at], 0}};
     add_driver(&devices[at], family, ordinal);
     return &devices[at];
@@ -57,7 +58,7 @@ static void add_three(const char *family)
     add("bb3", "0000:03:00.0", family, 2);
 }
 
-static void lock_out(struct device *device)
+static void lock_out(struct device_info *device)
 {
     static const char *nodes[] = {"/dev/null", "/dev/null/missing"};
 

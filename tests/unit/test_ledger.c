@@ -16,9 +16,9 @@
 
 #define SEEDS 40
 #define STEPS 1500
-#define CARDS 2
+#define DEVICES 2
 #define PIDS 6
-#define CARD_SIZE (8 * GIB)
+#define DEVICE_SIZE (8 * GIB)
 #define CAPPED_UID 1
 #define CAP (3 * GIB)
 
@@ -29,7 +29,7 @@ struct entry {
     uint64_t uid;
     uint64_t size;
     uint64_t used;
-    size_t card;
+    size_t device;
     maybe_u64 expires_ms;
     struct entry *parent;
     bool held_by[PIDS];
@@ -74,18 +74,18 @@ static struct entry *draw_entry(struct model *model)
     return chosen;
 }
 
-static struct account *account_of(struct model *model, size_t card)
+static struct account *account_of(struct model *model, size_t device)
 {
-    return model->world.table->cards.items[card].account;
+    return model->world.table->devices.items[device].account;
 }
 
 /* The sum over the top level of one card, or over one parent's children; for one user or all. */
-static uint64_t taken(struct model *model, size_t card, const struct entry *parent, maybe_u64 uid)
+static uint64_t taken(struct model *model, size_t device, const struct entry *parent, maybe_u64 uid)
 {
     uint64_t sum = 0;
 
     EACH_LIVE (entry, model)
-        if (entry->card == card && entry->parent == parent &&
+        if (entry->device == device && entry->parent == parent &&
             entry->uid == value_or(uid, entry->uid))
             sum += parent ? entry->size : max_u64(entry->size, entry->used);
     return sum;
@@ -95,13 +95,14 @@ static bool model_admits(struct model *model, const struct entry *entry, uint64_
                          uint64_t more)
 {
     if (entry->parent)
-        return taken(model, entry->card, entry->parent, UNKNOWN) + more + entry->parent->used <=
+        return taken(model, entry->device, entry->parent, UNKNOWN) + more + entry->parent->used <=
                entry->parent->size;
     if (entry->uid == CAPPED_UID &&
-        (size > CAP || more > sub_capped(CAP, taken(model, entry->card, NULL, known(CAPPED_UID)))))
+        (size > CAP ||
+         more > sub_capped(CAP, taken(model, entry->device, NULL, known(CAPPED_UID)))))
         return false;
     return size <= model->heap_size &&
-           more <= sub_capped(model->heap_size, taken(model, entry->card, NULL, UNKNOWN));
+           more <= sub_capped(model->heap_size, taken(model, entry->device, NULL, UNKNOWN));
 }
 
 static bool is_kept_alive(struct model *model, const struct entry *entry)
@@ -147,8 +148,8 @@ static void hold(struct model *model, struct entry *entry, bool joined)
 static bool judge(struct model *model, const struct entry *entry, struct demand *demand,
                   uint64_t more)
 {
-    struct account *account = account_of(model, entry->card);
-    struct person owner = {.uid = entry->uid};
+    struct account *account = account_of(model, entry->device);
+    struct user owner = {.uid = entry->uid};
     struct fault fault;
 
     demand->owner = &owner;
@@ -173,7 +174,7 @@ static void do_reserve(struct model *model)
         return;
     *entry = (struct entry){
         .named = draw(model, 2), .uid = draw(model, 3), .size = draw_size(model), .parent = parent};
-    entry->card = parent ? parent->card : draw(model, CARDS);
+    entry->device = parent ? parent->device : draw(model, DEVICES);
     entry->expires_ms = draw(model, 2) ? known(model->now_ms + 1 + draw(model, 1000)) : UNKNOWN;
     snprintf(entry->id, sizeof(entry->id), "%016zx", model->count);
     if (!judge(model, entry, &(struct demand){.size = entry->size}, entry->size))
@@ -186,7 +187,7 @@ static void do_reserve(struct model *model)
         .expires_ms = entry->expires_ms,
         .parent = parent ? ledger_find(&model->ledger, parent->id) : NULL,
     };
-    lease_add_share(ledger_add(&model->ledger, &terms), account_of(model, entry->card),
+    lease_add_share(ledger_add(&model->ledger, &terms), account_of(model, entry->device),
                     entry->size);
     entry->live = true;
     model->count++;
@@ -197,7 +198,7 @@ static void do_reserve(struct model *model)
 static void do_resize(struct model *model, struct entry *entry)
 {
     struct lease *lease = ledger_find(&model->ledger, entry->id);
-    uint64_t size = max_u64(draw_size(model), taken(model, entry->card, entry, UNKNOWN));
+    uint64_t size = max_u64(draw_size(model), taken(model, entry->device, entry, UNKNOWN));
     uint64_t more = sub_capped(size, max_u64(entry->size, entry->used));
 
     if (size > entry->size &&
@@ -209,13 +210,13 @@ static void do_resize(struct model *model, struct entry *entry)
 
 static void do_measure(struct model *model)
 {
-    for (size_t card = 0; card < CARDS; card++)
-        account_forget_use(account_of(model, card));
+    for (size_t device = 0; device < DEVICES; device++)
+        account_forget_use(account_of(model, device));
     EACH_LIVE (entry, model) {
         struct lease *lease = ledger_find(&model->ledger, entry->id);
 
         entry->used = entry->parent || lease->children || draw(model, 4) ? 0 : draw_size(model);
-        assert_true(holders_book_use(lease, NULL, account_of(model, entry->card), entry->used));
+        assert_true(holders_book_use(lease, NULL, account_of(model, entry->device), entry->used));
     }
 }
 
@@ -231,7 +232,7 @@ static void do_death(struct model *model, bool noticed)
 
 static void do_reload(struct model *model)
 {
-    model->heap_size = (1 + draw(model, 4)) * CARD_SIZE / 4;
+    model->heap_size = (1 + draw(model, 4)) * DEVICE_SIZE / 4;
     model->world.config.rules.items[0].settings.heap_size =
         (struct size_setting){"test", SIZE_BYTES, model->heap_size};
     world_build(&model->world);
@@ -320,16 +321,16 @@ static void compare(struct model *model)
 
         assert_non_null(lease);
         assert_int_equal(lease->shares->size, entry->size);
-        assert_int_equal(lease->shares->pool.promised, taken(model, entry->card, entry, UNKNOWN));
+        assert_int_equal(lease->shares->pool.promised, taken(model, entry->device, entry, UNKNOWN));
         assert_true(lease->shares->pool.promised <= entry->size);
         live++;
     }
     assert_int_equal(HASH_CNT(by_id, model->ledger.leases), live);
-    for (size_t card = 0; card < CARDS; card++) {
+    for (size_t device = 0; device < DEVICES; device++) {
         struct capacity capacity =
-            capacity_of(&model->ledger, account_of(model, card)->card, model->now_ms);
+            capacity_of(&model->ledger, account_of(model, device)->device, model->now_ms);
 
-        assert_int_equal(capacity.reserved, taken(model, card, NULL, UNKNOWN));
+        assert_int_equal(capacity.reserved, taken(model, device, NULL, UNKNOWN));
         assert_int_equal(capacity.available.value, sub_capped(model->heap_size, capacity.reserved));
     }
 }
@@ -340,8 +341,8 @@ static void run_seed(unsigned short seed)
 
     model->random[1] = seed;
     model->ledger.quota = &model->quota;
-    for (size_t card = 0; card < CARDS; card++)
-        world_add_card(&model->world, CARD_SIZE);
+    for (size_t device = 0; device < DEVICES; device++)
+        world_add_device(&model->world, DEVICE_SIZE);
     world_add_rule(&model->world);
     world_add_rule_for(&model->world, CAPPED_UID)->settings.heap_size =
         (struct size_setting){"test", SIZE_BYTES, CAP};

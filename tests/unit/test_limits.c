@@ -8,21 +8,21 @@
 
 #include <cmocka.h>
 
-static const struct person someone = {.uid = 1000};
+static const struct user someone = {.uid = 1000};
 
-static struct limits limits_of(const struct card *card, struct situation situation,
+static struct limits limits_of(const struct device *device, struct program program,
                                maybe_u64 reserved)
 {
-    struct policy policy = policy_for(card, &someone);
+    struct policy policy = policy_for(device, &someone);
     struct limits limits;
 
-    assert_true(limits_of_card(card, NULL, &policy, situation, reserved, &limits));
+    assert_true(limits_of_device(device, NULL, &policy, program, reserved, &limits));
     return limits;
 }
 
 static void assert_sizes(struct world *world, uint64_t heap_size, uint64_t max_alloc_size)
 {
-    struct limits limits = limits_of(world_build(world), (struct situation){0}, UNKNOWN);
+    struct limits limits = limits_of(world_build(world), (struct program){0}, UNKNOWN);
 
     assert_int_equal(limits.heap_size, heap_size);
     assert_int_equal(limits.max_alloc_size, max_alloc_size);
@@ -32,7 +32,7 @@ static void the_last_match_wins_for_each_key(void **state)
 {
     struct world *world = *state;
 
-    world_add_card(world, 8 * GIB);
+    world_add_device(world, 8 * GIB);
     world_add_rule(world)->settings = (struct settings){.heap_size = {"a", SIZE_BYTES, GIB},
                                                         .alloc_share = {"a", SHARE_WHOLE / 4}};
     world_add_rule(world)->settings.heap_size =
@@ -46,27 +46,27 @@ static void the_last_match_wins_for_each_key(void **state)
     assert_int_equal(world->table->problems.count, 1);
 }
 
-static void each_person_gets_their_own_rules_whoever_asked_before(void **state)
+static void each_user_gets_their_own_rules_whoever_asked_before(void **state)
 {
     struct world *world = *state;
-    struct person member = {someone.uid, {(uint64_t[]){7}, 1}};
-    struct person outsider = {someone.uid, {(uint64_t[]){8}, 1}};
-    struct person other_member = {someone.uid + 1, member.groups};
+    struct user member = {someone.uid, {(uint64_t[]){7}, 1}};
+    struct user outsider = {someone.uid, {(uint64_t[]){8}, 1}};
+    struct user other_member = {someone.uid + 1, member.groups};
 
-    world_add_card(world, 8 * GIB);
-    world_add_card(world, 8 * GIB);
+    world_add_device(world, 8 * GIB);
+    world_add_device(world, 8 * GIB);
 
     struct rule *rule = world_add_rule_for(world, someone.uid);
-    rule->groups = (struct accounts){{(const char *[]){"seven"}, 1}, member.groups};
+    rule->groups = (struct name_list){{(const char *[]){"seven"}, 1}, member.groups};
     rule->match_id = "0000:01:00.0";
     rule->settings.heap_size = (struct size_setting){"a", SIZE_BYTES, GIB};
 
-    const struct card *cards = world_build(world);
-    const struct person *others[] = {&outsider, &someone, &other_member};
+    const struct device *devices = world_build(world);
+    const struct user *others[] = {&outsider, &someone, &other_member};
     for (size_t i = 0; i < COUNT_OF(others); i++) {
-        assert_int_equal(policy_for(&cards[0], &member).heap_size, GIB);
-        assert_int_equal(policy_for(&cards[1], &member).heap_size, 8 * GIB);
-        assert_int_equal(policy_for(&cards[0], others[i]).heap_size, 8 * GIB);
+        assert_int_equal(policy_for(&devices[0], &member).heap_size, GIB);
+        assert_int_equal(policy_for(&devices[1], &member).heap_size, 8 * GIB);
+        assert_int_equal(policy_for(&devices[0], others[i]).heap_size, 8 * GIB);
     }
 }
 
@@ -74,7 +74,7 @@ static void a_personal_rule_only_narrows(void **state)
 {
     struct world *world = *state;
 
-    world_add_card(world, 8 * GIB);
+    world_add_device(world, 8 * GIB);
     world_add_rule(world)->settings.heap_size = (struct size_setting){"a", SIZE_BYTES, 4 * GIB};
     world_add_rule_for(world, someone.uid + 1)->settings.heap_size =
         (struct size_setting){"b", SIZE_BYTES, MIB};
@@ -84,14 +84,14 @@ static void a_personal_rule_only_narrows(void **state)
     world_add_rule_for(world, someone.uid)->settings.heap_size =
         (struct size_setting){"d", SIZE_BYTES, GIB};
     assert_sizes(world, GIB, GIB);
-    assert_int_equal(world->table->cards.items[0].heap_size, 4 * GIB);
+    assert_int_equal(world->table->devices.items[0].heap_size, 4 * GIB);
 }
 
 static void no_setting_gives_more_than_is_there(void **state)
 {
     struct world *world = *state;
 
-    world_add_card(world, 2 * GIB)->figures.max_alloc_size = 3 * GIB;
+    world_add_device(world, 2 * GIB)->figures.max_alloc_size = 3 * GIB;
     world_add_rule(world)->settings.heap_size =
         (struct size_setting){"a", SIZE_BYTES, WIRE_INT_MAX};
     assert_sizes(world, 2 * GIB, 2 * GIB);
@@ -101,7 +101,7 @@ static void a_display_keeps_a_reserve_unless_the_admin_says_otherwise(void **sta
 {
     struct world *world = *state;
 
-    world_add_card(world, 4 * GIB)->drives_display = true;
+    world_add_device(world, 4 * GIB)->drives_display = true;
     assert_sizes(world, 4 * GIB - 256 * MIB, 4 * GIB - 256 * MIB);
     world_add_rule(world)->settings.heap_size = (struct size_setting){"a", SIZE_SHARE, SHARE_WHOLE};
     assert_sizes(world, 4 * GIB, 4 * GIB);
@@ -111,34 +111,34 @@ static void narrow_pointers_keep_sizes_under_4_gib(void **state)
 {
     struct world *world = *state;
 
-    world_add_card(world, 8 * GIB);
+    world_add_device(world, 8 * GIB);
     assert_in_range(
-        limits_of(world_build(world), (struct situation){.small_program = true}, UNKNOWN).heap_size,
+        limits_of(world_build(world), (struct program){.small_program = true}, UNKNOWN).heap_size,
         3 * GIB, UINT32_MAX);
     world_add_rule(world)->settings.pointer_bits = (struct number_setting){"a", 32};
     assert_sizes(world, MOST_IN_32_BITS, MOST_IN_32_BITS);
     assert_int_equal(
-        limits_of(world->table->cards.items, (struct situation){0}, UNKNOWN).address_bits, 64);
+        limits_of(world->table->devices.items, (struct program){0}, UNKNOWN).address_bits, 64);
 }
 
 static void a_proof_raises_buffers_but_not_svm_and_leaves_room_for_the_driver(void **state)
 {
     struct world *world = *state;
-    struct sighting *seen = world_add_card(world, 80 * GIB);
+    struct probed_device *seen = world_add_device(world, 80 * GIB);
 
     seen->platform = "NVIDIA CUDA";
     seen->svm = true;
     seen->figures.max_alloc_size = 20 * GIB;
 
-    struct card *card = world_build(world);
-    struct memo memo = memo_renew(&world->history, card, card->views.items);
-    memo.proof =
+    struct device *device = world_build(world);
+    struct driver_record record = driver_record_renew(&world->history, device, device->views.items);
+    record.proof =
         &(struct proof){.max_alloc_size = 78 * GIB, .total_size = 78 * GIB, .overhead = known(GIB)};
-    history_put(&world->history, &memo);
+    history_put(&world->history, &record);
     assert_sizes(world, 80 * GIB, 78 * GIB);
 
     struct limits limits =
-        limits_of(world->table->cards.items, (struct situation){0}, known(30 * GIB));
+        limits_of(world->table->devices.items, (struct program){0}, known(30 * GIB));
     assert_in_range(limits.max_alloc_size, 28 * GIB, 29 * GIB);
     assert_int_equal(limits.max_svm_alloc_size.value, 20 * GIB);
     assert_true(limits.proved);
@@ -187,7 +187,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WORLD_TEST(the_last_match_wins_for_each_key),
-        WORLD_TEST(each_person_gets_their_own_rules_whoever_asked_before),
+        WORLD_TEST(each_user_gets_their_own_rules_whoever_asked_before),
         WORLD_TEST(a_personal_rule_only_narrows),
         WORLD_TEST(no_setting_gives_more_than_is_there),
         WORLD_TEST(a_display_keeps_a_reserve_unless_the_admin_says_otherwise),

@@ -23,7 +23,7 @@ static const struct {
     [RESOURCE_HOLDS] = {"memberships", 65536},
     [RESOURCE_PROCESSES] = {"processes", 20000},
     [RESOURCE_JOBS] = {"jobs", 1024},
-    [RESOURCE_PARCELS] = {"unread attachments", 1024},
+    [RESOURCE_IN_FLIGHT] = {"unread attachments", 1024},
     [RESOURCE_BUFFERED_BYTES] = {"buffered bytes", 64 * MIB},
 };
 

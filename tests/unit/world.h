@@ -5,7 +5,7 @@
 
 struct world {
     struct arena arena;
-    struct survey survey;
+    struct probe_result probed;
     struct host host;
     struct config config;
     struct history history;
@@ -13,14 +13,14 @@ struct world {
 };
 
 /* Adds a GPU whose id is its address, under a driver of no known family. */
-static inline struct sighting *world_add_card(struct world *world, uint64_t size)
+static inline struct probed_device *world_add_device(struct world *world, uint64_t size)
 {
-    size_t ordinal = world->survey.trials[TRIAL_UNTOUCHED].count;
-    struct sighting *seen = ARENA_APPEND(&world->arena, world->survey.trials[TRIAL_UNTOUCHED]);
+    size_t ordinal = world->probed.trials[TRIAL_UNTOUCHED].count;
+    struct probed_device *seen = ARENA_APPEND(&world->arena, world->probed.trials[TRIAL_UNTOUCHED]);
     const char *pci = arena_printf(&world->arena, "0000:%02zx:00.0", ordinal + 1);
 
-    world->survey.source = world->survey.library = "test";
-    *seen = (struct sighting){
+    world->probed.source = world->probed.library = "test";
+    *seen = (struct probed_device){
         .platform = "Test",
         .name = "Card",
         .vendor = "Test",
@@ -52,14 +52,14 @@ static inline struct rule *world_add_rule_for(struct world *world, uint64_t uid)
 }
 
 /* Returns the first card. */
-static inline struct card *world_build(struct world *world)
+static inline struct device *world_build(struct world *world)
 {
-    const struct survey *survey = &world->survey;
+    const struct probe_result *probed = &world->probed;
 
     table_free(world->table);
     world->table = table_build(
-        &(struct table_inputs){{&survey, 1}, &world->host, &world->config, &world->history});
-    return world->table->cards.items;
+        &(struct table_inputs){{&probed, 1}, &world->host, &world->config, &world->history});
+    return world->table->devices.items;
 }
 
 static inline void world_free(struct world *world)

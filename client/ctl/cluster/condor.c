@@ -56,7 +56,7 @@ static int run_cron(struct invocation *invocation)
 {
     struct pool pool;
     struct fault fault;
-    bool taken = pool_take(&pool, invocation->link, &fault);
+    bool taken = pool_take(&pool, invocation->client, &fault);
 
     print_mebibytes("GpuMemAvailableMb = ", pool.most_available, "\n");
     print_mebibytes("GpuMemTotalAvailableMb = ", pool.total_available, "\n");
@@ -79,8 +79,8 @@ static int run_inventory(struct invocation *invocation)
 {
     struct pool pool = {0};
     struct fault fault;
-    bool taken = pool_await_probes(invocation->link, PROBE_WAIT_MS, &fault) &&
-                 pool_take(&pool, invocation->link, &fault);
+    bool taken = pool_await_probes(invocation->client, PROBE_WAIT_MS, &fault) &&
+                 pool_take(&pool, invocation->client, &fault);
 
     if (taken)
         print_mebibytes("DetectedGpuMem = ", known(pool.heap_size), "\n");

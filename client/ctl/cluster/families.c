@@ -9,8 +9,8 @@
 
 /* One reservation's part of one device. */
 struct holding {
-    const struct reservation *reservation;
-    const struct grant *grant;
+    const struct reservation_info *reservation;
+    const struct grant_info *grant;
 };
 
 typedef LIST_OF(struct holding) holding_list;
@@ -102,7 +102,7 @@ static maybe_u64 use_of(const struct holding *holding)
 
 static maybe_u64 overrun_of(const struct holding *holding)
 {
-    const struct grant *grant = holding->grant;
+    const struct grant_info *grant = holding->grant;
 
     return grant->used.known && !holding->reservation->elastic
                ? known(sub_capped(grant->used.value, grant->size))
@@ -117,7 +117,7 @@ static maybe_u64 enforcement_of(const struct holding *holding)
 static void per_reservation(struct family family, holding_list holdings, figure_of *figure)
 {
     EACH (holding, holdings) {
-        const struct reservation *it = holding->reservation;
+        const struct reservation_info *it = holding->reservation;
 
         sample(family, figure(holding),
                LABELS("device", holding->grant->device, "user", user_name(it->uid), "reservation",

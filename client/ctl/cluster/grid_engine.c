@@ -17,12 +17,12 @@ static void print_value(const char *host, const char *name, maybe_u64 value)
 }
 
 /* What is unknown is left out, and Grid Engine then places no job that asks for it. */
-static void report(struct link *link, const char *host)
+static void report(struct client *client, const char *host)
 {
     static bool complained;
     struct pool pool;
     struct fault fault;
-    bool taken = pool_take(&pool, link, &fault);
+    bool taken = pool_take(&pool, client, &fault);
 
     if (!taken && !complained)
         complain("%s", fault.message);
@@ -49,7 +49,7 @@ static int run_sensor(struct invocation *invocation)
         die_usage(invocation, "\"%.200s\" is not a host's name; give one with --host", host);
     while (output_flush() && getline(&line, &size, stdin) > 0 &&
            !same_text(text_trim(line), "quit"))
-        report(invocation->link, host);
+        report(invocation->client, host);
     free(line);
     return STATUS_OK;
 }

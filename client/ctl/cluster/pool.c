@@ -8,12 +8,12 @@
 
 #define RETRY_MS 200
 
-static bool is_cpu(const struct device *device)
+static bool is_cpu(const struct device_info *device)
 {
     return same_text(device->type, "cpu");
 }
 
-static void add_member(struct pool *pool, const struct device *device,
+static void add_member(struct pool *pool, const struct device_info *device,
                        const struct capacity *capacity)
 {
     struct member *member = &pool->members.items[pool->members.count++];
@@ -47,12 +47,12 @@ static void gather(struct pool *pool)
         pool->total_available = pool->most_available = known(0);
 }
 
-bool pool_take(struct pool *pool, struct link *link, struct fault *fault)
+bool pool_take(struct pool *pool, struct client *client, struct fault *fault)
 {
     *pool = (struct pool){0};
-    if (!link_call(link, &method_list_devices, NULL, &pool->table, &pool->answers[0], fault) ||
-        !link_call(link, &method_get_capacity, &(struct device_request){0}, &pool->capacities,
-                   &pool->answers[1], fault))
+    if (!client_call(client, &method_list_devices, NULL, &pool->table, &pool->raws[0], fault) ||
+        !client_call(client, &method_get_capacity, &(struct device_request){0}, &pool->capacities,
+                     &pool->raws[1], fault))
         return false;
     gather(pool);
     return true;
@@ -61,27 +61,27 @@ bool pool_take(struct pool *pool, struct link *link, struct fault *fault)
 void pool_free(struct pool *pool)
 {
     free(pool->members.items);
-    answer_free(&pool->answers[0]);
-    answer_free(&pool->answers[1]);
+    raw_reply_free(&pool->raws[0]);
+    raw_reply_free(&pool->raws[1]);
 }
 
 /* The daemon says that a device does not exist only once every driver has answered. */
-static bool probes_have_ended(struct link *link, struct fault *fault)
+static bool probes_have_ended(struct client *client, struct fault *fault)
 {
     struct limits_reply reply;
-    struct answer answer;
-    bool found = link_call(link, &method_get_limits, &(struct limits_request){.device = "none"},
-                           &reply, &answer, fault);
+    struct raw_reply raw;
+    bool found = client_call(client, &method_get_limits, &(struct limits_request){.device = "none"},
+                             &reply, &raw, fault);
 
-    answer_free(&answer);
+    raw_reply_free(&raw);
     return found || fault->kind == FAULT_NO_SUCH_DEVICE;
 }
 
-bool pool_await_probes(struct link *link, uint64_t wait_ms, struct fault *fault)
+bool pool_await_probes(struct client *client, uint64_t wait_ms, struct fault *fault)
 {
     uint64_t deadline = deadline_after(wait_ms);
 
-    while (!probes_have_ended(link, fault)) {
+    while (!probes_have_ended(client, fault)) {
         if (fault->kind != FAULT_NOT_READY || deadline_after(RETRY_MS) > deadline)
             return false;
         poll(NULL, 0, RETRY_MS);

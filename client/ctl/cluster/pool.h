@@ -1,13 +1,13 @@
 /* The devices that a scheduler may hand out on this node, with their capacity. */
 #pragma once
 
-#include "client/lib/link.h"
+#include "client/lib/client.h"
 
 /* As long as a driver has by default to answer a probe. */
 #define PROBE_WAIT_MS 30000
 
 struct member {
-    const struct device *device;
+    const struct device_info *device;
     const struct capacity *capacity;
 };
 
@@ -20,12 +20,12 @@ struct pool {
     const struct member *emptiest;
     struct devices_reply table;
     struct capacity_reply capacities;
-    struct answer answers[2];
+    struct raw_reply raws[2];
 };
 
 /* Whether it succeeds or not, the pool is to be freed. */
-bool pool_take(struct pool *pool, struct link *link, struct fault *fault);
+bool pool_take(struct pool *pool, struct client *client, struct fault *fault);
 void pool_free(struct pool *pool);
 
 /* Just after its start the daemon lists only some devices, which must not pass for all. */
-bool pool_await_probes(struct link *link, uint64_t wait_ms, struct fault *fault);
+bool pool_await_probes(struct client *client, uint64_t wait_ms, struct fault *fault);

@@ -159,12 +159,12 @@ static string_map changes_since(struct invocation *invocation, string_map before
 string_map job_environment(struct invocation *invocation, const char *reservation,
                            string_list shown)
 {
-    const struct devices_reply *table = &ask_survey(invocation)->table;
+    const struct devices_reply *table = &ask_visibility(invocation)->table;
     string_map before = read_environment(invocation);
     struct fault fault;
 
     if (!environment_set(RESERVATION_VARIABLE, reservation, &fault) ||
-        !caller_share_socket(invocation->link, &fault) || !caller_join(invocation->link, &fault) ||
+        !self_share_socket(invocation->client, &fault) || !self_join(invocation->client, &fault) ||
         !show_only(invocation, table, shown, &fault) || !hold_opencl(&fault) ||
         !serve_devices(invocation, table, &fault))
         die(invocation, &fault);

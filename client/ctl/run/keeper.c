@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "client/ctl/output.h"
-#include "client/lib/caller.h"
+#include "client/lib/self.h"
 
 /* As a shell has them. */
 #define STATUS_CANNOT_RUN 126
@@ -150,7 +150,7 @@ static void attend(pid_t run, pid_t command)
     send(CHANNEL_FD, &end, sizeof(end), MSG_NOSIGNAL);
 }
 
-void keeper_run(struct link *link, char *const command[], const struct inheritance *inheritance,
+void keeper_run(struct client *client, char *const command[], const struct inheritance *inheritance,
                 pid_t run, int channel)
 {
     pid_t keeper = getpid();
@@ -159,7 +159,7 @@ void keeper_run(struct link *link, char *const command[], const struct inheritan
 
     sigemptyset(&child_ended);
     sigaddset(&child_ended, SIGCHLD);
-    if (!caller_join(link, &fault))
+    if (!self_join(client, &fault))
         give_up(fault.message);
     /* Under its own name, a signal for every gpumemctl is not mistaken for one for the group. */
     prctl(PR_SET_NAME, "gpumem-keeper");

@@ -6,7 +6,7 @@
 
 #include <signal.h>
 
-#include "client/lib/link.h"
+#include "client/lib/client.h"
 
 /* To the keeper: `run` got this signal. */
 struct signal_note {
@@ -29,7 +29,7 @@ struct inheritance {
 #define STATUS_RUN_FAILED 125
 
 /* The keeper's whole life, in a new child with every signal blocked. */
-_Noreturn void keeper_run(struct link *link, char *const command[],
+_Noreturn void keeper_run(struct client *client, char *const command[],
                           const struct inheritance *inheritance, pid_t run, int channel);
 
 /*

@@ -5,12 +5,12 @@
 #include "client/ctl/reserving.h"
 #include "client/ctl/run/job_environment.h"
 #include "client/ctl/run/keeper.h"
-#include "client/ctl/run/stand_in.h"
+#include "client/ctl/run/signal_relay.h"
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
 
 static string_list granted_devices(struct invocation *invocation,
-                                   const struct reservation *reservation)
+                                   const struct reservation_info *reservation)
 {
     string_list ids = {allocate(invocation, reservation->grants.count, sizeof(*ids.items)), 0};
 
@@ -37,7 +37,7 @@ static string_list visible_among(struct invocation *invocation, string_list ids)
 {
     string_list kept = {allocate(invocation, ids.count, sizeof(*kept.items)), 0};
 
-    EACH (id, ask_survey(invocation)->visible)
+    EACH (id, ask_visibility(invocation)->visible)
         if (ids_contain(ids, *id))
             kept.items[kept.count++] = *id;
     return kept;
@@ -55,7 +55,7 @@ static void enter_own_reservation(struct invocation *invocation, uint64_t size)
     reserve_memory(invocation, request, &reply);
     /* After a long wait, the devices may no longer be those that were surveyed. */
     if (request.wait_ms.known)
-        survey_free(&invocation->survey);
+        visibility_free(&invocation->visibility);
     job_environment(invocation, reply.reservation.id,
                     request.devices.count > 0 ? named_devices(invocation)
                                               : granted_devices(invocation, &reply.reservation));
@@ -66,12 +66,12 @@ static void await_probes(struct invocation *invocation)
 {
     struct fault fault;
 
-    if (pool_await_probes(invocation->link, 0, &fault))
+    if (pool_await_probes(invocation->client, 0, &fault))
         return;
     if (fault.kind != FAULT_NOT_READY)
         die(invocation, &fault);
     complain("waiting for gpumemd to probe the drivers");
-    if (!pool_await_probes(invocation->link, WAIT_FOREVER, &fault))
+    if (!pool_await_probes(invocation->client, WAIT_FOREVER, &fault))
         die(invocation, &fault);
 }
 
@@ -84,10 +84,10 @@ static void enter_without_reserving(struct invocation *invocation)
     struct reservation_reply reply;
     struct fault fault;
 
-    if (wanted.devices.count > 0 && !caller_confine(&wanted, ask_survey(invocation), &fault))
+    if (wanted.devices.count > 0 && !self_confine(&wanted, ask_visibility(invocation), &fault))
         die(invocation, &fault);
     if (!try_ask(invocation, &method_join, &request, &reply, &fault)) {
-        caller_blame_environment(&fault);
+        self_blame_environment(&fault);
         die(invocation, &fault);
     }
 
@@ -117,7 +117,7 @@ static int run_command(struct invocation *invocation)
         enter_own_reservation(invocation, size.value);
     else
         enter_without_reserving(invocation);
-    stand_in_for_command(invocation);
+    relay_for_command(invocation);
 }
 
 const struct command command_run = {

@@ -15,27 +15,26 @@ struct account *accounts_next(struct accounts *accounts, const struct budget_acc
     return NULL;
 }
 
-bool card_post(struct accounts *accounts, struct card *card, const struct holding *wanted,
+bool card_post(struct accounts *accounts, struct card *card, const struct usage *wanted,
                uint64_t limit)
 {
-    struct sheet *sheet = &accounts->job.sheet;
-    uint64_t total = holding_total(wanted);
+    struct row *row = &accounts->job.row;
+    uint64_t total = usage_total(wanted);
 
     if (card->slot.known) {
-        if (total > card->posted &&
-            !sheet_take(sheet, card->slot.value, total - card->posted, limit))
+        if (total > card->posted && !row_take(row, card->slot.value, total - card->posted, limit))
             return false;
         if (total < card->posted)
-            sheet_return(sheet, card->slot.value, card->posted - total);
+            row_return(row, card->slot.value, card->posted - total);
         card->posted = total;
     }
-    card->holding = *wanted;
+    card->usage = *wanted;
     return true;
 }
 
 void card_update(struct accounts *accounts, struct card *card)
 {
-    card_post(accounts, card, &card->holding, UINT64_MAX);
+    card_post(accounts, card, &card->usage, UINT64_MAX);
 }
 
 static void bind_account(struct accounts *accounts, struct account *account)
@@ -50,7 +49,7 @@ static void bind_account(struct accounts *accounts, struct account *account)
             card->slot = known(bounds->slot);
             account->restless = bounds->measured && same_text(bounds->platform, PLATFORM_CUDA);
             card->measured = bounds->measured;
-            card->holding.estimate = max_u64(card->holding.estimate, bounds->overhead);
+            card->usage.estimate = max_u64(card->usage.estimate, bounds->overhead);
         }
     }
     card_update(accounts, card);
@@ -68,9 +67,9 @@ static void unplace_cards(struct accounts *accounts)
 void accounts_rebind(struct accounts *accounts)
 {
     /* In another tally, the process's charges are posted afresh. */
-    if (accounts->n_sheets != accounts->job.n_sheets)
+    if (accounts->n_rows != accounts->job.n_rows)
         unplace_cards(accounts);
-    accounts->n_sheets = accounts->job.n_sheets;
+    accounts->n_rows = accounts->job.n_rows;
     for (unsigned i = BUDGET_STRANGER + 1; i < accounts->n_accounts; i++)
         bind_account(accounts, &accounts->list[i]);
 }
@@ -86,11 +85,11 @@ void accounts_disown(struct accounts *accounts)
     job_leave(&accounts->job);
     unplace_cards(accounts);
     for (unsigned i = 0; i < accounts->n_cards; i++)
-        accounts->cards[i].holding = (struct holding){0};
+        accounts->cards[i].usage = (struct usage){0};
     accounts_rebind(accounts);
 }
 
-static struct card *card_of(struct accounts *accounts, const struct device *device)
+static struct card *card_of(struct accounts *accounts, const struct device_info *device)
 {
     for (unsigned i = 0; i < accounts->n_cards; i++)
         if (same_text(accounts->cards[i].device->id, device->id))
@@ -99,7 +98,7 @@ static struct card *card_of(struct accounts *accounts, const struct device *devi
     return &accounts->cards[accounts->n_cards++];
 }
 
-static unsigned account_of(struct accounts *accounts, const struct device *device,
+static unsigned account_of(struct accounts *accounts, const struct device_info *device,
                            const char *platform)
 {
     for (unsigned i = BUDGET_STRANGER + 1; i < accounts->n_accounts; i++)
@@ -119,16 +118,16 @@ static unsigned account_of(struct accounts *accounts, const struct device *devic
 unsigned accounts_find(struct accounts *accounts, const char *name, const char *platform)
 {
     const struct devices_reply *table = job_devices(&accounts->job);
-    const struct device *device = table ? devices_find(table, name) : NULL;
+    const struct device_info *device = table ? devices_find(table, name) : NULL;
     const struct driver *driver = device ? device_driver(device, platform) : NULL;
 
     return driver ? account_of(accounts, device, driver->platform) : BUDGET_STRANGER;
 }
 
-const struct allowance_slot *account_slot(const struct accounts *accounts,
-                                          const struct account *account)
+const struct limit_slot *account_slot(const struct accounts *accounts,
+                                      const struct account *account)
 {
-    return &accounts->job.allowance->slots[account->bounds->slot];
+    return &accounts->job.limits->slots[account->bounds->slot];
 }
 
 uint64_t account_heap(const struct accounts *accounts, const struct account *account)
@@ -166,7 +165,7 @@ uint64_t account_most(const struct accounts *accounts, const struct account *acc
     uint64_t heap = account_heap(accounts, account);
     /* CUDA states no largest buffer, but all that it calls free must fit in one. */
     uint64_t expected = account->restless ? 0 : account->bounds->overhead;
-    uint64_t overhead = max_u64(expected, account->card->holding.fixed);
+    uint64_t overhead = max_u64(expected, account->card->usage.fixed);
 
     return largest_buffer(heap, account_slot(accounts, account)->alloc_share,
                           overhead + headroom(account, heap), driver_most(account->bounds, shape));
@@ -189,6 +188,6 @@ uint64_t account_job_total(struct accounts *accounts, const struct account *acco
 {
     if (!account->bounds)
         return 0;
-    sheet_reap(&accounts->job.sheet, account->bounds->slot);
-    return sheet_total(&accounts->job.sheet, account->bounds->slot);
+    row_reap(&accounts->job.row, account->bounds->slot);
+    return row_total(&accounts->job.row, account->bounds->slot);
 }

@@ -1,13 +1,13 @@
 /* What this process holds on each device, kept in step with the job's tally. Calls take turns. */
 #pragma once
 
-#include "client/enforce/budget/holding.h"
 #include "client/enforce/budget/job.h"
+#include "client/enforce/budget/usage.h"
 
 /* One device, however many drivers reach it. */
 struct card {
-    const struct device *device;
-    struct holding holding;
+    const struct device_info *device;
+    struct usage usage;
     maybe_u64 slot;  /* unknown if the tally has no column for it */
     uint64_t posted; /* what the tally shows for this process */
     bool measured;
@@ -27,7 +27,7 @@ struct account {
 /* Begins as {.n_accounts = 1}, which is the stranger. */
 struct accounts {
     struct job job;
-    uint64_t n_sheets;
+    uint64_t n_rows;
     struct account list[BUDGET_ACCOUNTS];
     struct card cards[BUDGET_ACCOUNTS];
     unsigned n_accounts;
@@ -63,14 +63,14 @@ uint64_t account_most(const struct accounts *accounts, const struct account *acc
                       enum budget_shape shape);
 
 /* Only for an account inside the job. */
-const struct allowance_slot *account_slot(const struct accounts *accounts,
-                                          const struct account *account);
+const struct limit_slot *account_slot(const struct accounts *accounts,
+                                      const struct account *account);
 
 /* What the whole job has charged there, once its dead are refunded. */
 uint64_t account_job_total(struct accounts *accounts, const struct account *account);
 
 /* Makes `wanted` the card's holding, if the job then stays within `limit`. */
-bool card_post(struct accounts *accounts, struct card *card, const struct holding *wanted,
+bool card_post(struct accounts *accounts, struct card *card, const struct usage *wanted,
                uint64_t limit);
 
 /* Posts a change to the card's holding that cannot be refused. */

@@ -74,7 +74,7 @@ static bool attach(enum budget_api api)
     job_attach(&accounts.job, api);
     accounts_rebind(&accounts);
     stepped_aside =
-        job->n_sheets == 0 && job->trouble.kind == FAULT_NO_DAEMON && !environment_reservation();
+        job->n_rows == 0 && job->trouble.kind == FAULT_NO_DAEMON && !environment_reservation();
     if (stepped_aside)
         dprintf(STDERR_FILENO, "gpumem: limits are not enforced: %s\n", job->trouble.message);
     return !stepped_aside;

@@ -8,13 +8,13 @@ static maybe_u64 use_of(const struct use_reply *reply, const struct card *card)
     return UNKNOWN;
 }
 
-static void ask_use(struct accounts *accounts, struct use_reply *reply, struct answer *answer)
+static void ask_use(struct accounts *accounts, struct use_reply *reply, struct raw_reply *raw)
 {
     *reply = (struct use_reply){0};
-    *answer = (struct answer){0};
+    *raw = (struct raw_reply){0};
     for (unsigned i = 0; i < accounts->n_cards; i++) {
         if (accounts->cards[i].measured) {
-            job_measure(&accounts->job, reply, answer);
+            job_measure(&accounts->job, reply, raw);
             return;
         }
     }
@@ -23,19 +23,19 @@ static void ask_use(struct accounts *accounts, struct use_reply *reply, struct a
 static void measure_cards(struct accounts *accounts, bool after_load, bool context_ended)
 {
     struct use_reply reply;
-    struct answer answer;
+    struct raw_reply raw;
 
-    ask_use(accounts, &reply, &answer);
+    ask_use(accounts, &reply, &raw);
     for (struct card *card = accounts->cards; card < accounts->cards + accounts->n_cards; card++) {
         maybe_u64 used = use_of(&reply, card);
 
         /* NVML stops listing a process when its last context ends. */
-        if (context_ended && card->holding.measured.known && !used.known)
+        if (context_ended && card->usage.measured.known && !used.known)
             used = known(0);
-        holding_measure(&card->holding, used, after_load);
+        usage_measure(&card->usage, used, after_load);
         card_update(accounts, card);
     }
-    answer_free(&answer);
+    raw_reply_free(&raw);
 }
 
 void charging_measure(struct accounts *accounts, bool after_load)
@@ -73,13 +73,13 @@ const struct account *charging_too_large(struct accounts *accounts,
  */
 static uint64_t uncertainty(const struct accounts *accounts, const struct account *account)
 {
-    const struct holding *holding = &account->card->holding;
+    const struct usage *usage = &account->card->usage;
 
     if (!account->restless)
-        return account->card->measured ? holding->grown : 0;
+        return account->card->measured ? usage->grown : 0;
     /* Small blocks keep whole pages from being freed with their neighbours. */
     return job_measurement_is_old(&accounts->job) ? UINT64_MAX
-                                                  : add_capped(holding->grown, holding->freed);
+                                                  : add_capped(usage->grown, usage->freed);
 }
 
 static bool take_one(struct accounts *accounts, const struct account *account,
@@ -88,10 +88,10 @@ static bool take_one(struct accounts *accounts, const struct account *account,
     if (!account->bounds)
         return false;
 
-    struct holding wanted = account->card->holding;
+    struct usage wanted = account->card->usage;
     uint64_t margin = wary ? uncertainty(accounts, account) : 0;
 
-    holding_add(&wanted, charge);
+    usage_add(&wanted, charge);
     return card_post(accounts, account->card, &wanted,
                      sub_capped(account_ceiling(accounts, account), margin));
 }
@@ -99,7 +99,7 @@ static bool take_one(struct accounts *accounts, const struct account *account,
 static void refund_one(struct accounts *accounts, struct card *card,
                        const struct budget_charge *charge)
 {
-    holding_remove(&card->holding, charge);
+    usage_remove(&card->usage, charge);
     card_update(accounts, card);
 }
 
@@ -123,7 +123,7 @@ static void reconcile(struct accounts *accounts, const struct budget_accounts *s
     accounts_renew(accounts);
     EACH_ACCOUNT (account, accounts, set)
         if (account->bounds)
-            sheet_reap(&accounts->job.sheet, account->bounds->slot);
+            row_reap(&accounts->job.row, account->bounds->slot);
     charging_measure(accounts, false);
 }
 
@@ -139,7 +139,7 @@ void charging_force(struct accounts *accounts, const struct budget_charge *charg
 {
     EACH_ACCOUNT (account, accounts, &charge->accounts) {
         if (account->card) {
-            holding_add(&account->card->holding, charge);
+            usage_add(&account->card->usage, charge);
             card_update(accounts, account->card);
         }
     }
@@ -156,12 +156,12 @@ void charging_set_live(struct accounts *accounts, const struct budget_charge *ch
 {
     EACH_ACCOUNT (account, accounts, &charge->accounts)
         if (account->card)
-            holding_set_live(&account->card->holding, charge, live);
+            usage_set_live(&account->card->usage, charge, live);
 }
 
 static bool open_one(struct accounts *accounts, const struct account *account)
 {
-    struct holding wanted = account->card->holding;
+    struct usage wanted = account->card->usage;
 
     wanted.opening++;
     return account->bounds &&
@@ -177,7 +177,7 @@ static const struct account *open_all(struct accounts *accounts, const struct bu
             continue;
         EACH_ACCOUNT (earlier, accounts, set) {
             if (earlier->card && earlier < account) {
-                earlier->card->holding.opening--;
+                earlier->card->usage.opening--;
                 card_update(accounts, earlier->card);
             }
         }
@@ -193,7 +193,7 @@ const struct account *charging_begin_context(struct accounts *accounts,
 
     /* Beside lazy memory, a context's size shows only as the difference of two measurements. */
     EACH_ACCOUNT (account, accounts, set)
-        lazy = lazy || (account->card && account->card->holding.lazy);
+        lazy = lazy || (account->card && account->card->usage.lazy);
     if (!lazy && !open_all(accounts, set))
         return NULL;
     reconcile(accounts, set);
@@ -210,23 +210,23 @@ const struct account *charging_end_context(struct accounts *accounts,
 {
     const struct account *overrun = NULL;
     struct use_reply reply;
-    struct answer answer;
+    struct raw_reply raw;
 
-    ask_use(accounts, &reply, &answer);
+    ask_use(accounts, &reply, &raw);
     EACH_ACCOUNT (account, accounts, set) {
         struct card *card = account->card;
 
         if (!card)
             continue;
 
-        uint64_t before = card->holding.fixed;
+        uint64_t before = card->usage.fixed;
 
-        holding_end_context(&card->holding, use_of(&reply, card));
+        usage_end_context(&card->usage, use_of(&reply, card));
         card_update(accounts, card);
-        if (card->holding.fixed > before && is_over(accounts, account))
+        if (card->usage.fixed > before && is_over(accounts, account))
             overrun = account;
     }
-    answer_free(&answer);
+    raw_reply_free(&raw);
     return overrun;
 }
 

@@ -22,7 +22,7 @@ void charging_refund(struct accounts *accounts, const struct budget_charge *char
 
 void charging_set_live(struct accounts *accounts, const struct budget_charge *charge, bool live);
 
-/* See holding_measure(). Where no device in use is measured, it calls nobody. */
+/* See usage_measure(). Where no device in use is measured, it calls nobody. */
 void charging_measure(struct accounts *accounts, bool after_load);
 
 /* Measures, knowing that the process may have left a device altogether. */

@@ -7,10 +7,10 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#include "client/lib/caller.h"
 #include "client/lib/deadline.h"
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
+#include "client/lib/self.h"
 
 /* A process that starts while the daemon restarts waits this long for it. */
 #define RESTART_PATIENCE_MS 3000
@@ -21,14 +21,14 @@
 #define MEASUREMENT_LIFE_MS 100
 
 enum {
-    ALLOWANCE_FD,
-    TALLY_FD,
+    LIMITS_FD,
+    COUNTERS_FD,
 };
 
 /* Callers keep pointers into a list, so those that it replaced stay too. */
 struct device_list {
     struct devices_reply table;
-    struct answer answer;
+    struct raw_reply raw;
     struct device_list *older;
 };
 
@@ -48,11 +48,11 @@ static uint64_t coarse_ms(void)
 
 /* After a failure, a daemon that hangs may take no more than a tenth of the program's time. */
 static bool call(struct job *job, const struct method *method, const void *request, void *reply,
-                 struct answer *answer, struct fault *fault)
+                 struct raw_reply *raw, struct fault *fault)
 {
     uint64_t start = now_ms();
 
-    if (link_call(job->link, method, request, reply, answer, fault))
+    if (client_call(job->client, method, request, reply, raw, fault))
         return true;
 
     uint64_t end = now_ms();
@@ -65,18 +65,18 @@ static bool list_devices(struct job *job)
 {
     struct device_list list = {.older = job->devices};
 
-    if (!call(job, &method_list_devices, NULL, &list.table, &list.answer, &job->trouble))
+    if (!call(job, &method_list_devices, NULL, &list.table, &list.raw, &job->trouble))
         return false;
-    if (list.older && json_object_equal(answer_parameters(&list.older->answer),
-                                        answer_parameters(&list.answer))) {
-        answer_free(&list.answer);
+    if (list.older && json_object_equal(raw_reply_parameters(&list.older->raw),
+                                        raw_reply_parameters(&list.raw))) {
+        raw_reply_free(&list.raw);
         return true;
     }
 
     struct device_list *kept = malloc(sizeof(*kept));
 
     if (!kept) {
-        answer_free(&list.answer);
+        raw_reply_free(&list.raw);
         return fail_no_memory(&job->trouble);
     }
     *kept = list;
@@ -84,62 +84,62 @@ static bool list_devices(struct job *job)
     return true;
 }
 
-static bool open_columns(struct sheet *sheet, const struct attach_reply *terms, struct fault *fault)
+static bool open_columns(struct row *row, const struct attach_reply *terms, struct fault *fault)
 {
     EACH (bounds, terms->bounds) {
-        if (bounds->slot >= ALLOWANCE_SLOTS)
+        if (bounds->slot >= JOB_SLOTS)
             return fail(fault, FAULT_BAD_REPLY, "the daemon named a slot that does not exist");
-        if (!sheet_open_column(sheet, bounds->slot, fault))
+        if (!row_open_column(row, bounds->slot, fault))
             return false;
     }
     return true;
 }
 
-static bool adopt_tally(struct job *job, const struct attach_reply *terms, int *fd)
+static bool adopt_counters(struct job *job, const struct attach_reply *terms, int *fd)
 {
-    struct sheet sheet;
+    struct row row;
 
-    if (sheet_reopen(&job->sheet, *fd)) {
+    if (row_reopen(&job->row, *fd)) {
         *fd = -1;
-        return open_columns(&job->sheet, terms, &job->trouble);
+        return open_columns(&job->row, terms, &job->trouble);
     }
-    if (!sheet_open(&sheet, *fd, &job->trouble))
+    if (!row_open(&row, *fd, &job->trouble))
         return false;
     *fd = -1;
-    if (!open_columns(&sheet, terms, &job->trouble)) {
-        sheet_close(&sheet);
+    if (!open_columns(&row, terms, &job->trouble)) {
+        row_close(&row);
         return false;
     }
-    sheet_close(&job->sheet);
-    job->sheet = sheet;
-    job->n_sheets++;
+    row_close(&job->row);
+    job->row = row;
+    job->n_rows++;
     return true;
 }
 
-static void unmap_allowance(const struct allowance *allowance)
+static void unmap_limits(const struct job_limits *limits)
 {
-    if (allowance)
-        munmap((void *)allowance, sizeof(*allowance));
+    if (limits)
+        munmap((void *)limits, sizeof(*limits));
 }
 
-static const struct allowance *map_allowance(const struct answer *answer, struct fault *fault)
+static const struct job_limits *map_limits(const struct raw_reply *raw, struct fault *fault)
 {
-    if (answer->n_fds <= TALLY_FD) {
+    if (raw->n_fds <= COUNTERS_FD) {
         fail(fault, FAULT_BAD_REPLY, "the job's files did not arrive; are too many files open?");
         return NULL;
     }
 
-    const struct allowance *allowance =
-        mmap(NULL, sizeof(*allowance), PROT_READ, MAP_SHARED, answer->fds[ALLOWANCE_FD], 0);
+    const struct job_limits *limits =
+        mmap(NULL, sizeof(*limits), PROT_READ, MAP_SHARED, raw->fds[LIMITS_FD], 0);
 
-    if (allowance == MAP_FAILED) {
+    if (limits == MAP_FAILED) {
         fail(fault, FAULT_SYSTEM_FAILURE, "cannot map the job's allowance: %s", strerror(errno));
         return NULL;
     }
-    if (allowance->version == ALLOWANCE_VERSION)
-        return allowance;
+    if (limits->version == JOB_LIMITS_VERSION)
+        return limits;
     fail(fault, FAULT_BAD_REPLY, "the daemon is of another version than this installation");
-    unmap_allowance(allowance);
+    unmap_limits(limits);
     return NULL;
 }
 
@@ -148,7 +148,7 @@ static bool lists_all(const struct devices_reply *table, const struct attach_rep
                       struct fault *fault)
 {
     EACH (bounds, terms->bounds) {
-        const struct device *device = devices_find(table, bounds->device);
+        const struct device_info *device = devices_find(table, bounds->device);
 
         if (!device || !device_driver(device, bounds->platform))
             return fail_about(fault, FAULT_NOT_READY, NULL);
@@ -163,29 +163,29 @@ static bool attach_api(struct job *job, enum budget_api api, string_list visible
         .id = environment_reservation(),
         .visible = visible,
         .untouched = job->untouched,
-        .pointer_bits = CALLER_POINTER_BITS,
+        .pointer_bits = SELF_POINTER_BITS,
     };
     struct attach_reply terms;
-    struct answer answer;
+    struct raw_reply raw;
 
-    if (!call(job, &method_attach, &request, &terms, &answer, &job->trouble))
+    if (!call(job, &method_attach, &request, &terms, &raw, &job->trouble))
         return false;
 
-    const struct allowance *allowance = map_allowance(&answer, &job->trouble);
+    const struct job_limits *limits = map_limits(&raw, &job->trouble);
 
-    if (!allowance || !lists_all(&job->devices->table, &terms, &job->trouble) ||
-        !adopt_tally(job, &terms, &answer.fds[TALLY_FD])) {
-        unmap_allowance(allowance);
-        answer_free(&answer);
+    if (!limits || !lists_all(&job->devices->table, &terms, &job->trouble) ||
+        !adopt_counters(job, &terms, &raw.fds[COUNTERS_FD])) {
+        unmap_limits(limits);
+        raw_reply_free(&raw);
         return false;
     }
-    unmap_allowance(job->allowance);
+    unmap_limits(job->limits);
     json_object_put(job->message);
-    job->allowance = allowance;
+    job->limits = limits;
     job->terms = terms;
-    job->message = answer.message;
-    answer.message = NULL;
-    answer_free(&answer);
+    job->message = raw.message;
+    raw.message = NULL;
+    raw_reply_free(&raw);
     return true;
 }
 
@@ -194,18 +194,18 @@ static bool check_environment(struct job *job, string_list visible)
 {
     struct limits_request request = {
         .visible = visible,
-        .pointer_bits = CALLER_POINTER_BITS,
+        .pointer_bits = SELF_POINTER_BITS,
     };
     struct limits_reply reply;
-    struct answer answer;
+    struct raw_reply raw;
 
     if (job->environment_checked)
         return true;
-    if (!call(job, &method_get_limits, &request, &reply, &answer, &job->trouble))
+    if (!call(job, &method_get_limits, &request, &reply, &raw, &job->trouble))
         return false;
     job->untouched = !environment_matches(reply.environment);
     job->environment_checked = !job->untouched || attach_api(job, BUDGET_OPENCL, visible);
-    answer_free(&answer);
+    raw_reply_free(&raw);
     return job->environment_checked;
 }
 
@@ -213,7 +213,7 @@ static bool join(struct job *job)
 {
     string_list visible;
 
-    if (!job->link && !(job->link = link_new(NULL)))
+    if (!job->client && !(job->client = client_new(NULL)))
         return fail_no_memory(&job->trouble);
     if (!list_devices(job))
         return false;
@@ -258,8 +258,7 @@ void job_attach(struct job *job, enum budget_api api)
 
 bool job_renew(struct job *job)
 {
-    if ((job->settled && job->allowance->epoch == job->terms.epoch) ||
-        now_ms() < job->quiet_until_ms)
+    if ((job->settled && job->limits->epoch == job->terms.epoch) || now_ms() < job->quiet_until_ms)
         return false;
     join_patiently(job);
     return true;
@@ -267,20 +266,20 @@ bool job_renew(struct job *job)
 
 void job_check_descriptor(struct job *job)
 {
-    job->settled = job->settled && sheet_has_descriptor(&job->sheet);
+    job->settled = job->settled && row_has_descriptor(&job->row);
 }
 
 const struct devices_reply *job_devices(const struct job *job)
 {
-    return job->allowance ? &job->devices->table : NULL;
+    return job->limits ? &job->devices->table : NULL;
 }
 
-void job_measure(struct job *job, struct use_reply *use, struct answer *answer)
+void job_measure(struct job *job, struct use_reply *use, struct raw_reply *raw)
 {
     struct fault fault;
 
-    *answer = (struct answer){0};
-    if (now_ms() < job->quiet_until_ms || !call(job, &method_get_use, NULL, use, answer, &fault))
+    *raw = (struct raw_reply){0};
+    if (now_ms() < job->quiet_until_ms || !call(job, &method_get_use, NULL, use, raw, &fault))
         *use = (struct use_reply){0};
     job->measured_at_ms = coarse_ms();
 }
@@ -292,9 +291,9 @@ bool job_measurement_is_old(const struct job *job)
 
 void job_leave(struct job *job)
 {
-    sheet_close(&job->sheet);
-    unmap_allowance(job->allowance);
-    job->allowance = NULL;
+    row_close(&job->row);
+    unmap_limits(job->limits);
+    job->limits = NULL;
     job->terms = (struct attach_reply){0};
     job->settled = false;
     job->has_waited = false;

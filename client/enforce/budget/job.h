@@ -2,19 +2,19 @@
 #pragma once
 
 #include "client/enforce/budget/budget.h"
-#include "client/enforce/budget/sheet.h"
-#include "client/lib/link.h"
+#include "client/enforce/budget/row.h"
+#include "client/lib/client.h"
 
 /* A zeroed one has joined nothing. */
 struct job {
-    const struct allowance *allowance; /* NULL until the job is joined */
-    struct sheet sheet;
-    uint64_t n_sheets; /* rises when the sheet is replaced by an empty one */
+    const struct job_limits *limits; /* NULL until the job is joined */
+    struct row row;
+    uint64_t n_rows; /* rises when the sheet is replaced by an empty one */
     struct attach_reply terms;
     struct device_list *devices;
     struct fault trouble; /* why the last attempt to join failed */
 
-    struct link *link;
+    struct client *client;
     struct json_object *message; /* keeps the terms alive */
     bool uses[2];                /* by enum budget_api */
     bool settled;                /* the last attempt to join went all the way */
@@ -38,7 +38,7 @@ void job_check_descriptor(struct job *job);
 const struct devices_reply *job_devices(const struct job *job);
 
 /* Asks for this process's measured use. If the daemon is away, `use` is empty. */
-void job_measure(struct job *job, struct use_reply *use, struct answer *answer);
+void job_measure(struct job *job, struct use_reply *use, struct raw_reply *raw);
 
 /* Reads a clock that needs no system call. */
 bool job_measurement_is_old(const struct job *job);

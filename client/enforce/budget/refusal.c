@@ -30,16 +30,16 @@ static void say(const struct account *account, const char *what, const char *for
 
 static const char *heap_name(const struct accounts *accounts, const struct account *account)
 {
-    const struct allowance_slot *slot = account_slot(accounts, account);
+    const struct limit_slot *slot = account_slot(accounts, account);
 
     if (account->bounds->heap_size < slot->heap_size)
         return "the heap that the driver grants";
     switch (atomic_load(&slot->bound)) {
-    case ALLOWANCE_RESERVATION:
+    case LIMIT_RESERVATION:
         return "the job's reservation";
-    case ALLOWANCE_UNRESERVED:
+    case LIMIT_UNRESERVED:
         return "the memory that others have not reserved";
-    case ALLOWANCE_USER_CAP:
+    case LIMIT_USER_CAP:
         return "what is left of the user's cap";
     default:
         return "the policy's heap_size";
@@ -50,18 +50,18 @@ static void explain(struct accounts *accounts, const struct account *account, co
 {
     const struct job *job = &accounts->job;
 
-    if (!job->allowance && environment_reservation())
+    if (!job->limits && environment_reservation())
         say(account, what, "cannot join reservation %s: %s", environment_reservation(),
             job->trouble.message);
-    else if (!job->allowance)
+    else if (!job->limits)
         say(account, what, "cannot start a job: %s", job->trouble.message);
-    else if (job->allowance->ended)
+    else if (job->limits->ended)
         say(account, what, "reservation %s has ended", job->terms.reservation);
     else if (!account->card)
         say(account, what, "gpumemd does not know the device");
     else if (!account->bounds)
         say(account, what, "the device is no part of reservation %s", job->terms.reservation);
-    else if (account_slot(accounts, account)->bound == ALLOWANCE_ADMINS_ONLY)
+    else if (account_slot(accounts, account)->bound == LIMIT_ADMINS_ONLY)
         say(account, what, "this site gives device memory only through reservations");
     else
         say(account, what, "%s is %s, of which %s is left", heap_name(accounts, account),

@@ -56,9 +56,9 @@ FIRST_USE static unsigned find_account(CUdevice device)
 
 unsigned job_account(CUdevice device)
 {
-    static atomic_uint accounts[ALLOWANCE_SLOTS];
+    static atomic_uint accounts[JOB_SLOTS];
 
-    if (device < 0 || device >= ALLOWANCE_SLOTS)
+    if (device < 0 || device >= JOB_SLOTS)
         return BUDGET_STRANGER;
     if (accounts[device] == BUDGET_STRANGER)
         accounts[device] = find_account(device);

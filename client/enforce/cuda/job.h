@@ -3,7 +3,7 @@
 
 #include "client/enforce/budget/budget.h"
 #include "client/enforce/cuda/driver.h"
-#include "proto/allowance.h"
+#include "proto/job_limits.h"
 
 /* What the shim keeps in the budget's map, beside BUDGET_CUDA_POINTER. */
 enum {

@@ -1,44 +1,45 @@
 /* Buffers and pipes. Sub-buffers have no storage of their own, and need no hook. */
+#include "client/enforce/opencl/allocation.h"
+#include "client/enforce/opencl/device_map.h"
 #include "client/enforce/opencl/extensions.h"
-#include "client/enforce/opencl/order.h"
-#include "client/enforce/opencl/roster.h"
 
 #define MEM_LOCATION_HOST_NV 1
 
-static struct order buffer_order(cl_context context, const cl_mem_properties *properties,
-                                 cl_mem_flags flags, size_t size, const void *host_ptr)
+static struct allocation buffer_allocation(cl_context context, const cl_mem_properties *properties,
+                                           cl_mem_flags flags, size_t size, const void *host_ptr)
 {
-    return (struct order){.context = context,
-                          .properties = properties,
-                          .flags = flags,
-                          .size = size,
-                          .host_ptr = host_ptr,
-                          .shape = BUDGET_BUFFER};
+    return (struct allocation){.context = context,
+                               .properties = properties,
+                               .flags = flags,
+                               .size = size,
+                               .host_ptr = host_ptr,
+                               .shape = BUDGET_BUFFER};
 }
 
 static cl_mem CL_API_CALL create_buffer(cl_context context, cl_mem_flags flags, size_t size,
                                         void *host_ptr, cl_int *error)
 {
-    struct order order = buffer_order(context, NULL, flags, size, host_ptr);
+    struct allocation allocation = buffer_allocation(context, NULL, flags, size, host_ptr);
 
-    if (!order_charge(&order, error))
+    if (!allocation_charge(&allocation, error))
         return NULL;
-    return order_deliver_object(
-        &order, beneath(context)->clCreateBuffer(context, flags, size, host_ptr, error), error);
+    return allocation_deliver_object(
+        &allocation, beneath(context)->clCreateBuffer(context, flags, size, host_ptr, error),
+        error);
 }
 
 static cl_mem create_through(__typeof__(clCreateBufferWithProperties) *create, cl_context context,
                              const cl_mem_properties *properties, cl_mem_flags flags, size_t size,
                              void *host_ptr, cl_int *error)
 {
-    struct order order = buffer_order(context, properties, flags, size, host_ptr);
+    struct allocation allocation = buffer_allocation(context, properties, flags, size, host_ptr);
 
     if (!create)
         return refuse(error, CL_INVALID_CONTEXT);
-    if (!order_charge(&order, error))
+    if (!allocation_charge(&allocation, error))
         return NULL;
-    return order_deliver_object(&order, create(context, properties, flags, size, host_ptr, error),
-                                error);
+    return allocation_deliver_object(
+        &allocation, create(context, properties, flags, size, host_ptr, error), error);
 }
 
 static cl_mem CL_API_CALL create_with_properties(cl_context context,
@@ -63,28 +64,28 @@ static cl_mem CL_API_CALL create_nvidia(cl_context context, cl_mem_flags flags,
                                         cl_int *error)
 {
     __typeof__(create_nvidia) *create = extension_beneath(context, "clCreateBufferNV");
-    struct order order = buffer_order(context, NULL, flags,
-                                      nvidia_flags & MEM_LOCATION_HOST_NV ? 0 : size, host_ptr);
+    struct allocation allocation = buffer_allocation(
+        context, NULL, flags, nvidia_flags & MEM_LOCATION_HOST_NV ? 0 : size, host_ptr);
 
     if (!create)
         return refuse(error, CL_INVALID_CONTEXT);
-    if (!order_charge(&order, error))
+    if (!allocation_charge(&allocation, error))
         return NULL;
-    return order_deliver_object(&order, create(context, flags, nvidia_flags, size, host_ptr, error),
-                                error);
+    return allocation_deliver_object(
+        &allocation, create(context, flags, nvidia_flags, size, host_ptr, error), error);
 }
 
 static cl_mem CL_API_CALL create_pipe(cl_context context, cl_mem_flags flags, cl_uint packet_size,
                                       cl_uint packets, const cl_pipe_properties *properties,
                                       cl_int *error)
 {
-    struct order order = {
+    struct allocation allocation = {
         .context = context, .size = (uint64_t)packet_size * packets, .shape = BUDGET_BULK};
 
-    if (!order_charge(&order, error))
+    if (!allocation_charge(&allocation, error))
         return NULL;
-    return order_deliver_object(
-        &order,
+    return allocation_deliver_object(
+        &allocation,
         beneath(context)->clCreatePipe(context, flags, packet_size, packets, properties, error),
         error);
 }

@@ -1,8 +1,8 @@
 /* Charges the driver's own memory: that of contexts, and of the code built in them. */
 #include <stdlib.h>
 
-#include "client/enforce/opencl/order.h"
-#include "client/enforce/opencl/roster.h"
+#include "client/enforce/opencl/allocation.h"
+#include "client/enforce/opencl/device_map.h"
 #include "client/enforce/opencl/visibility.h"
 
 typedef void(CL_CALLBACK *context_notifier)(const char *, const void *, size_t, void *);
@@ -18,7 +18,7 @@ static bool find_accounts(cl_uint count, const cl_device_id *devices,
     for (cl_uint i = 0; i < count; i++) {
         if (!devices[i])
             return false;
-        budget_include(accounts, roster_find(devices[i]).account);
+        budget_include(accounts, device_map_find(devices[i]).account);
     }
     return true;
 }

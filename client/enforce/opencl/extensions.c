@@ -1,7 +1,7 @@
 #include "client/enforce/opencl/extensions.h"
 
-#include "client/enforce/opencl/order.h"
-#include "client/enforce/opencl/roster.h"
+#include "client/enforce/opencl/allocation.h"
+#include "client/enforce/opencl/device_map.h"
 
 void *extension_beneath(cl_context context, const char *name)
 {

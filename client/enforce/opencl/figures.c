@@ -1,5 +1,5 @@
 /* Reports the job's sizes in place of the device's. */
-#include "client/enforce/opencl/roster.h"
+#include "client/enforce/opencl/device_map.h"
 
 static void store(void *value, cl_ulong figure)
 {
@@ -17,7 +17,7 @@ static void narrow_free_memory(unsigned account, size_t *kib, size_t count)
 
 static void narrow(cl_device_id device, cl_device_info name, size_t size, void *value)
 {
-    unsigned account = roster_find(device).account;
+    unsigned account = device_map_find(device).account;
     struct budget_limits limits;
     cl_ulong total = 0;
 

@@ -1,6 +1,6 @@
 #include "client/enforce/opencl/image_size.h"
 
-#include "client/enforce/opencl/order.h"
+#include "client/enforce/opencl/allocation.h"
 
 #define N_DIMENSIONS 3
 
@@ -18,9 +18,9 @@ static const struct shape {
      {CL_DEVICE_IMAGE3D_MAX_WIDTH, CL_DEVICE_IMAGE3D_MAX_HEIGHT, CL_DEVICE_IMAGE3D_MAX_DEPTH}},
 };
 
-static uint64_t channels_of(cl_channel_order order)
+static uint64_t channels_of(cl_channel_order allocation)
 {
-    switch (order) {
+    switch (allocation) {
     case CL_R:
     case CL_A:
     case CL_INTENSITY:

@@ -1,47 +1,48 @@
 /* Images, by each of the five calls that make one. */
+#include "client/enforce/opencl/allocation.h"
 #include "client/enforce/opencl/extensions.h"
 #include "client/enforce/opencl/image_size.h"
-#include "client/enforce/opencl/order.h"
 
-static struct order image_order(cl_context context, cl_mem_flags flags,
-                                const cl_image_format *format, const cl_image_desc *desc,
-                                const void *host_ptr)
+static struct allocation image_allocation(cl_context context, cl_mem_flags flags,
+                                          const cl_image_format *format, const cl_image_desc *desc,
+                                          const void *host_ptr)
 {
-    return (struct order){.context = context,
-                          .flags = flags,
-                          .host_ptr = host_ptr,
-                          .size = image_size(context, format, desc),
-                          .shape = BUDGET_BULK};
+    return (struct allocation){.context = context,
+                               .flags = flags,
+                               .host_ptr = host_ptr,
+                               .size = image_size(context, format, desc),
+                               .shape = BUDGET_BULK};
 }
 
 /* If the driver took more than the estimate, for a pitch or a format of its own, that is charged.
  */
-static cl_mem deliver(struct order *order, const cl_image_desc *desc, cl_mem image, cl_int *error)
+static cl_mem deliver(struct allocation *allocation, const cl_image_desc *desc, cl_mem image,
+                      cl_int *error)
 {
     size_t size = 0;
 
     if (image && !desc->buffer)
         beneath(image)->clGetMemObjectInfo(image, CL_MEM_SIZE, sizeof(size), &size, NULL);
-    if (size > order->size) {
-        order_cancel(order);
-        order->size = size;
-        if (!order_charge(order, error)) {
+    if (size > allocation->size) {
+        allocation_cancel(allocation);
+        allocation->size = size;
+        if (!allocation_charge(allocation, error)) {
             beneath(image)->clReleaseMemObject(image);
             return NULL;
         }
     }
-    return order_deliver_object(order, image, error);
+    return allocation_deliver_object(allocation, image, error);
 }
 
 static cl_mem CL_API_CALL create_image(cl_context context, cl_mem_flags flags,
                                        const cl_image_format *format, const cl_image_desc *desc,
                                        void *host_ptr, cl_int *error)
 {
-    struct order order = image_order(context, flags, format, desc, host_ptr);
+    struct allocation allocation = image_allocation(context, flags, format, desc, host_ptr);
 
-    if (!order_charge(&order, error))
+    if (!allocation_charge(&allocation, error))
         return NULL;
-    return deliver(&order, desc,
+    return deliver(&allocation, desc,
                    beneath(context)->clCreateImage(context, flags, format, desc, host_ptr, error),
                    error);
 }
@@ -54,13 +55,13 @@ static cl_mem create_through(__typeof__(clCreateImageWithProperties) *create, cl
     if (!create)
         return refuse(error, CL_INVALID_CONTEXT);
 
-    struct order order = image_order(context, flags, format, desc, host_ptr);
+    struct allocation allocation = image_allocation(context, flags, format, desc, host_ptr);
 
-    order.properties = properties;
-    if (!order_charge(&order, error))
+    allocation.properties = properties;
+    if (!allocation_charge(&allocation, error))
         return NULL;
-    return deliver(&order, desc, create(context, properties, flags, format, desc, host_ptr, error),
-                   error);
+    return deliver(&allocation, desc,
+                   create(context, properties, flags, format, desc, host_ptr, error), error);
 }
 
 static cl_mem CL_API_CALL create_with_properties(cl_context context,
@@ -87,11 +88,11 @@ static cl_mem CL_API_CALL create_2d(cl_context context, cl_mem_flags flags,
 {
     cl_image_desc desc = {
         .image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = width, .image_height = height};
-    struct order order = image_order(context, flags, format, &desc, host_ptr);
+    struct allocation allocation = image_allocation(context, flags, format, &desc, host_ptr);
 
-    if (!order_charge(&order, error))
+    if (!allocation_charge(&allocation, error))
         return NULL;
-    return deliver(&order, &desc,
+    return deliver(&allocation, &desc,
                    beneath(context)->clCreateImage2D(context, flags, format, width, height,
                                                      row_pitch, host_ptr, error),
                    error);
@@ -106,11 +107,11 @@ static cl_mem CL_API_CALL create_3d(cl_context context, cl_mem_flags flags,
                           .image_width = width,
                           .image_height = height,
                           .image_depth = depth};
-    struct order order = image_order(context, flags, format, &desc, host_ptr);
+    struct allocation allocation = image_allocation(context, flags, format, &desc, host_ptr);
 
-    if (!order_charge(&order, error))
+    if (!allocation_charge(&allocation, error))
         return NULL;
-    return deliver(&order, &desc,
+    return deliver(&allocation, &desc,
                    beneath(context)->clCreateImage3D(context, flags, format, width, height, depth,
                                                      row_pitch, slice_pitch, host_ptr, error),
                    error);

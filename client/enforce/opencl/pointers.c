@@ -1,7 +1,7 @@
 /* Memory that comes as a pointer: SVM, in its core and Arm forms, and Intel's USM. */
+#include "client/enforce/opencl/allocation.h"
+#include "client/enforce/opencl/device_map.h"
 #include "client/enforce/opencl/extensions.h"
-#include "client/enforce/opencl/order.h"
-#include "client/enforce/opencl/roster.h"
 
 typedef void(CL_CALLBACK *svm_freer)(cl_command_queue, cl_uint, void *[], void *);
 
@@ -14,11 +14,12 @@ static bool forget(const void *pointer, struct budget_charge *charge)
 static void *svm_alloc_through(__typeof__(clSVMAlloc) *allocate, cl_context context,
                                cl_svm_mem_flags flags, size_t size, cl_uint alignment)
 {
-    struct order order = {.context = context, .flags = flags, .size = size, .shape = BUDGET_SVM};
+    struct allocation allocation = {
+        .context = context, .flags = flags, .size = size, .shape = BUDGET_SVM};
 
-    if (!allocate || !order_charge(&order, NULL))
+    if (!allocate || !allocation_charge(&allocation, NULL))
         return NULL;
-    return order_deliver_pointer(&order, allocate(context, flags, size, alignment));
+    return allocation_deliver_pointer(&allocation, allocate(context, flags, size, alignment));
 }
 
 static void svm_free_through(__typeof__(clSVMFree) *release, cl_context context, void *pointer)
@@ -134,12 +135,12 @@ static cl_int CL_API_CALL enqueue_svm_free_arm(cl_command_queue queue, cl_uint c
 }
 
 /* USM has an error of its own for a lack of memory. */
-static bool charge_usm(struct order *order, const void *allocate, cl_int *error)
+static bool charge_usm(struct allocation *allocation, const void *allocate, cl_int *error)
 {
     cl_int code = CL_INVALID_CONTEXT;
 
-    order->shape = BUDGET_BUFFER;
-    if (allocate && order_charge(order, &code))
+    allocation->shape = BUDGET_BUFFER;
+    if (allocate && allocation_charge(allocation, &code))
         return true;
     return refuse(error, code == CL_MEM_OBJECT_ALLOCATION_FAILURE ? CL_OUT_OF_RESOURCES : code);
 }
@@ -148,12 +149,13 @@ static void *CL_API_CALL host_alloc(cl_context context, const cl_mem_properties 
                                     size_t size, cl_uint alignment, cl_int *error)
 {
     clHostMemAllocINTEL_fn allocate = extension_beneath(context, "clHostMemAllocINTEL");
-    struct order order = {
+    struct allocation allocation = {
         .context = context, .flags = CL_MEM_ALLOC_HOST_PTR, .properties = properties, .size = size};
 
-    if (!charge_usm(&order, allocate, error))
+    if (!charge_usm(&allocation, allocate, error))
         return NULL;
-    return order_deliver_pointer(&order, allocate(context, properties, size, alignment, error));
+    return allocation_deliver_pointer(&allocation,
+                                      allocate(context, properties, size, alignment, error));
 }
 
 static void *usm_alloc(const char *name, cl_context context, cl_device_id device,
@@ -161,13 +163,13 @@ static void *usm_alloc(const char *name, cl_context context, cl_device_id device
                        cl_int *error)
 {
     clDeviceMemAllocINTEL_fn allocate = extension_beneath(context, name);
-    struct order order = {
+    struct allocation allocation = {
         .context = context, .device = device, .properties = properties, .size = size};
 
-    if (!charge_usm(&order, allocate, error))
+    if (!charge_usm(&allocation, allocate, error))
         return NULL;
-    return order_deliver_pointer(&order,
-                                 allocate(context, device, properties, size, alignment, error));
+    return allocation_deliver_pointer(
+        &allocation, allocate(context, device, properties, size, alignment, error));
 }
 
 static void *CL_API_CALL device_alloc(cl_context context, cl_device_id device,

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/enforce/opencl/roster.h"
+#include "client/enforce/opencl/device_map.h"
 
 static cl_int list_type(cl_platform_id platform, cl_device_type type, struct device_list *list)
 {
@@ -18,7 +18,7 @@ static cl_int list_type(cl_platform_id platform, cl_device_type type, struct dev
     if (status != CL_SUCCESS)
         return status;
     for (cl_uint i = 0; i < count; i++)
-        if (!roster_hides(list->items[i]))
+        if (!device_map_hides(list->items[i]))
             list->items[list->count++] = list->items[i];
     list->n_hidden = count - list->count;
     return list->count > 0 ? CL_SUCCESS : CL_DEVICE_NOT_FOUND;
@@ -55,8 +55,8 @@ static bool is_valid_query(cl_uint num_entries, const void *items, const cl_uint
     return items ? num_entries > 0 : count_ret != NULL;
 }
 
-static void answer(const void *found, cl_uint count, cl_uint num_entries, void *items,
-                   cl_uint *count_ret)
+static void raw(const void *found, cl_uint count, cl_uint num_entries, void *items,
+                cl_uint *count_ret)
 {
     if (items && count > 0)
         memcpy(items, found, min_u64(count, num_entries) * sizeof(void *));
@@ -82,7 +82,7 @@ static cl_int CL_API_CALL get_platform_ids(cl_uint num_entries, cl_platform_id *
     for (cl_uint i = 0; status == CL_SUCCESS && i < total; i++)
         if (!is_emptied(all[i]))
             all[count++] = all[i];
-    answer(all, count, num_entries, platforms, num_platforms);
+    raw(all, count, num_entries, platforms, num_platforms);
     free(all);
     return status == CL_SUCCESS && count == 0 ? CL_PLATFORM_NOT_FOUND_KHR : status;
 }
@@ -124,12 +124,13 @@ static cl_int CL_API_CALL get_device_ids(cl_platform_id platform, cl_device_type
 
     if (!platform)
         platform = visibility_default_platform();
-    if (roster_is_asking() || !is_valid_query(num_entries, devices, num_devices) || !the_budget())
+    if (device_map_is_asking() || !is_valid_query(num_entries, devices, num_devices) ||
+        !the_budget())
         return beneath(platform)->clGetDeviceIDs(platform, type, num_entries, devices, num_devices);
 
     cl_int status = visibility_list(platform, type, &list);
 
-    answer(list.items, list.count, num_entries, devices, num_devices);
+    raw(list.items, list.count, num_entries, devices, num_devices);
     free(list.items);
     return status;
 }

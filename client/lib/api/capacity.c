@@ -1,13 +1,13 @@
 #include "client/lib/api/rows.h"
 #include "client/lib/watcher.h"
 
-static gpumem_status hand_out(const struct capacity_reply *reply, struct answer *answer,
+static gpumem_status hand_out(const struct capacity_reply *reply, struct raw_reply *raw,
                               gpumem_capacity **first)
 {
     struct row *rows;
     struct fault fault;
 
-    if (!ROWS_NEW(&rows, reply->capacity, answer, &fault))
+    if (!ROWS_NEW(&rows, reply->capacity, raw, &fault))
         return report(&fault);
     *first = (gpumem_capacity *)rows;
     return GPUMEM_OK;
@@ -17,13 +17,13 @@ gpumem_status gpumem_get_capacity(gpumem *service, const char *device, gpumem_ca
 {
     struct device_request request = {device};
     struct capacity_reply reply;
-    struct answer answer;
+    struct raw_reply raw;
     struct fault fault;
 
     if (!BEGIN(service, first, &fault) || !require_printable(device, "the device's name", &fault) ||
-        !link_call(service->link, &method_get_capacity, &request, &reply, &answer, &fault))
+        !client_call(service->client, &method_get_capacity, &request, &reply, &raw, &fault))
         return report(&fault);
-    return hand_out(&reply, &answer, first);
+    return hand_out(&reply, &raw, first);
 }
 
 void gpumem_capacity_free(gpumem_capacity *capacity)
@@ -82,7 +82,7 @@ gpumem_status gpumem_watch_new(gpumem *service, const char *device, gpumem_watch
 
     if (!BEGIN(service, watch, &fault) || !require_printable(device, "the device's name", &fault))
         return report(&fault);
-    *watch = (gpumem_watch *)watcher_new(service->link, device, &fault);
+    *watch = (gpumem_watch *)watcher_new(service->client, device, &fault);
     return *watch ? GPUMEM_OK : report(&fault);
 }
 
@@ -99,14 +99,14 @@ int gpumem_watch_fd(const gpumem_watch *watch)
 gpumem_status gpumem_watch_read(gpumem_watch *watch, gpumem_capacity **first)
 {
     struct capacity_reply reply;
-    struct answer answer;
+    struct raw_reply raw;
     struct fault fault;
 
     if (!BEGIN(watch, first, &fault))
         return report(&fault);
 
-    enum watcher_news news = watcher_read((struct watcher *)watch, &reply, &answer, &fault);
+    enum watcher_news news = watcher_read((struct watcher *)watch, &reply, &raw, &fault);
     if (news == WATCHER_CHANGE)
-        return hand_out(&reply, &answer, first);
+        return hand_out(&reply, &raw, first);
     return news == WATCHER_FAULT ? report(&fault) : GPUMEM_OK;
 }

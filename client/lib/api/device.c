@@ -2,58 +2,59 @@
 #include "client/lib/devices.h"
 
 /* Lists `count` of the survey's devices, and frees the survey. */
-static gpumem_status hand_out(struct survey *survey, const struct device *devices, size_t count,
-                              const char *platform, gpumem_device **first)
+static gpumem_status hand_out(struct visibility *visibility, const struct device_info *devices,
+                              size_t count, const char *platform, gpumem_device **first)
 {
     struct row *rows;
     struct fault fault;
-    bool made = rows_new(&rows, devices, sizeof(*devices), count, &survey->answer, &fault);
+    bool made = rows_new(&rows, devices, sizeof(*devices), count, &visibility->raw, &fault);
 
     for (size_t i = 0; made && i < count; i++) {
-        rows[i].visible = ids_contain(survey->visible, devices[i].id);
+        rows[i].visible = ids_contain(visibility->visible, devices[i].id);
         rows[i].platform = platform;
     }
-    survey_free(survey);
+    visibility_free(visibility);
     *first = (gpumem_device *)rows;
     return made ? GPUMEM_OK : report(&fault);
 }
 
 gpumem_status gpumem_list_devices(gpumem *service, gpumem_device **first)
 {
-    struct survey survey;
+    struct visibility visibility;
     struct fault fault;
 
-    if (!BEGIN(service, first, &fault) || !survey_take(&survey, service->link, &fault))
+    if (!BEGIN(service, first, &fault) || !visibility_read(&visibility, service->client, &fault))
         return report(&fault);
-    return hand_out(&survey, survey.table.devices.items, survey.table.devices.count, NULL, first);
+    return hand_out(&visibility, visibility.table.devices.items, visibility.table.devices.count,
+                    NULL, first);
 }
 
 /* With no device in hand, a driver that is still being probed may be the cause. */
-static gpumem_status report_missing(struct survey *survey, const char *otherwise)
+static gpumem_status report_missing(struct visibility *visibility, const char *otherwise)
 {
     struct fault fault = {0};
 
-    survey_find(survey, "?", &fault);
-    survey_free(survey);
+    visibility_find(visibility, "?", &fault);
+    visibility_free(visibility);
     return fault.kind == FAULT_NOT_READY ? report(&fault)
                                          : report_as(GPUMEM_ERROR_NO_SUCH_DEVICE, "%s", otherwise);
 }
 
 gpumem_status gpumem_find_device(gpumem *service, const char *name, gpumem_device **device)
 {
-    struct survey survey;
+    struct visibility visibility;
     struct fault fault;
 
     if (!BEGIN(service, device, &fault) || !require_printable(name, "the device's name", &fault) ||
-        !survey_take(&survey, service->link, &fault))
+        !visibility_read(&visibility, service->client, &fault))
         return report(&fault);
 
-    const struct device *found = name ? survey_find(&survey, name, &fault) : NULL;
-    if (!name && survey_default(&survey, &found, &fault) && !found)
-        return report_missing(&survey, "this process sees no device; see `gpumemctl status`");
+    const struct device_info *found = name ? visibility_find(&visibility, name, &fault) : NULL;
+    if (!name && visibility_default(&visibility, &found, &fault) && !found)
+        return report_missing(&visibility, "this process sees no device; see `gpumemctl status`");
     if (found)
-        return hand_out(&survey, found, 1, NULL, device);
-    survey_free(&survey);
+        return hand_out(&visibility, found, 1, NULL, device);
+    visibility_free(&visibility);
     return report(&fault);
 }
 
@@ -61,18 +62,18 @@ gpumem_status gpumem_find_opencl_device(gpumem *service, struct _cl_device_id *h
                                         gpumem_device **device)
 {
     const struct driver *driver;
-    struct survey survey;
+    struct visibility visibility;
     struct fault fault;
 
     if (!BEGIN(service, device, &fault) || !require(handle, "the cl_device_id", &fault) ||
-        !survey_take(&survey, service->link, &fault))
+        !visibility_read(&visibility, service->client, &fault))
         return report(&fault);
 
-    const struct device *found = devices_find_opencl(&survey.table, handle, &driver);
+    const struct device_info *found = devices_find_opencl(&visibility.table, handle, &driver);
     if (!found)
-        return report_missing(&survey,
+        return report_missing(&visibility,
                               "gpumemd does not serve this OpenCL device; see `gpumemctl explain`");
-    return hand_out(&survey, found, 1, driver->platform, device);
+    return hand_out(&visibility, found, 1, driver->platform, device);
 }
 
 void gpumem_device_free(gpumem_device *device)
@@ -85,7 +86,7 @@ const gpumem_device *gpumem_device_next(const gpumem_device *device)
     return row_next(device);
 }
 
-static const struct device *record(const gpumem_device *device)
+static const struct device_info *record(const gpumem_device *device)
 {
     return row_record(device);
 }

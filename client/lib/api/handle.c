@@ -39,7 +39,7 @@ gpumem_status report(const struct fault *fault)
 {
     gpumem_status status = statuses[fault->kind];
 
-    return report_as(status < 0 ? status : GPUMEM_ERROR_PROTOCOL, "%s", caller_describe(fault));
+    return report_as(status < 0 ? status : GPUMEM_ERROR_PROTOCOL, "%s", self_describe(fault));
 }
 
 const char *gpumem_last_error(void)
@@ -69,8 +69,8 @@ gpumem *gpumem_new(const char *socket_path)
     gpumem *service = calloc(1, sizeof(*service));
 
     if (service)
-        service->link = link_new(socket_path);
-    if (service && service->link)
+        service->client = client_new(socket_path);
+    if (service && service->client)
         return service;
     free(service);
     report_as(GPUMEM_ERROR_SYSTEM, "out of memory");
@@ -82,12 +82,12 @@ void gpumem_free(gpumem *service)
     if (!service)
         return;
     view_forget(service);
-    link_free(service->link);
+    client_free(service->client);
     free(service);
 }
 
 void gpumem_set_timeout(gpumem *service, uint64_t milliseconds)
 {
     if (service)
-        link_set_timeout(service->link, milliseconds > 0 ? milliseconds : LINK_TIMEOUT_MS);
+        client_set_timeout(service->client, milliseconds > 0 ? milliseconds : CLIENT_TIMEOUT_MS);
 }

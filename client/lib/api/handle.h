@@ -7,10 +7,10 @@
 #include "client/lib/gpumem.h"
 #pragma GCC visibility pop
 
-#include "client/lib/caller.h"
+#include "client/lib/self.h"
 
 struct gpumem {
-    struct link *link;
+    struct client *client;
     _Atomic(struct view *) view; /* see view.h; a thread takes it out to use it */
 };
 

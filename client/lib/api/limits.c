@@ -8,24 +8,24 @@ struct inquiry {
     maybe_u64 size;
 };
 
-static bool check_one(size_t count, const char *device, struct answer *answer, struct fault *fault)
+static bool check_one(size_t count, const char *device, struct raw_reply *raw, struct fault *fault)
 {
     if (count == 1)
         return true;
-    answer_free(answer);
+    raw_reply_free(raw);
     return fail(fault, FAULT_BAD_REPLY, "the daemon gave %zu answers about %s", count, device);
 }
 
 static bool ask_fit(gpumem *service, const struct limits_request *program, uint64_t size,
                     struct row **row, struct fault *fault)
 {
-    struct fit_request request = caller_fit_request(program, size);
+    struct fit_request request = self_fit_request(program, size);
     struct fit_reply reply;
-    struct answer answer;
+    struct raw_reply raw;
 
-    return link_call(service->link, &method_fit, &request, &reply, &answer, fault) &&
-           check_one(reply.fits.count, request.device, &answer, fault) &&
-           ROWS_NEW(row, reply.fits, &answer, fault);
+    return client_call(service->client, &method_fit, &request, &reply, &raw, fault) &&
+           check_one(reply.fits.count, request.device, &raw, fault) &&
+           ROWS_NEW(row, reply.fits, &raw, fault);
 }
 
 static bool ask_about_named(gpumem *service, struct inquiry inquiry, struct row **row,
@@ -33,17 +33,17 @@ static bool ask_about_named(gpumem *service, struct inquiry inquiry, struct row 
 {
     struct limits_request request = {.device = inquiry.device, .platform = inquiry.platform};
     struct limits_reply reply;
-    struct answer answer;
-    struct view *view = view_get_limits(service, &request, &reply, &answer, fault);
+    struct raw_reply raw;
+    struct view *view = view_get_limits(service, &request, &reply, &raw, fault);
 
     if (!view)
         return false;
 
     bool answered = inquiry.size.known
                         ? ask_fit(service, &request, inquiry.size.value, row, fault)
-                        : check_one(reply.limits.count, request.device, &answer, fault) &&
-                              ROWS_NEW(row, reply.limits, &answer, fault);
-    answer_free(&answer);
+                        : check_one(reply.limits.count, request.device, &raw, fault) &&
+                              ROWS_NEW(row, reply.limits, &raw, fault);
+    raw_reply_free(&raw);
     view_give_back(service, view);
     return answered;
 }

@@ -42,12 +42,12 @@ static bool is_in_force(const char *layer, string_map wanted)
            (!layer || library_is_loaded(layer) || environment_lists(LAYERS_VARIABLE, layer));
 }
 
-static gpumem_status take_environment(const struct survey *survey,
+static gpumem_status take_environment(const struct visibility *visibility,
                                       const struct limits_reply *wanted)
 {
     char path[PATH_MAX];
     const char *layer = find_layer(path) ? path : NULL;
-    const struct driver *loaded = loaded_driver(&survey->table);
+    const struct driver *loaded = loaded_driver(&visibility->table);
     struct fault fault;
 
     /* Setting them now would make the environment claim what the driver never read. */
@@ -64,23 +64,23 @@ static gpumem_status take_environment(const struct survey *survey,
 
 gpumem_status gpumem_prepare(gpumem *service)
 {
-    struct survey survey;
+    struct visibility visibility;
     struct limits_reply wanted;
-    struct answer answer;
+    struct raw_reply raw;
     struct fault fault;
 
-    if (!require(service, "the handle", &fault) || !caller_join(service->link, &fault) ||
-        !survey_take(&survey, service->link, &fault))
+    if (!require(service, "the handle", &fault) || !self_join(service->client, &fault) ||
+        !visibility_read(&visibility, service->client, &fault))
         return report(&fault);
 
-    struct limits_request request = {.visible = survey_subset(&survey),
-                                     .pointer_bits = CALLER_POINTER_BITS};
+    struct limits_request request = {.visible = visibility_subset(&visibility),
+                                     .pointer_bits = SELF_POINTER_BITS};
     gpumem_status status =
-        link_call(service->link, &method_get_limits, &request, &wanted, &answer, &fault)
-            ? take_environment(&survey, &wanted)
+        client_call(service->client, &method_get_limits, &request, &wanted, &raw, &fault)
+            ? take_environment(&visibility, &wanted)
             : report(&fault);
-    answer_free(&answer);
-    survey_free(&survey);
+    raw_reply_free(&raw);
+    visibility_free(&visibility);
     view_forget(service);
-    return status < 0 || caller_share_socket(service->link, &fault) ? status : report(&fault);
+    return status < 0 || self_share_socket(service->client, &fault) ? status : report(&fault);
 }

@@ -1,11 +1,11 @@
 #include "client/lib/api/rows.h"
 
-static bool hand_out(const struct reservation_reply *reply, struct answer *answer,
+static bool hand_out(const struct reservation_reply *reply, struct raw_reply *raw,
                      gpumem_reservation **reservation, struct fault *fault)
 {
     struct row *row;
 
-    if (!rows_new(&row, &reply->reservation, sizeof(reply->reservation), 1, answer, fault))
+    if (!rows_new(&row, &reply->reservation, sizeof(reply->reservation), 1, raw, fault))
         return false;
     *reservation = (gpumem_reservation *)row;
     return true;
@@ -16,10 +16,10 @@ static bool call_for_one(gpumem *service, const struct method *method, const voi
                          gpumem_reservation **reservation, struct fault *fault)
 {
     struct reservation_reply reply;
-    struct answer answer;
+    struct raw_reply raw;
 
-    return link_call(service->link, method, request, &reply, &answer, fault) &&
-           hand_out(&reply, &answer, reservation, fault);
+    return client_call(service->client, method, request, &reply, &raw, fault) &&
+           hand_out(&reply, &raw, reservation, fault);
 }
 
 static bool read_devices(const char *const *devices, string_list *list, struct fault *fault)
@@ -36,20 +36,20 @@ static bool read_devices(const char *const *devices, string_list *list, struct f
 static gpumem_status reserve(gpumem *service, struct reserve_request request,
                              const char *const *devices, gpumem_reservation **reservation)
 {
-    struct survey survey;
+    struct visibility visibility;
     struct reservation_reply reply;
-    struct answer answer;
+    struct raw_reply raw;
     struct fault fault;
 
     if (!BEGIN(service, reservation, &fault) || !require_size(request.size, &fault) ||
         !require_printable(request.name, "the name", &fault) ||
         !read_devices(devices, &request.devices, &fault) ||
-        !survey_take(&survey, service->link, &fault))
+        !visibility_read(&visibility, service->client, &fault))
         return report(&fault);
 
-    bool granted = caller_reserve(&survey, request, &reply, &answer, &fault) &&
-                   hand_out(&reply, &answer, reservation, &fault);
-    survey_free(&survey);
+    bool granted = self_reserve(&visibility, request, &reply, &raw, &fault) &&
+                   hand_out(&reply, &raw, reservation, &fault);
+    visibility_free(&visibility);
     return granted ? GPUMEM_OK : report(&fault);
 }
 
@@ -118,14 +118,14 @@ gpumem_status gpumem_resize(gpumem *service, const char *id, uint64_t size,
 
 static gpumem_status release(gpumem *service, struct release_request request, const char *what)
 {
-    struct answer answer;
+    struct raw_reply raw;
     struct fault fault;
 
     if (!require(service, "the handle", &fault) ||
         !require_text(request.id ? request.id : request.name, what, &fault) ||
-        !link_call(service->link, &method_release, &request, NULL, &answer, &fault))
+        !client_call(service->client, &method_release, &request, NULL, &raw, &fault))
         return report(&fault);
-    answer_free(&answer);
+    raw_reply_free(&raw);
     return GPUMEM_OK;
 }
 
@@ -143,13 +143,13 @@ gpumem_status gpumem_release_named(gpumem *service, const char *name, uid_t owne
 gpumem_status gpumem_list_reservations(gpumem *service, gpumem_reservation **first)
 {
     struct reservations_reply reply;
-    struct answer answer;
+    struct raw_reply raw;
     struct fault fault;
     struct row *rows;
 
     if (!BEGIN(service, first, &fault) ||
-        !link_call(service->link, &method_list_reservations, NULL, &reply, &answer, &fault) ||
-        !ROWS_NEW(&rows, reply.reservations, &answer, &fault))
+        !client_call(service->client, &method_list_reservations, NULL, &reply, &raw, &fault) ||
+        !ROWS_NEW(&rows, reply.reservations, &raw, &fault))
         return report(&fault);
     *first = (gpumem_reservation *)rows;
     return GPUMEM_OK;
@@ -165,7 +165,7 @@ const gpumem_reservation *gpumem_reservation_next(const gpumem_reservation *rese
     return row_next(reservation);
 }
 
-static const struct reservation *record(const gpumem_reservation *reservation)
+static const struct reservation_info *record(const gpumem_reservation *reservation)
 {
     return row_record(reservation);
 }
@@ -195,11 +195,11 @@ bool gpumem_reservation_time_left(const gpumem_reservation *reservation, uint64_
     return tell(record(reservation)->expires_in_ms, milliseconds);
 }
 
-static struct grant grant_at(const gpumem_reservation *reservation, size_t index)
+static struct grant_info grant_at(const gpumem_reservation *reservation, size_t index)
 {
-    const struct reservation *self = record(reservation);
+    const struct reservation_info *self = record(reservation);
 
-    return index < self->grants.count ? self->grants.items[index] : (struct grant){0};
+    return index < self->grants.count ? self->grants.items[index] : (struct grant_info){0};
 }
 
 const char *gpumem_reservation_device(const gpumem_reservation *reservation, size_t index)

@@ -3,25 +3,25 @@
 #include <stdlib.h>
 
 struct rows {
-    struct answer answer;
+    struct raw_reply raw;
     struct row rows[]; /* and after them, their records */
 };
 
 bool rows_new(struct row **first, const void *records, size_t size, size_t count,
-              struct answer *answer, struct fault *fault)
+              struct raw_reply *raw, struct fault *fault)
 {
     struct rows *list =
         count > 0 ? malloc(sizeof(*list) + count * (sizeof(struct row) + size)) : NULL;
 
     *first = NULL;
     if (!list) {
-        answer_free(answer);
+        raw_reply_free(raw);
         return count == 0 || fail_no_memory(fault);
     }
     const char *copies = memcpy(&list->rows[count], records, count * size);
 
-    list->answer = *answer;
-    *answer = (struct answer){0};
+    list->raw = *raw;
+    *raw = (struct raw_reply){0};
     for (size_t i = 0; i < count; i++)
         list->rows[i] = (struct row){.record = copies + i * size, .last = i + 1 == count};
     *first = list->rows;
@@ -34,7 +34,7 @@ void rows_free(void *first)
         return;
 
     struct rows *list = (struct rows *)((char *)first - offsetof(struct rows, rows));
-    answer_free(&list->answer);
+    raw_reply_free(&list->raw);
     free(list);
 }
 

@@ -12,15 +12,15 @@ struct row {
 };
 
 /*
- * A row for each of `count` records, or NULL for none. It takes `answer` in any case. False: no
+ * A row for each of `count` records, or NULL for none. It takes `raw` in any case. False: no
  * memory.
  */
 bool rows_new(struct row **first, const void *records, size_t size, size_t count,
-              struct answer *answer, struct fault *fault);
+              struct raw_reply *raw, struct fault *fault);
 
 /* The same for a LIST_OF. */
-#define ROWS_NEW(first, list, answer, fault) \
-    rows_new(first, (list).items, sizeof(*(list).items), (list).count, answer, fault)
+#define ROWS_NEW(first, list, raw, fault) \
+    rows_new(first, (list).items, sizeof(*(list).items), (list).count, raw, fault)
 
 void rows_free(void *first);
 const void *row_next(const void *row);

@@ -8,7 +8,7 @@
 static void view_free(struct view *view)
 {
     if (view)
-        survey_free(&view->survey);
+        visibility_free(&view->visibility);
     free(view);
 }
 
@@ -23,39 +23,39 @@ void view_forget(gpumem *service)
 }
 
 static bool ask(gpumem *service, const struct view *view, struct limits_request *request,
-                struct limits_reply *reply, struct answer *answer, struct fault *fault)
+                struct limits_reply *reply, struct raw_reply *raw, struct fault *fault)
 {
-    answer_free(answer);
-    request->visible = survey_subset(&view->survey);
+    raw_reply_free(raw);
+    request->visible = visibility_subset(&view->visibility);
     request->untouched = view->untouched;
-    request->pointer_bits = CALLER_POINTER_BITS;
-    return link_call(service->link, &method_get_limits, request, reply, answer, fault);
+    request->pointer_bits = SELF_POINTER_BITS;
+    return client_call(service->client, &method_get_limits, request, reply, raw, fault);
 }
 
 /* Whether the reply bears out what the request assumed. */
 static bool holds(const struct view *view, const struct limits_reply *reply)
 {
-    if (!view->survey.answer.message)
+    if (!view->visibility.raw.message)
         return reply->environment.count == 0 && reply->conflicts.count == 0;
     return environment_matches(reply->environment) != view->untouched;
 }
 
 static bool ask_until_it_holds(gpumem *service, struct view *view, struct limits_request *request,
-                               struct limits_reply *reply, struct answer *answer,
+                               struct limits_reply *reply, struct raw_reply *raw,
                                struct fault *fault)
 {
-    if (!ask(service, view, request, reply, answer, fault))
+    if (!ask(service, view, request, reply, raw, fault))
         return false;
     if (holds(view, reply))
         return true;
 
-    survey_free(&view->survey);
+    visibility_free(&view->visibility);
     view->untouched = false;
-    if (!survey_take(&view->survey, service->link, fault) ||
-        !ask(service, view, request, reply, answer, fault))
+    if (!visibility_read(&view->visibility, service->client, fault) ||
+        !ask(service, view, request, reply, raw, fault))
         return false;
     view->untouched = !environment_matches(reply->environment);
-    return !view->untouched || ask(service, view, request, reply, answer, fault);
+    return !view->untouched || ask(service, view, request, reply, raw, fault);
 }
 
 /* Joins $GPUMEM_RESERVATION, once in each process. */
@@ -65,7 +65,7 @@ static bool join(gpumem *service, struct view *view, struct fault *fault)
         return true;
     view->joined = getpid();
     view->heap_size = UINT64_MAX;
-    return caller_join(service->link, fault);
+    return self_join(service->client, fault);
 }
 
 /* A heap also grows when the reservation ends, and then the process has no right to it. */
@@ -76,24 +76,24 @@ static bool check_growth(gpumem *service, struct view *view, const struct limits
 
     EACH (limits, reply->limits)
         view->heap_size = limits->heap_size;
-    return view->heap_size <= before || caller_join(service->link, fault);
+    return view->heap_size <= before || self_join(service->client, fault);
 }
 
 struct view *view_get_limits(gpumem *service, struct limits_request *request,
-                             struct limits_reply *reply, struct answer *answer, struct fault *fault)
+                             struct limits_reply *reply, struct raw_reply *raw, struct fault *fault)
 {
     struct view *view = atomic_exchange(&service->view, NULL);
 
-    *answer = (struct answer){0};
+    *raw = (struct raw_reply){0};
     if (!view)
         view = calloc(1, sizeof(*view));
     if (!view)
         fail_no_memory(fault);
     else if (join(service, view, fault) &&
-             ask_until_it_holds(service, view, request, reply, answer, fault) &&
+             ask_until_it_holds(service, view, request, reply, raw, fault) &&
              check_growth(service, view, reply, fault))
         return view;
-    answer_free(answer);
+    raw_reply_free(raw);
     view_free(view);
     return NULL;
 }

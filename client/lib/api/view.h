@@ -7,7 +7,7 @@
 #include "client/lib/api/handle.h"
 
 struct view {
-    struct survey survey; /* empty as long as no device needs a variable */
+    struct visibility visibility; /* empty as long as no device needs a variable */
     bool untouched;
     pid_t joined;       /* the process that need not join $GPUMEM_RESERVATION again */
     uint64_t heap_size; /* the last one told */
@@ -18,7 +18,7 @@ struct view {
  * `request` points into the view, which the caller gives back.
  */
 struct view *view_get_limits(gpumem *service, struct limits_request *request,
-                             struct limits_reply *reply, struct answer *answer,
+                             struct limits_reply *reply, struct raw_reply *raw,
                              struct fault *fault);
 
 void view_give_back(gpumem *service, struct view *view);

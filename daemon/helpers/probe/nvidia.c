@@ -11,14 +11,14 @@
 #define UUID_LENGTH 36
 #define CUDA_ALIGNMENT 256
 
-struct survey {
+struct nvidia_probe {
     struct arena arena;
     char version[NVML_TEXT_SIZE];
     uint64_t reported; /* how many devices, so far */
 };
 
 /* What a card shares with its MIG instances. */
-struct card {
+struct nvidia_card {
     nvml_device handle;
     char pci[PCI_TEXT_SIZE];
     maybe_u64 minor;
@@ -45,7 +45,7 @@ static uint64_t reserved_memory(nvml_device device)
     return NVML(memory_v2, device, &memory) == NVML_SUCCESS ? memory.reserved : 0;
 }
 
-static string_list card_nodes(const struct card *card, struct arena *arena)
+static string_list card_nodes(const struct nvidia_card *card, struct arena *arena)
 {
     string_list nodes = {0};
 
@@ -69,7 +69,8 @@ static void add_capability(string_list *nodes, const char *capability, struct ar
         *ARENA_APPEND(arena, *nodes) = node;
 }
 
-static string_list instance_nodes(const struct card *card, nvml_device device, struct arena *arena)
+static string_list instance_nodes(const struct nvidia_card *card, nvml_device device,
+                                  struct arena *arena)
 {
     string_list nodes = card_nodes(card, arena);
     unsigned gpu_instance, compute_instance;
@@ -93,8 +94,8 @@ static bool drives_display(nvml_device device)
 }
 
 /* `device` is the card itself, or one of its instances. */
-static bool probe_device(struct survey *survey, const struct card *card, nvml_device device,
-                         struct fault *fault)
+static bool probe_device(struct nvidia_probe *probe, const struct nvidia_card *card,
+                         nvml_device device, struct fault *fault)
 {
     char name[NVML_TEXT_SIZE + 1] = "", uuid_text[NVML_TEXT_SIZE + 1] = "";
     struct nvml_memory memory = {0};
@@ -109,15 +110,15 @@ static bool probe_device(struct survey *survey, const struct card *card, nvml_de
     const char *uuid = bare_uuid(uuid_text);
     const char *pci = unless_empty(card->pci);
     uint64_t usable = sub_capped(memory.total, reserved_memory(device));
-    report_device(&(struct sighting){
+    report_device(&(struct probed_device){
         .platform = PLATFORM_CUDA,
         .name = clean_name,
         .vendor = "NVIDIA Corporation",
         .vendor_id = NVIDIA_VENDOR_ID,
-        .version = survey->version,
+        .version = probe->version,
         .type = "gpu",
         .key = uuid ? uuid : (pci ? pci : clean_name),
-        .ordinal = survey->reported++,
+        .ordinal = probe->reported++,
         .uuid = uuid,
         .pci = pci,
         .figures = {usable, usable, 64},
@@ -125,14 +126,15 @@ static bool probe_device(struct survey *survey, const struct card *card, nvml_de
         .partition = partition,
         .physical_size = known(memory.total),
         .drives_display = !partition && drives_display(device),
-        .nodes = partition ? instance_nodes(card, device, &survey->arena)
-                           : card_nodes(card, &survey->arena),
+        .nodes = partition ? instance_nodes(card, device, &probe->arena)
+                           : card_nodes(card, &probe->arena),
     });
     return true;
 }
 
 /* One instance that fails does not hide the others. */
-static bool probe_instances(struct survey *survey, const struct card *card, struct fault *fault)
+static bool probe_instances(struct nvidia_probe *probe, const struct nvidia_card *card,
+                            struct fault *fault)
 {
     unsigned slots = 0;
     bool all_read = nvml_check(NVML(mig_slots, card->handle, &slots), "counting instances", fault);
@@ -142,14 +144,14 @@ static bool probe_instances(struct survey *survey, const struct card *card, stru
         int result = NVML(mig_by_index, card->handle, slot, &instance);
         if (result != NVML_NOT_FOUND)
             all_read &= nvml_check(result, "opening a MIG instance", fault) &&
-                        probe_device(survey, card, instance, fault);
+                        probe_device(probe, card, instance, fault);
     }
     return all_read;
 }
 
-static bool probe_card(struct survey *survey, unsigned index, struct fault *fault)
+static bool probe_card(struct nvidia_probe *probe, unsigned index, struct fault *fault)
 {
-    struct card card = {0};
+    struct nvidia_card card = {0};
     struct nvml_pci pci;
     unsigned minor, mig_on = 0, mig_pending;
 
@@ -161,13 +163,13 @@ static bool probe_card(struct survey *survey, unsigned index, struct fault *faul
     if (NVML(minor_number, card.handle, &minor) == NVML_SUCCESS)
         card.minor = known(minor);
     if (NVML(mig_mode, card.handle, &mig_on, &mig_pending) == NVML_SUCCESS && mig_on)
-        return probe_instances(survey, &card, fault);
-    return probe_device(survey, &card, card.handle, fault);
+        return probe_instances(probe, &card, fault);
+    return probe_device(probe, &card, card.handle, fault);
 }
 
 void probe_nvml(void)
 {
-    struct survey survey = {0};
+    struct nvidia_probe probe = {0};
     struct fault fault;
     unsigned count = 0;
     int started = nvml_start();
@@ -175,17 +177,17 @@ void probe_nvml(void)
     if (started == NVML_LIBRARY_NOT_FOUND || started == NVML_DRIVER_NOT_LOADED)
         return;
     if (!nvml_check(started, "starting NVML", &fault) ||
-        !nvml_check(NVML(driver_version, survey.version, NVML_TEXT_SIZE - 1),
+        !nvml_check(NVML(driver_version, probe.version, NVML_TEXT_SIZE - 1),
                     "reading the driver's version", &fault) ||
         !nvml_check(NVML(count, &count), "counting the cards", &fault)) {
         report_problem(&fault);
         return;
     }
-    text_clean(survey.version);
+    text_clean(probe.version);
     for (unsigned index = 0; index < count; index++)
-        if (!probe_card(&survey, index, &fault)) {
+        if (!probe_card(&probe, index, &fault)) {
             fail(&fault, fault.kind, "card %u: %s", index, fault.message);
             report_problem(&fault);
         }
-    arena_free(&survey.arena);
+    arena_free(&probe.arena);
 }

@@ -66,7 +66,7 @@ static bool probe_device(cl_device_id device, size_t ordinal, struct fault *faul
     opencl_device_text(device, CL_DRIVER_VERSION, version, sizeof(version));
 
     const char *type = type_name(optional_bits(device, CL_DEVICE_TYPE));
-    report_device(&(struct sighting){
+    report_device(&(struct probed_device){
         .platform = identity.platform,
         .name = identity.name,
         .vendor = vendor,

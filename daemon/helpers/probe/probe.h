@@ -8,7 +8,7 @@
 void probe_opencl(const char *library);
 void probe_nvml(void);
 
-static inline void report_device(const struct sighting *device)
+static inline void report_device(const struct probed_device *device)
 {
     channel_send(&probe_line_type, &(struct probe_line){.device = device});
 }

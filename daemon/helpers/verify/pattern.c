@@ -54,40 +54,40 @@ static bool create_buffer(const struct session *session, uint64_t size, cl_mem *
     return icd_check(error, "creating a buffer", fault);
 }
 
-bool marker_open(struct marker *marker, const struct proof_order *order, struct fault *fault)
+bool pattern_open(struct pattern *pattern, const struct proof_order *order, struct fault *fault)
 {
-    const struct session *session = &marker->session;
+    const struct session *session = &pattern->session;
     cl_device_type type = 0;
 
-    if (!session_open(&marker->session, order, kernels, fault))
+    if (!session_open(&pattern->session, order, kernels, fault))
         return false;
     opencl_device_value(session->device, CL_DEVICE_TYPE, &type, sizeof(type));
-    marker->stride = (cl_uint)((type & CL_DEVICE_TYPE_CPU ? (uint64_t)getpagesize() : MIB) / WORD);
+    pattern->stride = (cl_uint)((type & CL_DEVICE_TYPE_CPU ? (uint64_t)getpagesize() : MIB) / WORD);
     /* What an earlier trial left in memory must not pass for this one's marks. */
-    if (getentropy(&marker->next, sizeof(marker->next)) < 0)
+    if (getentropy(&pattern->next, sizeof(pattern->next)) < 0)
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot get a random number: %m");
-    return create_kernel(session, "gpumem_write", &marker->write, fault) &&
-           create_kernel(session, "gpumem_check", &marker->check, fault) &&
-           create_buffer(session, WORK_ITEMS * WORD, &marker->mismatches, fault) &&
-           icd_check(session->calls->clSetKernelArg(marker->check, 5, sizeof(cl_mem),
-                                                    &marker->mismatches),
+    return create_kernel(session, "gpumem_write", &pattern->write, fault) &&
+           create_kernel(session, "gpumem_check", &pattern->check, fault) &&
+           create_buffer(session, WORK_ITEMS * WORD, &pattern->mismatches, fault) &&
+           icd_check(session->calls->clSetKernelArg(pattern->check, 5, sizeof(cl_mem),
+                                                    &pattern->mismatches),
                      "passing an argument", fault);
 }
 
-static bool run_kernel(const struct marker *marker, cl_kernel kernel,
+static bool run_kernel(const struct pattern *pattern, cl_kernel kernel,
                        const struct marked_buffer *buffer, struct fault *fault)
 {
-    const cl_icd_dispatch *calls = marker->session.calls;
-    const cl_uint numbers[] = {buffer->count, buffer->offset, marker->stride, buffer->first};
+    const cl_icd_dispatch *calls = pattern->session.calls;
+    const cl_uint numbers[] = {buffer->count, buffer->offset, pattern->stride, buffer->first};
     const size_t range = WORK_ITEMS;
     cl_int error = calls->clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer->memory);
 
     for (cl_uint i = 0; !error && i < COUNT_OF(numbers); i++)
         error = calls->clSetKernelArg(kernel, i + 1, sizeof(numbers[i]), &numbers[i]);
     if (!error)
-        error = calls->clEnqueueNDRangeKernel(marker->session.queue, kernel, 1, NULL, &range, NULL,
+        error = calls->clEnqueueNDRangeKernel(pattern->session.queue, kernel, 1, NULL, &range, NULL,
                                               0, NULL, NULL);
-    return icd_check(error ? error : calls->clFinish(marker->session.queue), "running a kernel",
+    return icd_check(error ? error : calls->clFinish(pattern->session.queue), "running a kernel",
                      fault);
 }
 
@@ -118,15 +118,15 @@ static bool expect_word(const struct session *session, cl_mem memory, size_t at,
                  format_size(at).text));
 }
 
-static bool expect_mismatches(const struct marker *marker, const struct marked_buffer *buffer,
+static bool expect_mismatches(const struct pattern *pattern, const struct marked_buffer *buffer,
                               cl_uint expected, struct fault *fault)
 {
     cl_uint counts[WORK_ITEMS] = {0};
     long found = 0;
 
-    if (!write_bytes(&marker->session, marker->mismatches, 0, counts, sizeof(counts), fault) ||
-        !run_kernel(marker, marker->check, buffer, fault) ||
-        !read_bytes(&marker->session, marker->mismatches, 0, counts, sizeof(counts), fault))
+    if (!write_bytes(&pattern->session, pattern->mismatches, 0, counts, sizeof(counts), fault) ||
+        !run_kernel(pattern, pattern->check, buffer, fault) ||
+        !read_bytes(&pattern->session, pattern->mismatches, 0, counts, sizeof(counts), fault))
         return false;
     for (size_t i = 0; i < WORK_ITEMS; i++)
         found += counts[i];
@@ -136,11 +136,11 @@ static bool expect_mismatches(const struct marker *marker, const struct marked_b
 }
 
 /* The host reads what the kernel wrote, and puts the opposite in its place. */
-static bool spoil_mark(const struct marker *marker, const struct marked_buffer *buffer,
+static bool spoil_mark(const struct pattern *pattern, const struct marked_buffer *buffer,
                        cl_uint index, struct fault *fault)
 {
-    const struct session *session = &marker->session;
-    size_t at = (buffer->offset + (size_t)index * marker->stride) * WORD;
+    const struct session *session = &pattern->session;
+    size_t at = (buffer->offset + (size_t)index * pattern->stride) * WORD;
     cl_uint mark = MARK(buffer->first + index);
 
     return expect_word(session, buffer->memory, at, mark, fault) &&
@@ -148,30 +148,30 @@ static bool spoil_mark(const struct marker *marker, const struct marked_buffer *
            expect_word(session, buffer->memory, at, ~mark, fault);
 }
 
-bool marks_write(struct marker *marker, uint64_t size, struct marked_buffer *buffer,
-                 struct fault *fault)
+bool pattern_write(struct pattern *pattern, uint64_t size, struct marked_buffer *buffer,
+                   struct fault *fault)
 {
     uint64_t last_word = size / WORD - 1;
 
-    *buffer = (struct marked_buffer){.count = (cl_uint)(last_word / marker->stride + 1),
-                                     .offset = (cl_uint)(last_word % marker->stride),
-                                     .first = marker->next};
-    marker->next += buffer->count;
-    return create_buffer(&marker->session, size, &buffer->memory, fault) &&
-           run_kernel(marker, marker->write, buffer, fault);
+    *buffer = (struct marked_buffer){.count = (cl_uint)(last_word / pattern->stride + 1),
+                                     .offset = (cl_uint)(last_word % pattern->stride),
+                                     .first = pattern->next};
+    pattern->next += buffer->count;
+    return create_buffer(&pattern->session, size, &buffer->memory, fault) &&
+           run_kernel(pattern, pattern->write, buffer, fault);
 }
 
-bool marks_check(struct marker *marker, const struct marked_buffer *buffer, struct fault *fault)
+bool pattern_check(struct pattern *pattern, const struct marked_buffer *buffer, struct fault *fault)
 {
     cl_uint spoiled = (cl_uint)min_u64(HOST_MARKS, buffer->count);
 
-    if (!expect_mismatches(marker, buffer, 0, fault))
+    if (!expect_mismatches(pattern, buffer, 0, fault))
         return false;
     for (uint64_t i = 0; i < spoiled; i++) {
         uint64_t index = i * (buffer->count - 1) / max_u64(spoiled - 1, 1);
-        if (!spoil_mark(marker, buffer, (cl_uint)index, fault))
+        if (!spoil_mark(pattern, buffer, (cl_uint)index, fault))
             return false;
     }
     /* This also shows that the kernel runs, and can tell a wrong word from a right one. */
-    return expect_mismatches(marker, buffer, spoiled, fault);
+    return expect_mismatches(pattern, buffer, spoiled, fault);
 }

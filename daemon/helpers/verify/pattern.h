@@ -10,7 +10,7 @@
 
 #include "daemon/helpers/verify/session.h"
 
-struct marker {
+struct pattern {
     struct session session;
     cl_kernel write, check;
     cl_mem mismatches; /* where the checking kernel counts */
@@ -25,11 +25,12 @@ struct marked_buffer {
     cl_uint first;  /* the first one's number */
 };
 
-bool marker_open(struct marker *marker, const struct proof_order *order, struct fault *fault);
+bool pattern_open(struct pattern *pattern, const struct proof_order *order, struct fault *fault);
 
 /* Creates a buffer of at least four bytes, and has a kernel mark it. */
-bool marks_write(struct marker *marker, uint64_t size, struct marked_buffer *buffer,
-                 struct fault *fault);
+bool pattern_write(struct pattern *pattern, uint64_t size, struct marked_buffer *buffer,
+                   struct fault *fault);
 
 /* Whether the marks are still there, and the host and the kernels agree on where. Spoils them. */
-bool marks_check(struct marker *marker, const struct marked_buffer *buffer, struct fault *fault);
+bool pattern_check(struct pattern *pattern, const struct marked_buffer *buffer,
+                   struct fault *fault);

@@ -60,15 +60,16 @@ static maybe_u64 growth(struct reading from, struct reading to)
 }
 
 /* All are written before any is checked, so that one which overlaps another shows. */
-static bool hold_buffers(struct marker *marker, uint64_t total, uint64_t piece, struct fault *fault)
+static bool hold_buffers(struct pattern *pattern, uint64_t total, uint64_t piece,
+                         struct fault *fault)
 {
     LIST_OF(struct marked_buffer) buffers = {0};
     bool passed = true;
 
     for (uint64_t left = total; passed && left >= sizeof(cl_uint); left = sub_capped(left, piece))
-        passed = marks_write(marker, min_u64(left, piece), APPEND(buffers), fault);
+        passed = pattern_write(pattern, min_u64(left, piece), APPEND(buffers), fault);
     EACH (buffer, buffers)
-        passed = passed && marks_check(marker, buffer, fault);
+        passed = passed && pattern_check(pattern, buffer, fault);
     free(buffers.items);
     return passed;
 }
@@ -76,24 +77,24 @@ static bool hold_buffers(struct marker *marker, uint64_t total, uint64_t piece, 
 static void attempt(const struct proof_order *order, uint64_t total, uint64_t piece,
                     struct trial *trial)
 {
-    struct marker marker;
+    struct pattern pattern;
     struct reading idle = take_reading(order, NULL);
 
     /* A driver puts off some of its own allocations until the first kernel runs. */
-    if (!marker_open(&marker, order, &trial->fault) ||
-        !hold_buffers(&marker, KIB, KIB, &trial->fault))
+    if (!pattern_open(&pattern, order, &trial->fault) ||
+        !hold_buffers(&pattern, KIB, KIB, &trial->fault))
         return;
-    opencl_device_value(marker.session.device, CL_DEVICE_GLOBAL_MEM_SIZE,
+    opencl_device_value(pattern.session.device, CL_DEVICE_GLOBAL_MEM_SIZE,
                         &trial->reported.global_mem_size, sizeof(cl_ulong));
-    opencl_device_value(marker.session.device, CL_DEVICE_MAX_MEM_ALLOC_SIZE,
+    opencl_device_value(pattern.session.device, CL_DEVICE_MAX_MEM_ALLOC_SIZE,
                         &trial->reported.max_alloc_size, sizeof(cl_ulong));
     trial->outcome = TRIAL_FAILED;
 
-    struct reading ready = take_reading(order, marker.session.device);
-    if (!hold_buffers(&marker, total, piece, &trial->fault))
+    struct reading ready = take_reading(order, pattern.session.device);
+    if (!hold_buffers(&pattern, total, piece, &trial->fault))
         return;
 
-    struct reading full = take_reading(order, marker.session.device);
+    struct reading full = take_reading(order, pattern.session.device);
     maybe_u64 taken = growth(idle, full);
     trial->resident = growth(ready, full);
     trial->overhead = taken.known ? known(sub_capped(taken.value, total)) : UNKNOWN;

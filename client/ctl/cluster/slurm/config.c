@@ -4,16 +4,16 @@
 #include <stdio.h>
 
 #include "client/ctl/cluster/slurm/gres.h"
-#include "client/ctl/cluster/slurm/site.h"
+#include "client/ctl/cluster/slurm/scontrol.h"
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
-#include "client/lib/lineup.h"
+#include "client/lib/device_order.h"
 
 /* For what a driver keeps for itself, and for a job that overshoots before it is measured. */
 #define DEFAULT_MARGIN (512 * MIB)
 
 struct offer {
-    const struct device *device;
+    const struct device_info *device;
     const char *file;
     const char *type;
     uint64_t shards;
@@ -69,7 +69,7 @@ static const char *flags_for(struct invocation *invocation, const struct pool *p
  * "nvidia_h100_80gb_hbm3". Slurm 22.05 hands a GPU out whole while its shards are in use, unless it
  * has a Type. One that started with a digit would be taken for a count.
  */
-static const char *type_of(struct invocation *invocation, const struct device *device)
+static const char *type_of(struct invocation *invocation, const struct device_info *device)
 {
     char *type = keep(invocation, "%s%.60s", isalpha((unsigned char)*device->name) ? "" : "gpu_",
                       device->name);
@@ -187,7 +187,7 @@ static int run_config(struct invocation *invocation)
 {
     const char *only = invocation->operands.items[0];
     struct plan plan = {
-        .node = site_node(invocation),
+        .node = slurm_node(invocation),
         .shard_size = value_or(option_number(invocation, "shard-size"), DEFAULT_SHARD_SIZE),
     };
     struct pool pool = {0};
@@ -198,8 +198,8 @@ static int run_config(struct invocation *invocation)
     if (plan.shard_size == 0 || plan.shard_size % MIB != 0)
         die_usage(invocation, "--shard-size must be a whole number of MiB, such as 512M or 2G");
 
-    bool printed = pool_await_probes(invocation->link, PROBE_WAIT_MS, &fault) &&
-                   pool_take(&pool, invocation->link, &fault) &&
+    bool printed = pool_await_probes(invocation->client, PROBE_WAIT_MS, &fault) &&
+                   pool_take(&pool, invocation->client, &fault) &&
                    print_plan(invocation, &plan, &pool, &fault);
     pool_free(&pool);
     if (!printed)

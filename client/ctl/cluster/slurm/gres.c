@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "client/ctl/cluster/slurm/hostlist.h"
-#include "client/ctl/cluster/slurm/site.h"
+#include "client/ctl/cluster/slurm/scontrol.h"
 #include "proto/text.h"
 #include "proto/units.h"
 
@@ -261,7 +261,7 @@ static bool read_detected(struct reading *reading)
 {
     struct gres *gres = reading->gres;
     const char *const command[] = {"slurmd", "-G", "-N", reading->node, NULL};
-    char *log = site_run_for_log(reading->invocation, command, reading->fault);
+    char *log = slurm_run_for_log(reading->invocation, command, reading->fault);
     bool good = log;
 
     if (reading->shares.count > 0 || reading->unplaced_shards > 0)
@@ -331,7 +331,7 @@ static bool is_same_file(const char *a, const char *b)
                                first.st_dev == second.st_dev && first.st_ino == second.st_ino);
 }
 
-static bool device_has(const struct device *device, const char *file)
+static bool device_has(const struct device_info *device, const char *file)
 {
     EACH (node, device->nodes)
         if (is_same_file(*node, file))

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "client/ctl/cluster/slurm/gres.h"
-#include "client/ctl/cluster/slurm/note.h"
-#include "client/ctl/cluster/slurm/site.h"
+#include "client/ctl/cluster/slurm/handover.h"
+#include "client/ctl/cluster/slurm/scontrol.h"
 #include "client/ctl/output.h"
 #include "proto/text.h"
 
@@ -26,7 +26,7 @@ static void find_fault(struct checkup *checkup, const char *finding)
 }
 
 /* Only an admin can make an endless reservation, so no user's can pose as a job's. */
-static maybe_u64 job_of(const struct reservation *reservation)
+static maybe_u64 job_of(const struct reservation_info *reservation)
 {
     bool ours = reservation->name && !reservation->parent && !reservation->expires_in_ms.known &&
                 starts_with(reservation->name, JOB_PREFIX);
@@ -34,24 +34,25 @@ static maybe_u64 job_of(const struct reservation *reservation)
     return ours ? parse_digits(reservation->name + strlen(JOB_PREFIX)) : UNKNOWN;
 }
 
-static void release_orphan(struct checkup *checkup, const struct reservation *reservation)
+static void release_orphan(struct checkup *checkup, const struct reservation_info *reservation)
 {
-    struct answer answer;
+    struct raw_reply raw;
     struct fault fault;
 
-    if (link_call(checkup->invocation->link, &method_release,
-                  &(struct release_request){.id = reservation->id}, NULL, &answer, &fault))
+    if (client_call(checkup->invocation->client, &method_release,
+                    &(struct release_request){.id = reservation->id}, NULL, &raw, &fault))
         say("released %s, whose job has ended", reservation->name);
-    answer_free(&answer);
-    note_remove(job_of(reservation).value);
+    raw_reply_free(&raw);
+    handover_remove(job_of(reservation).value);
 }
 
 /* Run by hand, the check may have a wrong name for this node, under which no job here is listed. */
 static bool started_under_other_name(const struct checkup *checkup, uint64_t job)
 {
-    struct job_note note;
+    struct handover handover;
 
-    return note_read(checkup->invocation, job, &note) && !same_text(note.node, checkup->node);
+    return handover_read(checkup->invocation, job, &handover) &&
+           !same_text(handover.node, checkup->node);
 }
 
 /* The ledger was read first, so a job that starts meanwhile is not taken for one that ended. */
@@ -67,8 +68,8 @@ static void release_orphans(struct checkup *checkup)
         if (!job.known || started_under_other_name(checkup, job.value))
             continue;
         if (!jobs)
-            jobs = SITE_RUN(invocation, &fault, "squeue", "--noheader", "--all", "--format=(%A)",
-                            keep(invocation, "--nodelist=%s", checkup->node));
+            jobs = SLURM_RUN(invocation, &fault, "squeue", "--noheader", "--all", "--format=(%A)",
+                             keep(invocation, "--nodelist=%s", checkup->node));
         if (!jobs) {
             complain("%s", fault.message);
             return;
@@ -83,7 +84,7 @@ struct strays {
     uint64_t overrun;  /* by its jobs */
 };
 
-static void add_stray(struct strays *strays, const struct grant *grant, bool is_job)
+static void add_stray(struct strays *strays, const struct grant_info *grant, bool is_job)
 {
     uint64_t held = max_u64(grant->size, value_or(grant->used, 0));
 
@@ -154,11 +155,11 @@ static bool check_node(struct checkup *checkup, struct pool *pool, struct fault 
         return false;
     if (gres.gpus.count == 0)
         return true;
-    if (!pool_await_probes(invocation->link, PROBE_WAIT_MS, fault) ||
+    if (!pool_await_probes(invocation->client, PROBE_WAIT_MS, fault) ||
         !try_ask(invocation, &method_list_reservations, NULL, &checkup->ledger, fault))
         return false;
     release_orphans(checkup);
-    if (!pool_take(pool, invocation->link, fault))
+    if (!pool_take(pool, invocation->client, fault))
         return false;
     EACH (gpu, gres.gpus)
         check_gpu(checkup, gpu, gres.shard_size, pool);
@@ -170,22 +171,22 @@ static bool drain_or_resume(const struct checkup *checkup, struct fault *fault)
 {
     struct invocation *invocation = checkup->invocation;
     const char *node = keep(invocation, "NodeName=%s", checkup->node);
-    char *reason = SITE_RUN(invocation, fault, "sinfo", "--noheader", "--all", "--format=%E",
-                            keep(invocation, "--nodes=%s", checkup->node));
+    char *reason = SLURM_RUN(invocation, fault, "sinfo", "--noheader", "--all", "--format=%E",
+                             keep(invocation, "--nodes=%s", checkup->node));
 
     if (!reason)
         return false;
     if (checkup->node_fault && same_text(text_trim(reason), "none"))
-        return SITE_RUN(invocation, fault, "scontrol", "update", node, "State=DRAIN",
-                        keep(invocation, "Reason=" REASON_PREFIX "%s", checkup->node_fault));
+        return SLURM_RUN(invocation, fault, "scontrol", "update", node, "State=DRAIN",
+                         keep(invocation, "Reason=" REASON_PREFIX "%s", checkup->node_fault));
     if (!checkup->node_fault && starts_with(reason, REASON_PREFIX))
-        return SITE_RUN(invocation, fault, "scontrol", "update", node, "State=RESUME");
+        return SLURM_RUN(invocation, fault, "scontrol", "update", node, "State=RESUME");
     return true;
 }
 
 static int run_health(struct invocation *invocation)
 {
-    struct checkup checkup = {.invocation = invocation, .node = site_node(invocation)};
+    struct checkup checkup = {.invocation = invocation, .node = slurm_node(invocation)};
     struct pool pool = {0};
     struct fault fault;
 

@@ -7,8 +7,8 @@
 
 #include "client/ctl/cluster/slurm/allocation.h"
 #include "client/ctl/cluster/slurm/gres.h"
-#include "client/ctl/cluster/slurm/note.h"
-#include "client/ctl/cluster/slurm/site.h"
+#include "client/ctl/cluster/slurm/handover.h"
+#include "client/ctl/cluster/slurm/scontrol.h"
 #include "client/ctl/output.h"
 
 #define DEFAULT_WAIT_MS 10000
@@ -16,25 +16,25 @@
 /* A whole GPU with less than this available is as good as taken. */
 #define WHOLE_GPU_LEAST (256 * MIB)
 
-struct job {
+struct slurm_job {
     struct invocation *invocation;
     uint64_t id;
     uint64_t uid;
     const char *handle; /* what names this job alone to scontrol; NULL if that cannot be learnt */
     const char *name;   /* of its reservation */
-    struct job_note note;
+    struct handover handover;
     struct fault fault;
 };
 
-static struct job current_job(struct invocation *invocation)
+static struct slurm_job current_job(struct invocation *invocation)
 {
-    uint64_t id = site_number(invocation, "SLURM_JOB_ID");
+    uint64_t id = slurm_number(invocation, "SLURM_JOB_ID");
 
-    return (struct job){.invocation = invocation,
-                        .id = id,
-                        .uid = site_number(invocation, "SLURM_JOB_UID"),
-                        .handle = keep(invocation, "%" PRIu64, id),
-                        .name = keep(invocation, JOB_PREFIX "%" PRIu64, id)};
+    return (struct slurm_job){.invocation = invocation,
+                              .id = id,
+                              .uid = slurm_number(invocation, "SLURM_JOB_UID"),
+                              .handle = keep(invocation, "%" PRIu64, id),
+                              .name = keep(invocation, JOB_PREFIX "%" PRIu64, id)};
 }
 
 static const char *job_gpus(void)
@@ -44,18 +44,18 @@ static const char *job_gpus(void)
     return gpus && *gpus ? gpus : NULL;
 }
 
-static bool release(struct job *job)
+static bool release(struct slurm_job *job)
 {
     struct release_request request = {.name = job->name, .uid = known(job->uid)};
-    struct answer answer;
+    struct raw_reply raw;
     bool released =
-        link_call(job->invocation->link, &method_release, &request, NULL, &answer, &job->fault);
+        client_call(job->invocation->client, &method_release, &request, NULL, &raw, &job->fault);
 
-    answer_free(&answer);
+    raw_reply_free(&raw);
     return released || job->fault.kind == FAULT_NO_SUCH_RESERVATION;
 }
 
-static bool add_device(struct job *job, const char *index, const struct gres *gres,
+static bool add_device(struct slurm_job *job, const char *index, const struct gres *gres,
                        const struct pool *pool)
 {
     uint64_t number = value_or(parse_digits(index), UINT64_MAX);
@@ -68,8 +68,8 @@ static bool add_device(struct job *job, const char *index, const struct gres *gr
         gres_find_member(gres->gpus.items[number].file, pool, &job->fault);
     if (!member)
         return false;
-    job->note.indices.items[job->note.indices.count++] = index;
-    job->note.devices.items[job->note.devices.count++] =
+    job->handover.indices.items[job->handover.indices.count++] = index;
+    job->handover.devices.items[job->handover.devices.count++] =
         keep(job->invocation, "%s", member->device->id);
     return true;
 }
@@ -83,39 +83,39 @@ static bool numbers_hold(const struct gres *gres, const struct pool *pool, struc
     return true;
 }
 
-static bool find_devices(struct job *job, const struct gres *gres, uint64_t wait_ms)
+static bool find_devices(struct slurm_job *job, const struct gres *gres, uint64_t wait_ms)
 {
-    struct link *link = job->invocation->link;
+    struct client *client = job->invocation->client;
     char *indices = keep(job->invocation, "%s", job_gpus());
     struct pool pool;
 
-    job->note.indices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
-    job->note.devices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
+    job->handover.indices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
+    job->handover.devices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
     /* A driver that is still silent after this need not be the one for the job's GPUs. */
-    pool_await_probes(link, wait_ms, &job->fault);
+    pool_await_probes(client, wait_ms, &job->fault);
 
-    bool found = pool_take(&pool, link, &job->fault) && numbers_hold(gres, &pool, &job->fault);
+    bool found = pool_take(&pool, client, &job->fault) && numbers_hold(gres, &pool, &job->fault);
     for (char *index; found && (index = strsep(&indices, ","));)
         found = add_device(job, index, gres, &pool);
     pool_free(&pool);
     return found;
 }
 
-static char *show_job(struct job *job)
+static char *show_job(struct slurm_job *job)
 {
-    return SITE_RUN(job->invocation, &job->fault, "scontrol", "--details", "show", "job",
-                    job->handle);
+    return SLURM_RUN(job->invocation, &job->fault, "scontrol", "--details", "show", "job",
+                     job->handle);
 }
 
 /*
  * One task of each array has the array's own id, which to scontrol means every task. Its other
  * name, such as "7_12", is asked of squeue, since a job's name can forge the lines of scontrol.
  */
-static bool narrow_handle(struct job *job)
+static bool narrow_handle(struct slurm_job *job)
 {
     const char *start = keep(job->invocation, "%" PRIu64 " ", job->id);
-    char *lines = SITE_RUN(job->invocation, &job->fault, "squeue", "--noheader", "--all",
-                           "--format=%A %i", "--jobs", job->handle);
+    char *lines = SLURM_RUN(job->invocation, &job->fault, "squeue", "--noheader", "--all",
+                            "--format=%A %i", "--jobs", job->handle);
 
     job->handle = NULL;
     if (!lines)
@@ -126,7 +126,7 @@ static bool narrow_handle(struct job *job)
     return job->handle || fail(&job->fault, FAULT_SYSTEM_FAILURE, "squeue does not list it");
 }
 
-static bool ask_allocation(struct job *job, const char *node, struct allocation *allocation)
+static bool ask_allocation(struct slurm_job *job, const char *node, struct allocation *allocation)
 {
     char *report = show_job(job);
 
@@ -137,9 +137,9 @@ static bool ask_allocation(struct job *job, const char *node, struct allocation 
     return report && allocation_parse(report, node, allocation, &job->fault);
 }
 
-static bool reserve(struct job *job)
+static bool reserve(struct slurm_job *job)
 {
-    const char *node = job->note.node;
+    const char *node = job->handover.node;
     uint64_t wait_ms = value_or(option_number(job->invocation, "wait"), DEFAULT_WAIT_MS);
     struct allocation allocation;
     struct gres gres;
@@ -158,55 +158,55 @@ static bool reserve(struct job *job)
         .size = allocation.whole_gpus ? WHOLE_GPU_LEAST
                                       : mul_capped(allocation.shards_on_each, gres.shard_size),
         .take_all = allocation.whole_gpus,
-        .devices = job->note.devices,
+        .devices = job->handover.devices,
         .name = job->name,
         .uid = known(job->uid),
         .wait_ms = known(wait_ms),
     };
     if (!try_ask(job->invocation, &method_reserve, &request, &reply, &job->fault))
         return false;
-    job->note.reservation = reply.reservation.id;
+    job->handover.reservation = reply.reservation.id;
     return true;
 }
 
 /* A job that cannot be requeued, such as an interactive one, goes on to fail in its first task. */
-static void tell_slurm(struct job *job)
+static void tell_slurm(struct slurm_job *job)
 {
     struct invocation *invocation = job->invocation;
     struct fault fault;
 
-    if (!SITE_RUN(invocation, &fault, "scontrol", "update",
-                  keep(invocation, "JobId=%s", job->handle),
-                  keep(invocation, "AdminComment=%s", job->note.failure)) ||
+    if (!SLURM_RUN(invocation, &fault, "scontrol", "update",
+                   keep(invocation, "JobId=%s", job->handle),
+                   keep(invocation, "AdminComment=%s", job->handover.failure)) ||
         (option_given(invocation, "requeue") &&
-         !SITE_RUN(invocation, &fault, "scontrol", "requeue", job->handle)))
+         !SLURM_RUN(invocation, &fault, "scontrol", "requeue", job->handle)))
         complain("%s", fault.message);
 }
 
 static int run_prolog(struct invocation *invocation)
 {
-    struct job job = current_job(invocation);
+    struct slurm_job job = current_job(invocation);
 
     if (!job_gpus())
         return STATUS_OK;
-    job.note.node = site_node(invocation);
+    job.handover.node = slurm_node(invocation);
     if (!reserve(&job))
-        job.note.failure = keep(invocation, "job %" PRIu64 " has no GPU memory on %s: %s", job.id,
-                                job.note.node, job.fault.message);
-    if (!note_write(job.id, &job.note, &job.fault))
+        job.handover.failure = keep(invocation, "job %" PRIu64 " has no GPU memory on %s: %s",
+                                    job.id, job.handover.node, job.fault.message);
+    if (!handover_write(job.id, &job.handover, &job.fault))
         complain("%s", job.fault.message);
-    if (job.note.failure)
-        complain("%s", job.note.failure);
-    if (job.note.failure && job.handle)
+    if (job.handover.failure)
+        complain("%s", job.handover.failure);
+    if (job.handover.failure && job.handle)
         tell_slurm(&job);
     return STATUS_OK;
 }
 
 static int run_epilog(struct invocation *invocation)
 {
-    struct job job = current_job(invocation);
+    struct slurm_job job = current_job(invocation);
 
-    if ((note_remove(job.id) || job_gpus()) && !release(&job))
+    if ((handover_remove(job.id) || job_gpus()) && !release(&job))
         complain("%s is left for the health check to release: %s", job.name, job.fault.message);
     return STATUS_OK;
 }

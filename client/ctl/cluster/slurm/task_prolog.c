@@ -3,14 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "client/ctl/cluster/slurm/handover.h"
 #include "client/ctl/cluster/slurm/hostlist.h"
-#include "client/ctl/cluster/slurm/note.h"
-#include "client/ctl/cluster/slurm/site.h"
+#include "client/ctl/cluster/slurm/scontrol.h"
 #include "client/ctl/output.h"
 #include "client/ctl/run/job_environment.h"
+#include "client/lib/device_order.h"
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
-#include "client/lib/lineup.h"
 
 /* The job whose task last passed through here, on the way to this environment. */
 #define JOB_VARIABLE "GPUMEM_SLURM_JOB"
@@ -49,19 +49,19 @@ static bool inherits_environment(const char *job)
     return origin && !same_text(origin, job);
 }
 
-static string_list task_devices(struct invocation *invocation, const struct job_note *note,
+static string_list task_devices(struct invocation *invocation, const struct handover *handover,
                                 const char *job)
 {
     /* A step may have only some of the job's GPUs. */
     const char *step = inherits_environment(job) ? NULL : getenv("SLURM_STEP_GPUS");
-    string_list ids = {allocate(invocation, note->devices.count, sizeof(const char *)), 0};
+    string_list ids = {allocate(invocation, handover->devices.count, sizeof(const char *)), 0};
 
-    for (size_t i = 0; i < min_u64(note->devices.count, note->indices.count); i++) {
-        const struct device *device =
-            devices_find(&ask_survey(invocation)->table, note->devices.items[i]);
+    for (size_t i = 0; i < min_u64(handover->devices.count, handover->indices.count); i++) {
+        const struct device_info *device =
+            devices_find(&ask_visibility(invocation)->table, handover->devices.items[i]);
 
         if (device && device_is_accessible(device) &&
-            (!step || hostlist_contains(step, note->indices.items[i])))
+            (!step || hostlist_contains(step, handover->indices.items[i])))
             ids.items[ids.count++] = device->id;
     }
     return ids;
@@ -90,22 +90,22 @@ static void join_task(struct invocation *invocation, const char *reservation)
     try_ask(invocation, &method_join, &request, &reply, &fault);
 }
 
-static void enter_reservation(struct invocation *invocation, const struct job_note *note,
+static void enter_reservation(struct invocation *invocation, const struct handover *handover,
                               const char *job)
 {
-    string_list devices = task_devices(invocation, note, job);
+    string_list devices = task_devices(invocation, handover, job);
 
     if (devices.count == 0)
         fail_task(invocation, "this task cannot open a GPU that was reserved for its job; the GPU "
                               "is lost, or gres.conf has changed since slurmd started");
 
-    string_map changes = job_environment(invocation, note->reservation, devices);
+    string_map changes = job_environment(invocation, handover->reservation, devices);
     EACH (change, changes)
         print_change(invocation, change->name, change->value);
     print_change(invocation, JOB_VARIABLE, job);
     /* The hook's settings may have named it, and they do not reach the task. */
     print_change(invocation, SOCKET_VARIABLE, getenv(SOCKET_VARIABLE));
-    join_task(invocation, note->reservation);
+    join_task(invocation, handover->reservation);
 }
 
 static void leave_reservation(struct invocation *invocation, const char *job)
@@ -117,19 +117,19 @@ static void leave_reservation(struct invocation *invocation, const char *job)
 
 static int run_task_prolog(struct invocation *invocation)
 {
-    uint64_t id = site_number(invocation, "SLURM_JOB_ID");
+    uint64_t id = slurm_number(invocation, "SLURM_JOB_ID");
     const char *job = keep(invocation, "%" PRIu64, id);
     bool has_gpus = getenv("SLURM_GPUS_ON_NODE") || getenv("SLURM_SHARDS_ON_NODE");
-    struct job_note note = {0};
+    struct handover handover = {0};
 
     send_complaints_to_task();
-    if (has_gpus && !note_read(invocation, id, &note))
+    if (has_gpus && !handover_read(invocation, id, &handover))
         fail_task(invocation, "the job has GPUs, but slurm-prolog reserved nothing on this node; "
                               "an admin should check Prolog in slurm.conf");
-    if (note.failure)
-        fail_task(invocation, note.failure);
-    if (note.reservation)
-        enter_reservation(invocation, &note, job);
+    if (handover.failure)
+        fail_task(invocation, handover.failure);
+    if (handover.reservation)
+        enter_reservation(invocation, &handover, job);
     else if (inherits_environment(job))
         leave_reservation(invocation, job);
     return STATUS_OK;

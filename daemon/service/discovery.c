@@ -1,0 +1,194 @@
+#include "daemon/service/discovery.h"
+
+#include <systemd/sd-daemon.h>
+
+#include "daemon/base/log.h"
+#include "daemon/service/device_log.h"
+#include "daemon/service/jobs.h"
+#include "daemon/service/meter.h"
+#include "daemon/service/reload.h"
+#include "daemon/store/history_store.h"
+
+#define FIRST_WAIT_MS 2000
+
+/* Drivers can come up well after us. The retries double from 1 s, and stop after four minutes. */
+#define FIRST_RETRY_MS UINT64_C(1000)
+#define RETRIES_MOST 8
+
+/* Notes each card or driver version that is new. One that cannot be stored is still served. */
+static void renew_records(struct discovery *discovery, struct table *table)
+{
+    EACH (device, table->devices)
+        EACH (view, device->views) {
+            struct fault fault;
+
+            /* The record that it had in mind may just have gone to another view. */
+            view->record = history_find(&discovery->history, device, view);
+            if (driver_record_is_current(view))
+                continue;
+
+            struct driver_record fresh = driver_record_renew(&discovery->history, device, view);
+            bool voids_proof = view->record && view->record->proof;
+            view->record = history_put(&discovery->history, &fresh);
+            device_log_driver(device, view->record, voids_proof);
+            if (!history_store_put(&discovery->proofs, view->record, &fault))
+                log_event(LOG_WARNING, "proofs", device->id, "%s", fault.message);
+        }
+}
+
+static void add_problems(struct table *table, problem_list problems)
+{
+    EACH (problem, problems)
+        table_add_problem(table, problem->source, problem->message);
+}
+
+void discovery_rebuild(struct service *service)
+{
+    struct discovery *discovery = &service->discovery;
+    struct arena arena = {0};
+    struct table_inputs inputs = {scanner_results(&discovery->scanner, &arena),
+                                  &discovery->scanner.host, service->config, &discovery->history};
+    struct table *old = service->table;
+
+    service->table = table_build(&inputs);
+    arena_free(&arena);
+    discovery->tables_built++;
+    EACH (device, service->table->devices)
+        discovery->has_shown_gpu |= !device_is_cpu(device);
+    add_problems(service->table, discovery->scanner.problems);
+    add_problems(service->table, discovery->proofs.problems);
+    add_problems(service->table, service->stored.store.problems);
+    /* Until then, a version that is still being probed would seem to have been replaced. */
+    if (service->table->complete)
+        renew_records(discovery, service->table);
+    ledger_bind(&service->ledger, service->table);
+    device_log_table(old, service->table);
+    table_free(old);
+    sd_notifyf(false, "STATUS=%zu devices, %zu problems%s", service->table->devices.count,
+               service->table->problems.count, service->table->complete ? "" : ", still probing");
+    meter_outdate(service);
+    service_changed(service);
+    jobs_outdate_all(service);
+    if (service->table->complete) {
+        uv_timer_stop(&discovery->first_wait);
+        discovery->impatient = true;
+        calls_resume(&discovery->awaiting_table);
+        calls_resume(&discovery->awaiting_whole_table);
+    }
+}
+
+static void scan(struct service *service, bool every_driver)
+{
+    uv_timer_stop(&service->discovery.retry);
+    scanner_scan(&service->discovery.scanner, every_driver, service->config->probe_timeout_ms);
+}
+
+static void on_retry(uv_timer_t *timer)
+{
+    struct service *service = timer->data;
+
+    /* At boot the directory server can be as late as a driver. */
+    if (service->config->unknown_names.count > 0)
+        reload_names(service);
+    scan(service, service->table->has_orphans);
+}
+
+static void begin_wanted_scan(struct service *service)
+{
+    struct discovery *discovery = &service->discovery;
+
+    discovery->scan_wanted = false;
+    calls_move(&discovery->awaiting_next_scan, &discovery->awaiting_this_scan);
+    scan(service, true);
+}
+
+static void on_scan_change(void *context)
+{
+    struct service *service = context;
+    struct discovery *discovery = &service->discovery;
+
+    discovery_rebuild(service);
+    if (scanner_is_busy(&discovery->scanner))
+        return;
+    while (discovery->awaiting_this_scan)
+        call_reply(discovery->awaiting_this_scan, NULL);
+
+    bool doubts = scanner_has_doubts(&discovery->scanner) || service->table->has_orphans ||
+                  service->config->unknown_names.count > 0;
+    if (discovery->scan_wanted)
+        begin_wanted_scan(service);
+    else if (doubts && discovery->retries < RETRIES_MOST)
+        uv_timer_start(&discovery->retry, on_retry, FIRST_RETRY_MS << discovery->retries++, 0);
+}
+
+void discovery_rescan(struct service *service, struct call *call)
+{
+    struct discovery *discovery = &service->discovery;
+
+    /* A probe that is already running may have looked too early for this caller. */
+    discovery->scan_wanted = true;
+    if (call)
+        call_park(call, &discovery->awaiting_next_scan);
+    if (!scanner_is_busy(&discovery->scanner))
+        begin_wanted_scan(service);
+}
+
+static void on_hotplug(void *context)
+{
+    struct service *service = context;
+
+    log_event(LOG_INFO, "hotplug", NULL, "a GPU came or went; probing again");
+    service->discovery.retries = 0;
+    discovery_rescan(service, NULL);
+}
+
+static void on_impatience(uv_timer_t *timer)
+{
+    struct service *service = timer->data;
+
+    service->discovery.impatient = true;
+    calls_resume(&service->discovery.awaiting_table);
+}
+
+bool discovery_are_awaited(const struct service *service)
+{
+    return !service->discovery.impatient;
+}
+
+bool discovery_load_history(struct service *service, struct fault *fault)
+{
+    return history_store_open(&service->discovery.proofs, service->options.state_dir,
+                              &service->discovery.history, fault) ||
+           fail(fault, FAULT_SYSTEM_FAILURE, "%s; choose another with --state-dir", fault->message);
+}
+
+void discovery_start(struct service *service)
+{
+    struct discovery *discovery = &service->discovery;
+
+    service_timer_init(service, &discovery->first_wait);
+    service_timer_init(service, &discovery->retry);
+    uv_timer_start(&discovery->first_wait, on_impatience, FIRST_WAIT_MS, 0);
+    discovery->scanner = (struct scanner){.loop = service->loop,
+                                          .host_root = service->options.host_root,
+                                          .on_change = on_scan_change,
+                                          .context = service};
+    discovery->hotplug = (struct hotplug){.on_change = on_hotplug, .context = service};
+
+    int error = hotplug_start(&discovery->hotplug, service->loop);
+    if (error < 0)
+        log_event(LOG_WARNING, "hotplug", NULL,
+                  "cannot watch for GPUs that come and go (%s); run gpumemctl rescan when one does",
+                  strerror(-error));
+    scan(service, true);
+}
+
+bool discovery_remember(struct service *service, const struct driver_record *record,
+                        struct fault *fault)
+{
+    if (!history_store_put(&service->discovery.proofs, record, fault))
+        return false;
+    history_put(&service->discovery.history, record);
+    discovery_rebuild(service);
+    return true;
+}
