@@ -22,7 +22,7 @@ import traceback
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent / "cuda"))
+sys.path.insert(0, str(HERE.parent / "support/cuda"))
 from checks import CHECKS, GIB, LIMIT, MIB  # noqa: E402
 
 PARTS = ("driver", "frameworks", "sharing")
@@ -169,7 +169,7 @@ def run_parts(parts, directory):
         checks = list(framework_checks(watcher, filler)) if "frameworks" in parts else []
         checks += [
             (name, functools.partial(
-                output, [*held(), sys.executable, HERE.parent / "cuda" / "checks.py", name]
+                output, [*held(), sys.executable, HERE.parent / "support/cuda/checks.py", name]
             ))
             for name in CHECKS if "driver" in parts
         ]

@@ -18,7 +18,7 @@ from pathlib import Path
 from check_cuda import output, passes, private_daemon
 
 TESTS = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(TESTS))
+sys.path.insert(0, str(TESTS / "support"))
 import opencl_puppet  # noqa: E402
 from opencl_puppet import ALLOCATION_FAILURE, INVALID_BUFFER_SIZE, SUCCESS  # noqa: E402
 
