@@ -12,8 +12,8 @@ import pytest
 
 from harness import GIB, MIB, Nvml, h100, pocl, simulated, staged, wait_until
 from harness.processes import DEADLINE
-from harness.reserving import reservations
-from jobs import is_running, layer, reserve, run_words
+from harness.reserving import reservations, reserve
+from jobs import is_running, layer, run_words
 
 # Prints each signal's number as it comes. Real-time signals queue, so a double cannot hide.
 LISTENER = [sys.executable, "-ISuc", """
@@ -181,7 +181,7 @@ def test_children_left_running_keep_the_reservation(daemon):
 
 
 def test_it_waits_and_says_what_for(daemon):
-    blocker = reserve(daemon, GIB)
+    blocker = reserve(daemon, GIB)["id"]
     daemon.ctl("run", "--memory=64M", "--wait=50ms", "true", status=125)
     job = daemon.spawn([*run_words(HELD)[:-1], "--wait", "echo", "ran"])
     assert "waiting for 64 MiB" in job.stderr.readline()

@@ -9,8 +9,8 @@ import pytest
 
 from harness import BUILD_DIR, GIB, MIB, SOURCE_DIR, Nvml, build_variable, built, h100
 from harness import need_program, other_user, pocl, run, simulated, wait_until
-from harness.reserving import reservations
-from jobs import is_running, layer, open_job, open_member, reserve, run_words
+from harness.reserving import reservations, reserve
+from jobs import is_running, layer, open_job, open_member, run_words
 from jobs import start_puppet, wait_for_use
 from opencl_puppet import ALLOCATION_FAILURE, SUCCESS
 
@@ -29,7 +29,7 @@ def kill(puppet):
 
 
 def test_four_processes_get_exactly_ten_buffers(daemon):
-    job = reserve(daemon, GIB)
+    job = reserve(daemon, GIB)["id"]
     members = [open_member(daemon, job) for _ in range(4)]
     for _ in range(20):
         for member in members:
@@ -40,7 +40,7 @@ def test_four_processes_get_exactly_ten_buffers(daemon):
 
 
 def test_a_killed_process_is_refunded(daemon):
-    job = reserve(daemon, 100 * MIB)
+    job = reserve(daemon, 100 * MIB)["id"]
     victim, survivor = open_member(daemon, job), open_member(daemon, job)
     victim.buffer(60 * MIB)
     survivor.buffer(10 * MIB)
@@ -52,7 +52,7 @@ def test_a_killed_process_is_refunded(daemon):
 
 
 def test_a_process_stopped_or_killed_while_charging_holds_nobody_up(daemon):
-    job = reserve(daemon, 100 * MIB)
+    job = reserve(daemon, 100 * MIB)["id"]
     survivor = open_member(daemon, job)
     for _ in range(5):
         victim = daemon.spawn([built(CHURN), 4, 10**9, MIB, 2], foreign=True,
@@ -76,7 +76,7 @@ def test_a_forked_child_has_charges_of_its_own(daemon):
 
 
 def test_a_child_does_not_keep_its_dead_parents_charges(daemon):
-    job = reserve(daemon, 100 * MIB)
+    job = reserve(daemon, 100 * MIB)["id"]
     parent = open_member(daemon, job)
     parent.buffer(100 * MIB)
     child = parent.fork_idler()
@@ -94,7 +94,7 @@ def test_exec_refunds(daemon):
 
 
 def test_closing_every_descriptor_loses_nobodys_charges(daemon):
-    job = reserve(daemon, 100 * MIB)
+    job = reserve(daemon, 100 * MIB)["id"]
     closer, other = open_member(daemon, job), open_member(daemon, job)
     closer.buffer(50 * MIB)
     other.buffer(50 * MIB)
@@ -103,7 +103,7 @@ def test_closing_every_descriptor_loses_nobodys_charges(daemon):
 
 
 def test_a_process_that_closed_every_descriptor_still_gets_what_the_dead_held(daemon):
-    job = reserve(daemon, 100 * MIB)
+    job = reserve(daemon, 100 * MIB)["id"]
     closer, victim = open_member(daemon, job), open_member(daemon, job)
     closer.buffer(50 * MIB)
     victim.buffer(50 * MIB)
@@ -140,7 +140,7 @@ def test_a_job_stays_limited_through_a_restart(daemon, end):
 
 @pytest.mark.slow
 def test_a_process_that_started_while_the_daemon_was_down_joins_later(daemon):
-    job = reserve(daemon, 100 * MIB)
+    job = reserve(daemon, 100 * MIB)["id"]
     daemon.stop()
     program = start_puppet(daemon, env={"GPUMEM_RESERVATION": job, "OPENCL_LAYERS": layer()})
     assert program.open() == SUCCESS
@@ -155,7 +155,7 @@ def test_a_process_that_starts_during_a_slow_probe_waits_for_its_card(gpumemd, w
     card, probed = h100(), workdir / "probed"
     driver = simulated.nvidia(card)
     daemon = gpumemd(drivers=[driver, Nvml(card)])
-    job = reserve(daemon, GIB)
+    job = reserve(daemon, GIB)["id"]
     driver.set_faults(load={"hang": True, "until": probed, "if_set": "SLOW"})
     daemon.variables["SLOW"] = "1"
     daemon.restart(wait=False)
@@ -169,7 +169,7 @@ def test_a_process_that_starts_during_a_slow_probe_waits_for_its_card(gpumemd, w
 
 
 def test_a_resize_reaches_a_running_job(daemon):
-    job = reserve(daemon, 100 * MIB)
+    job = reserve(daemon, 100 * MIB)["id"]
     member = open_member(daemon, job)
     member.buffer(50 * MIB)
     daemon.call("Resize", id=job, size=200 * MIB)
@@ -181,7 +181,7 @@ def test_a_resize_reaches_a_running_job(daemon):
 
 
 def test_a_reload_reaches_a_running_job_and_keeps_its_charges(daemon):
-    job = reserve(daemon, 100 * MIB)
+    job = reserve(daemon, 100 * MIB)["id"]
     member, other = open_member(daemon, job), open_member(daemon, job)
     member.buffer(80 * MIB)
     daemon.configure("[defaults]\nalloc_percent = 10\n")
@@ -191,7 +191,7 @@ def test_a_reload_reaches_a_running_job_and_keeps_its_charges(daemon):
 
 
 def test_a_released_reservation_gives_no_more(daemon):
-    job = reserve(daemon, 100 * MIB)
+    job = reserve(daemon, 100 * MIB)["id"]
     member = open_member(daemon, job)
     daemon.call("Release", id=job)
     assert member.buffer(MIB) == ALLOCATION_FAILURE
@@ -292,7 +292,7 @@ def test_threads_under_thread_sanitizer(gpumemd, workdir):
     card = h100()
     driver = simulated.nvidia(card, late_callback_ms=1)
     daemon = gpumemd(drivers=[driver, Nvml(card)])
-    job = reserve(daemon, 2 * GIB)
+    job = reserve(daemon, 2 * GIB)["id"]
     os.replace(workdir / "tests/support/sim/.libs/icd.so", driver.library)
     # The simulated card guards its books with flock(), which the sanitizer does not know.
     (workdir / "suppressions").write_text("race:account_change\n")

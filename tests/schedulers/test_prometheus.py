@@ -9,6 +9,7 @@ import stat
 import pytest
 
 from harness import GIB, MIB, SOURCE_DIR, Nvml, need_program, nvidia_card, run, staged, wait_until
+from harness.reserving import reserve
 from harness.sandbox import Sandbox, relocated
 from harness.simulated import nvidia, unknown
 
@@ -30,18 +31,14 @@ def daemon(gpumemd):
     return daemon
 
 
-def reserve(daemon, size, name, **parameters):
-    return daemon.call("Reserve", size=size, name=name, **parameters)["reservation"]["id"]
-
-
 def values(text, name):
     return [float(value) for value in re.findall(rf"^gpumem_{name}(?:{{.*}})? (\S+)$", text, re.M)]
 
 
 def test_the_figures_are_the_daemons(daemon):
-    job = reserve(daemon, 2 * GIB, "job")
-    reserve(daemon, GIB, "part", parent=job)
-    reserve(daemon, 3 * GIB, "other job")
+    job = reserve(daemon, 2 * GIB, name="job")["id"]
+    reserve(daemon, GIB, name="part", parent=job)
+    reserve(daemon, 3 * GIB, name="other job")
     member = daemon.connect(own_process=True)
     member.call("Join", id=job)
     daemon.card.hold(2 * GIB + 256 * MIB, member.process.pid)
@@ -65,7 +62,7 @@ def test_the_figures_are_the_daemons(daemon):
 
 def test_promtool_accepts_the_metrics_and_the_alerts(daemon):
     promtool = need_program("promtool")
-    reserve(daemon, GIB, AWKWARD)
+    reserve(daemon, GIB, name=AWKWARD)
     run([promtool, "check", "metrics"], input=daemon.ctl("metrics").stdout)
     run([promtool, "test", "rules", SOURCE_DIR / "tests/schedulers/alerts_test.yml"])
 
@@ -113,7 +110,7 @@ def test_prometheus_reads_them_through_node_exporter(daemon, workdir):
     exporter, prometheus = need_program("prometheus-node-exporter"), need_program("prometheus")
     alerts = staged("pkgdatadir", "prometheus/alerts.yml")
     (workdir / "prometheus.yml").write_text(f"{SCRAPE}rule_files: [{alerts}]\n")
-    reserve(daemon, 2 * GIB, AWKWARD)
+    reserve(daemon, 2 * GIB, name=AWKWARD)
     run_the_service(daemon, workdir)
 
     with Sandbox(workdir) as sandbox:

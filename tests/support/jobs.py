@@ -78,10 +78,6 @@ def open_member(daemon, reservation, **options):
     return open_job(daemon, env={"GPUMEM_RESERVATION": reservation}, **options)
 
 
-def reserve(daemon, size, name="job"):
-    return daemon.call("Reserve", size=size, name=name)["reservation"]["id"]
-
-
 def wait_for_use(daemon, size):
     """Until the daemon shows that much in use in its only reservation."""
     wait_until(lambda: reservations(daemon)[0]["grants"][0]["used"] == size, f"a use of {size}")
