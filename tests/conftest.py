@@ -1,6 +1,8 @@
 """The fixtures that every test may use. harness/__init__.py shows how."""
 
 import contextlib
+import fnmatch
+import os
 import signal
 
 import pytest
@@ -57,6 +59,26 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("slow"):
         pytest.skip("slow; --slow runs it")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    fail_unexpected_skip((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    fail_unexpected_skip((yield).get_result())
+
+
+def fail_unexpected_skip(report):
+    if not os.environ.get("CI") or not report.skipped or hasattr(report, "wasxfail"):
+        return
+    reason = report.longrepr[2].removeprefix("Skipped: ")
+    patterns = (paths.SOURCE_DIR / "tests/expected_skips").read_text().splitlines()
+    if not any(fnmatch.fnmatchcase(reason, pattern) for pattern in patterns if pattern):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, for a reason that tests/expected_skips lacks: {reason}"
 
 
 def pytest_sessionstart():

@@ -19,7 +19,7 @@ from harness import (
 )
 from harness.reserving import FIRST, plain_cards, reservations, reserve
 
-without_sanitizer = pytest.mark.skipif(SANITIZED, reason="a sanitizer brings its own allocator")
+without_sanitizer = pytest.mark.skipif(SANITIZED, reason="under the sanitizers: malloc is theirs")
 
 # Longer than json-c's first buffer, whose growth it does not check.
 LONG_NAME = "a name that is long enough to need a second allocation or a third, " * 2

@@ -254,7 +254,7 @@ def test_it_exports_only_hooks_for_memory():
     assert [name for name in listing.split() if not re.fullmatch(hooks, name)] == []
 
 
-@pytest.mark.skipif(SANITIZED, reason="the sanitizers bring libraries of their own")
+@pytest.mark.skipif(SANITIZED, reason="under the sanitizers: they bring libraries of their own")
 def test_it_needs_only_libc():
     needed = re.findall(r"NEEDED\s+(\S+)", run(["objdump", "-p", shim()]).stdout)
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]

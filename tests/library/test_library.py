@@ -439,7 +439,7 @@ def test_a_forked_child_is_its_own_caller(gpumemd, library):
 @pytest.mark.parametrize("forks", [0, 40])
 def test_threads_share_a_handle(gpumemd, library, forks):
     if forks and SANITIZED:
-        pytest.skip("the sanitizer's allocator is not safe across a fork with threads")
+        pytest.skip("under the sanitizers: their allocator is not safe across a fork with threads")
     program = library(capped_card(gpumemd))
     assert program.one("threads", program.one("find")["id"], 3 * GIB, forks) == {"wrong": 0}
 

@@ -62,7 +62,7 @@ class System(Container):
 @pytest.fixture
 def system():
     if SANITIZED:
-        pytest.skip("the sanitizers do not run inside the sandbox")
+        pytest.skip("under the sanitizers: they do not run inside the sandbox")
     with System() as container:
         container.install()
         yield container

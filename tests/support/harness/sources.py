@@ -11,7 +11,7 @@ from .sanitizers import SANITIZED
 # The marks of a test that builds the project again.
 own_build = [
     pytest.mark.slow,
-    pytest.mark.skipif(SANITIZED, reason="it makes a build of its own, with no sanitizers"),
+    pytest.mark.skipif(SANITIZED, reason="under the sanitizers: its own build would have none"),
 ]
 
 
