@@ -5,7 +5,8 @@
 #include "client/ctl/output.h"
 
 /* Either can bring a problem to light: a rule that matches nothing, a driver that fails. */
-static int order(struct invocation *invocation, const struct method *method, const char *done)
+static int send_command(struct invocation *invocation, const struct method *method,
+                        const char *done)
 {
     struct json_object *parameters = ask(invocation, method, NULL, NULL);
 
@@ -21,7 +22,7 @@ static int order(struct invocation *invocation, const struct method *method, con
 
 static int run_reload(struct invocation *invocation)
 {
-    return order(invocation, &method_reload, "Reloaded the policy");
+    return send_command(invocation, &method_reload, "Reloaded the policy");
 }
 
 const struct command command_reload = {
@@ -36,7 +37,7 @@ const struct command command_reload = {
 
 static int run_rescan(struct invocation *invocation)
 {
-    return order(invocation, &method_rescan, "Probed the drivers");
+    return send_command(invocation, &method_rescan, "Probed the drivers");
 }
 
 const struct command command_rescan = {

@@ -65,7 +65,7 @@ static void check_usage(struct invocation *invocation)
         die_usage(invocation, "--timeout must be above zero");
 }
 
-static void make_link(struct invocation *invocation)
+static void make_client(struct invocation *invocation)
 {
     struct fault fault;
     const char *path = option_text(invocation, "socket");
@@ -84,6 +84,6 @@ int main(int argc, char **argv)
 
     read_command_line(&invocation, argc, argv);
     check_usage(&invocation);
-    make_link(&invocation);
+    make_client(&invocation);
     finish(&invocation, invocation.command->run(&invocation));
 }

@@ -34,7 +34,7 @@ void call_wake(struct call *call)
     struct server_connection *connection = connection_of(call);
 
     call->woken = true;
-    turn_request(&connection->server->fair_queue, &connection->turn);
+    fair_queue_schedule(&connection->server->fair_queue, &connection->entry);
 }
 
 void calls_resume(struct call **list)
@@ -60,7 +60,7 @@ void call_end(struct call *call)
     connection->calling = false;
     /* A call that ends later than its own turn may have requests, or the end, waiting behind it. */
     if (connection->frame.length == 0)
-        turn_request(&connection->server->fair_queue, &connection->turn);
+        fair_queue_schedule(&connection->server->fair_queue, &connection->entry);
 }
 
 /* Takes `message`. */

@@ -11,9 +11,9 @@
 
 static void on_event(uv_poll_t *poll, int status, int events);
 
-static void request_turn(struct server_connection *connection)
+static void connection_schedule(struct server_connection *connection)
 {
-    turn_request(&connection->server->fair_queue, &connection->turn);
+    fair_queue_schedule(&connection->server->fair_queue, &connection->entry);
 }
 
 static void watch(struct server_connection *connection)
@@ -34,7 +34,7 @@ static void give_up(struct server_connection *connection)
 {
     connection->hung_up = connection->closing = true;
     buffer_clear(&connection->output);
-    request_turn(connection);
+    connection_schedule(connection);
 }
 
 static void refuse(struct server_connection *connection, const struct fault *fault)
@@ -43,7 +43,7 @@ static void refuse(struct server_connection *connection, const struct fault *fau
     give_up(connection);
 }
 
-void send_last_word(int socket, const struct fault *fault)
+void send_refusal(int socket, const struct fault *fault)
 {
     size_t length;
     struct json_object *reply = must(fault_encode(fault));
@@ -120,7 +120,7 @@ static void keep_input(struct server_connection *connection, const char *bytes, 
         return;
     }
     if (connection->output.length == 0)
-        send_last_word(connection->peer.socket, &fault);
+        send_refusal(connection->peer.socket, &fault);
     refuse(connection, &fault);
 }
 
@@ -151,7 +151,7 @@ static void on_event(uv_poll_t *poll, int status, int events)
     if (events & UV_READABLE)
         receive(connection);
     watch(connection);
-    request_turn(connection);
+    connection_schedule(connection);
 }
 
 static void free_connection(uv_handle_t *poll)
@@ -170,7 +170,7 @@ static void close_connection(struct server_connection *connection)
         call_end(&connection->call);
     buffer_clear(&connection->input);
     buffer_clear(&connection->output);
-    turn_close(&server->fair_queue, &connection->turn);
+    fair_queue_remove(&server->fair_queue, &connection->entry);
     DL_DELETE(server->connections, connection);
     quota_refund(server->quota, connection->peer.user.uid, RESOURCE_CONNECTIONS, 1);
     uv_close((uv_handle_t *)&connection->poll, free_connection);
@@ -195,14 +195,14 @@ static bool find_request(struct server_connection *connection)
     /* Nothing polls the socket after a hang-up, so the rest is fetched here. */
     if (connection->hung_up && !connection->input_ended) {
         connection->input_ended = !receive(connection);
-        request_turn(connection);
+        connection_schedule(connection);
     }
     return false;
 }
 
-void connection_serve(struct turn *turn)
+void connection_serve(struct fair_entry *entry)
 {
-    struct server_connection *connection = CONTAINER_OF(turn, struct server_connection, turn);
+    struct server_connection *connection = CONTAINER_OF(entry, struct server_connection, entry);
 
     if (connection->calling && connection->call.woken) {
         connection->call.woken = false;
@@ -216,7 +216,7 @@ void connection_serve(struct turn *turn)
         buffer_consume(&connection->input, connection->frame.consumed);
         connection->frame.length = 0;
         if (connection->input.length > 0 || connection->input_ended || connection->hung_up)
-            request_turn(connection);
+            connection_schedule(connection);
     }
     if (connection->calling ? connection->hung_up
                             : connection->closing && connection->output.length == 0)
@@ -242,7 +242,7 @@ void connection_open(struct server *server, const struct peer *peer)
     connection->poll.data = connection;
     quota_charge(server->quota, peer->user.uid, RESOURCE_CONNECTIONS, 1);
     DL_APPEND(server->connections, connection);
-    turn_open(&server->fair_queue, &connection->turn, peer->user.uid);
+    fair_queue_add(&server->fair_queue, &connection->entry, peer->user.uid);
     /* The request has usually arrived with the connection. */
     on_event(&connection->poll, 0, UV_READABLE);
 }

@@ -12,7 +12,7 @@ struct server_connection {
     struct peer peer;
     uv_poll_t poll;
     int watched_events;
-    struct turn turn;
+    struct fair_entry entry;
 
     struct buffer input;
     struct framing framing;
@@ -33,14 +33,14 @@ struct server_connection {
 void connection_open(struct server *server, const struct peer *peer);
 
 /* Serves one request, or closes the connection if it is done. */
-void connection_serve(struct turn *turn);
+void connection_serve(struct fair_entry *entry);
 
 /* Sends `text` with the frame's ending, and with two descriptors unless `fds` is NULL. */
 void connection_send(struct server_connection *connection, const char *text, size_t length,
                      const int *fds);
 
 /* Says why the socket is about to close, with an ending that suits either framing. */
-void send_last_word(int socket, const struct fault *fault);
+void send_refusal(int socket, const struct fault *fault);
 
 /* Parses the framed request and hands it on; in call.c. */
 void call_begin(struct server_connection *connection);

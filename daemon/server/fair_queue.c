@@ -5,32 +5,32 @@
 /* How long to serve before looking for new input. */
 #define SLICE_NS 20000
 
-struct line {
+struct fair_user {
     uint64_t uid;
-    size_t n_users; /* its connections, and whoever is serving it */
-    struct turn *waiting;
-    struct line **list; /* the ready or the resting ones, or NULL */
+    size_t n_references; /* its connections, and whoever is serving it */
+    struct fair_entry *waiting;
+    struct fair_user **list; /* the ready or the resting ones, or NULL */
     uint64_t rests_until_ms;
-    struct line *prev, *next;
+    struct fair_user *prev, *next;
     UT_hash_handle hh;
 };
 
-static void move_line(struct line *line, struct line **list)
+static void move_user(struct fair_user *user, struct fair_user **list)
 {
-    if (line->list) /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that list */
-        DL_DELETE(*line->list, line);
-    line->list = list;
+    if (user->list) /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that list */
+        DL_DELETE(*user->list, user);
+    user->list = list;
     if (list)
-        DL_APPEND(*list, line);
+        DL_APPEND(*list, user);
 }
 
-static void release_line(struct fair_queue *fair_queue, struct line *line)
+static void release_user(struct fair_queue *fair_queue, struct fair_user *user)
 {
-    if (--line->n_users > 0)
+    if (--user->n_references > 0)
         return;
-    move_line(line, NULL);
-    HASH_DEL(fair_queue->lines, line);
-    free(line);
+    move_user(user, NULL);
+    HASH_DEL(fair_queue->users, user);
+    free(user);
 }
 
 static void do_nothing(uv_idle_t *idle)
@@ -50,33 +50,33 @@ static void keep_awake_if_ready(struct fair_queue *fair_queue)
 static void wake_rested(uv_timer_t *timer)
 {
     struct fair_queue *fair_queue = timer->data;
-    struct line *line, *next;
+    struct fair_user *user, *next;
 
-    DL_FOREACH_SAFE (fair_queue->resting, line, next)
-        if (line->rests_until_ms <= uv_now(timer->loop))
-            move_line(line, line->waiting ? &fair_queue->ready : NULL);
+    DL_FOREACH_SAFE (fair_queue->resting, user, next)
+        if (user->rests_until_ms <= uv_now(timer->loop))
+            move_user(user, user->waiting ? &fair_queue->ready : NULL);
     if (!fair_queue->resting)
         uv_timer_stop(timer);
     keep_awake_if_ready(fair_queue);
 }
 
 /* A user whose request took milliseconds leaves the loop to the others for as long again. */
-static void requeue(struct fair_queue *fair_queue, struct line *line, uint64_t spent_ms)
+static void requeue(struct fair_queue *fair_queue, struct fair_user *user, uint64_t spent_ms)
 {
-    if (spent_ms == 0 || HASH_COUNT(fair_queue->lines) == 1) {
-        move_line(line, line->waiting ? &fair_queue->ready : NULL);
+    if (spent_ms == 0 || HASH_COUNT(fair_queue->users) == 1) {
+        move_user(user, user->waiting ? &fair_queue->ready : NULL);
         return;
     }
     uv_update_time(fair_queue->end_of_rest.loop);
-    line->rests_until_ms = uv_now(fair_queue->end_of_rest.loop) + spent_ms;
-    move_line(line, &fair_queue->resting);
+    user->rests_until_ms = uv_now(fair_queue->end_of_rest.loop) + spent_ms;
+    move_user(user, &fair_queue->resting);
     uv_timer_start(&fair_queue->end_of_rest, wake_rested, 1, 1);
 }
 
-static void leave_line(struct turn *turn)
+static void dequeue(struct fair_entry *entry)
 {
-    DL_DELETE(turn->line->waiting, turn);
-    turn->queued = false;
+    DL_DELETE(entry->user->waiting, entry);
+    entry->queued = false;
 }
 
 static void serve_a_slice(uv_check_t *check)
@@ -86,26 +86,26 @@ static void serve_a_slice(uv_check_t *check)
     uint64_t end = now + SLICE_NS;
 
     while (fair_queue->ready && now < end) {
-        struct line *line = fair_queue->ready;
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a line leaves its list before it is freed */
-        struct turn *turn = line->waiting;
+        struct fair_user *user = fair_queue->ready;
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a user leaves its list before it is freed */
+        struct fair_entry *entry = user->waiting;
         uint64_t began = now;
 
-        line->n_users++;
-        if (turn) {
-            leave_line(turn);
-            fair_queue->serve(turn);
+        user->n_references++;
+        if (entry) {
+            dequeue(entry);
+            fair_queue->serve(entry);
         }
         now = uv_hrtime();
-        requeue(fair_queue, line, (now - began) / NS_PER_MS);
-        release_line(fair_queue, line);
+        requeue(fair_queue, user, (now - began) / NS_PER_MS);
+        release_user(fair_queue, user);
     }
     fair_queue->overrun_ns = sub_capped(now, end);
     keep_awake_if_ready(fair_queue);
 }
 
 void fair_queue_start(struct fair_queue *fair_queue, uv_loop_t *loop,
-                      void (*serve)(struct turn *turn))
+                      void (*serve)(struct fair_entry *entry))
 {
     fair_queue->serve = serve;
     uv_check_init(loop, &fair_queue->after_poll);
@@ -115,31 +115,31 @@ void fair_queue_start(struct fair_queue *fair_queue, uv_loop_t *loop,
     uv_check_start(&fair_queue->after_poll, serve_a_slice);
 }
 
-void turn_open(struct fair_queue *fair_queue, struct turn *turn, uint64_t uid)
+void fair_queue_add(struct fair_queue *fair_queue, struct fair_entry *entry, uint64_t uid)
 {
-    HASH_FIND(hh, fair_queue->lines, &uid, sizeof(uid), turn->line);
-    if (!turn->line) {
-        turn->line = xcalloc(1, sizeof(*turn->line));
-        turn->line->uid = uid;
-        HASH_ADD(hh, fair_queue->lines, uid, sizeof(uid), turn->line);
+    HASH_FIND(hh, fair_queue->users, &uid, sizeof(uid), entry->user);
+    if (!entry->user) {
+        entry->user = xcalloc(1, sizeof(*entry->user));
+        entry->user->uid = uid;
+        HASH_ADD(hh, fair_queue->users, uid, sizeof(uid), entry->user);
     }
-    turn->line->n_users++;
+    entry->user->n_references++;
 }
 
-void turn_close(struct fair_queue *fair_queue, struct turn *turn)
+void fair_queue_remove(struct fair_queue *fair_queue, struct fair_entry *entry)
 {
-    if (turn->queued)
-        leave_line(turn);
-    release_line(fair_queue, turn->line);
+    if (entry->queued)
+        dequeue(entry);
+    release_user(fair_queue, entry->user);
 }
 
-void turn_request(struct fair_queue *fair_queue, struct turn *turn)
+void fair_queue_schedule(struct fair_queue *fair_queue, struct fair_entry *entry)
 {
-    if (turn->queued)
+    if (entry->queued)
         return;
-    turn->queued = true;
-    DL_APPEND(turn->line->waiting, turn);
-    if (!turn->line->list)
-        move_line(turn->line, &fair_queue->ready);
+    entry->queued = true;
+    DL_APPEND(entry->user->waiting, entry);
+    if (!entry->user->list)
+        move_user(entry->user, &fair_queue->ready);
     keep_awake_if_ready(fair_queue);
 }

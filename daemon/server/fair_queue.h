@@ -8,18 +8,18 @@
 
 #include "daemon/base/hash.h"
 
-/* One connection's place in line. */
-struct turn {
-    struct line *line;
+/* One connection's place in user. */
+struct fair_entry {
+    struct fair_user *user;
     bool queued;
-    struct turn *prev, *next;
+    struct fair_entry *prev, *next;
 };
 
 struct fair_queue {
-    void (*serve)(struct turn *turn);
-    struct line *lines; /* by uid */
-    struct line *ready;
-    struct line *resting;
+    void (*serve)(struct fair_entry *entry);
+    struct fair_user *users; /* by uid */
+    struct fair_user *ready;
+    struct fair_user *resting;
     uint64_t overrun_ns; /* how much longer than planned the last slice of serving took */
     uv_check_t after_poll;
     uv_idle_t keep_polling;
@@ -27,9 +27,9 @@ struct fair_queue {
 };
 
 void fair_queue_start(struct fair_queue *fair_queue, uv_loop_t *loop,
-                      void (*serve)(struct turn *turn));
-void turn_open(struct fair_queue *fair_queue, struct turn *turn, uint64_t uid);
-void turn_close(struct fair_queue *fair_queue, struct turn *turn);
+                      void (*serve)(struct fair_entry *entry));
+void fair_queue_add(struct fair_queue *fair_queue, struct fair_entry *entry, uint64_t uid);
+void fair_queue_remove(struct fair_queue *fair_queue, struct fair_entry *entry);
 
 /* `serve` is called later, from the loop, never from here. */
-void turn_request(struct fair_queue *fair_queue, struct turn *turn);
+void fair_queue_schedule(struct fair_queue *fair_queue, struct fair_entry *entry);

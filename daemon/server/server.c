@@ -12,9 +12,9 @@
 
 #define ACCEPT_PAUSE_MS 100
 
-static void turn_away(int fd, const struct fault *fault)
+static void refuse_client(int fd, const struct fault *fault)
 {
-    send_last_word(fd, fault);
+    send_refusal(fd, fault);
     close(fd);
 }
 
@@ -24,10 +24,10 @@ static void admit(struct server *server, int fd)
     struct fault fault;
 
     if (!peer_identify(fd, &peer, &fault)) {
-        turn_away(fd, &fault);
+        refuse_client(fd, &fault);
     } else if (!quota_allows(server->quota, peer.user.uid, RESOURCE_CONNECTIONS, 1, &fault)) {
         server->on_refusal(server->context, peer.user.uid, &fault);
-        turn_away(fd, &fault);
+        refuse_client(fd, &fault);
         free(peer.user.groups.items);
     } else {
         connection_open(server, &peer);

@@ -73,15 +73,15 @@ static void drop_early_signals(void)
 }
 
 /* A signal from the terminal, or for the whole group, is waiting here too. */
-static bool came_here_too(const struct signal_note *note)
+static bool came_here_too(const struct signal_message *message)
 {
     sigset_t one;
     siginfo_t info;
 
     sigemptyset(&one);
-    sigaddset(&one, (int)note->number);
+    sigaddset(&one, (int)message->number);
     while (sigtimedwait(&one, &info, &(struct timespec){.tv_nsec = SWEEP_NS}) > 0)
-        if ((uint32_t)info.si_pid == note->sender)
+        if ((uint32_t)info.si_pid == message->sender)
             return true;
     return false;
 }
@@ -89,15 +89,15 @@ static bool came_here_too(const struct signal_note *note)
 /* False if `run` has been killed. */
 static bool relay_signal(pid_t command)
 {
-    struct signal_note note;
+    struct signal_message message;
 
-    if (recv(CHANNEL_FD, &note, sizeof(note), 0) != sizeof(note))
+    if (recv(CHANNEL_FD, &message, sizeof(message), 0) != sizeof(message))
         return false;
     /* That was follow_state() continuing `run`. */
-    if (note.sender == (uint32_t)getpid())
+    if (message.sender == (uint32_t)getpid())
         return true;
-    if (!came_here_too(&note) || getpgid(command) != getpgrp())
-        kill(command, (int)note.number);
+    if (!came_here_too(&message) || getpgid(command) != getpgrp())
+        kill(command, (int)message.number);
     return true;
 }
 
@@ -112,7 +112,7 @@ static bool follow_state(pid_t run, int status)
 }
 
 /* True once the command is among the children that have ended. */
-static bool reap(pid_t run, pid_t command, struct end_note *end)
+static bool reap(pid_t run, pid_t command, struct end_message *end)
 {
     struct signalfd_siginfo info;
     bool ended = false;
@@ -133,7 +133,7 @@ static bool reap(pid_t run, pid_t command, struct end_note *end)
 
 static void attend(pid_t run, pid_t command)
 {
-    static struct end_note end;
+    static struct end_message end;
 
     for (;;) {
         if (await_event() == SIGNALS_FD) {

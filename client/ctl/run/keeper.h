@@ -9,13 +9,13 @@
 #include "client/lib/client.h"
 
 /* To the keeper: `run` got this signal. */
-struct signal_note {
+struct signal_message {
     uint32_t number;
     uint32_t sender;
 };
 
 /* From the keeper: the command has ended. Without `lingers`, the keeper ends too. */
-struct end_note {
+struct end_message {
     int status; /* as waitpid() gives it */
     bool lingers;
 };

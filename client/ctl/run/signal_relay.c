@@ -16,9 +16,9 @@ static void pass_on_signal(void)
     if (read(SIGNALS_FD, &info, sizeof(info)) != sizeof(info))
         return;
 
-    struct signal_note note = {info.ssi_signo, info.ssi_pid};
+    struct signal_message message = {info.ssi_signo, info.ssi_pid};
 
-    send(CHANNEL_FD, &note, sizeof(note), MSG_NOSIGNAL);
+    send(CHANNEL_FD, &message, sizeof(message), MSG_NOSIGNAL);
 }
 
 static _Noreturn void end_as(int status)
@@ -40,7 +40,7 @@ static _Noreturn void end_as(int status)
 
 static int await_command(pid_t keeper)
 {
-    struct end_note end;
+    struct end_message end;
     ssize_t length;
     int status;
 

@@ -93,7 +93,7 @@ static uint64_t nvidia_padding(uint64_t size)
     return DEVICE_PAGE / (DEVICE_PAGE / (size + -size % NVIDIA_ALIGNMENT)) - size;
 }
 
-static void bill(struct allocation *allocation, cl_device_id device)
+static void add_device(struct allocation *allocation, cl_device_id device)
 {
     struct mapped_device mapped = device_map_find(device);
 
@@ -106,19 +106,19 @@ static void bill(struct allocation *allocation, cl_device_id device)
 }
 
 /* The driver may move an object to any device of its context, so each of them pays. */
-static bool draw_up_charge(struct allocation *allocation)
+static bool compute_charge(struct allocation *allocation)
 {
     struct context_devices devices;
 
     if (allocation->device) {
-        bill(allocation, allocation->device);
+        add_device(allocation, allocation->device);
         return true;
     }
 
     bool listed = context_devices_get(allocation->context, &devices);
 
     for (size_t i = 0; i < devices.count; i++)
-        bill(allocation, devices.items[i]);
+        add_device(allocation, devices.items[i]);
     context_devices_free(&devices);
     return listed;
 }
@@ -131,7 +131,7 @@ bool allocation_charge(struct allocation *allocation, cl_int *error)
         return true;
     if (allocation->shape != BUDGET_BULK && allocation->flags & MEM_ALLOW_UNRESTRICTED_SIZE_INTEL)
         allocation->charge.shape = BUDGET_OVERSIZE;
-    if (!draw_up_charge(allocation))
+    if (!compute_charge(allocation))
         return refuse(error, CL_OUT_OF_HOST_MEMORY);
     if (allocation->charge.size == 0)
         return true;

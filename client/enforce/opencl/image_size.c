@@ -18,9 +18,9 @@ static const struct shape {
      {CL_DEVICE_IMAGE3D_MAX_WIDTH, CL_DEVICE_IMAGE3D_MAX_HEIGHT, CL_DEVICE_IMAGE3D_MAX_DEPTH}},
 };
 
-static uint64_t channels_of(cl_channel_order allocation)
+static uint64_t channels_of(cl_channel_order order)
 {
-    switch (allocation) {
+    switch (order) {
     case CL_R:
     case CL_A:
     case CL_INTENSITY:

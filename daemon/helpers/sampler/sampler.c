@@ -12,7 +12,7 @@
 /* The daemon cannot kill the privileged instance, so each one ends itself if it hangs. */
 #define REQUEST_SECONDS 30
 
-static void answer(const char *line, size_t length, bool privileged)
+static void serve_request(const char *line, size_t length, bool privileged)
 {
     struct sample_request request;
     struct arena arena = {0};
@@ -42,7 +42,7 @@ int main(int argc, char **argv)
     channel_open();
     for (ssize_t length; (length = getline(&line, &size, stdin)) > 0;) {
         alarm(REQUEST_SECONDS);
-        answer(line, (size_t)length, privileged);
+        serve_request(line, (size_t)length, privileged);
         alarm(0);
     }
     _exit(EX_OK);

@@ -6,30 +6,30 @@
 #include "proto/units.h"
 
 #define WORD sizeof(cl_uint)
-#define HOST_MARKS 33
+#define HOST_WORDS 33
 /* One range for every buffer, so that no driver compiles the kernels twice. */
 #define WORK_ITEMS 4096
 
 /* An odd factor gives each number a value of its own, and stirs every bit. */
-#define MARK(number) ((number)*2654435761u)
+#define TEST_WORD(number) ((number)*2654435761u)
 #define QUOTE(code) #code
 #define EXPAND_AND_QUOTE(code) QUOTE(code)
 
 /* Each work item has a counter of its own: atomics crash Clover when it is built on LLVM 15. */
 /* clang-format off */
 static const char kernels[] =
-    "#define MARK(number) " EXPAND_AND_QUOTE(MARK(number)) "\n"
+    "#define TEST_WORD(number) " EXPAND_AND_QUOTE(TEST_WORD(number)) "\n"
     "kernel void gpumem_write(global uint *buffer, uint count, uint offset, uint stride,\n"
     "                         uint first)\n"
     "{\n"
     "    for (uint i = get_global_id(0); i < count; i += get_global_size(0))\n"
-    "        buffer[offset + (size_t)i * stride] = MARK(first + i);\n"
+    "        buffer[offset + (size_t)i * stride] = TEST_WORD(first + i);\n"
     "}\n"
     "kernel void gpumem_check(global const uint *buffer, uint count, uint offset, uint stride,\n"
     "                         uint first, global uint *mismatches)\n"
     "{\n"
     "    for (uint i = get_global_id(0); i < count; i += get_global_size(0))\n"
-    "        if (buffer[offset + (size_t)i * stride] != MARK(first + i))\n"
+    "        if (buffer[offset + (size_t)i * stride] != TEST_WORD(first + i))\n"
     "            mismatches[get_global_id(0)]++;\n"
     "}\n";
 /* clang-format on */
@@ -75,7 +75,7 @@ bool pattern_open(struct pattern *pattern, const struct proof_order *order, stru
 }
 
 static bool run_kernel(const struct pattern *pattern, cl_kernel kernel,
-                       const struct marked_buffer *buffer, struct fault *fault)
+                       const struct test_buffer *buffer, struct fault *fault)
 {
     const cl_icd_dispatch *calls = pattern->session.calls;
     const cl_uint numbers[] = {buffer->count, buffer->offset, pattern->stride, buffer->first};
@@ -118,7 +118,7 @@ static bool expect_word(const struct session *session, cl_mem memory, size_t at,
                  format_size(at).text));
 }
 
-static bool expect_mismatches(const struct pattern *pattern, const struct marked_buffer *buffer,
+static bool expect_mismatches(const struct pattern *pattern, const struct test_buffer *buffer,
                               cl_uint expected, struct fault *fault)
 {
     cl_uint counts[WORK_ITEMS] = {0};
@@ -136,42 +136,42 @@ static bool expect_mismatches(const struct pattern *pattern, const struct marked
 }
 
 /* The host reads what the kernel wrote, and puts the opposite in its place. */
-static bool spoil_mark(const struct pattern *pattern, const struct marked_buffer *buffer,
-                       cl_uint index, struct fault *fault)
+static bool invert_word(const struct pattern *pattern, const struct test_buffer *buffer,
+                        cl_uint index, struct fault *fault)
 {
     const struct session *session = &pattern->session;
     size_t at = (buffer->offset + (size_t)index * pattern->stride) * WORD;
-    cl_uint mark = MARK(buffer->first + index);
+    cl_uint word = TEST_WORD(buffer->first + index);
 
-    return expect_word(session, buffer->memory, at, mark, fault) &&
-           write_bytes(session, buffer->memory, at, &(cl_uint){~mark}, WORD, fault) &&
-           expect_word(session, buffer->memory, at, ~mark, fault);
+    return expect_word(session, buffer->memory, at, word, fault) &&
+           write_bytes(session, buffer->memory, at, &(cl_uint){~word}, WORD, fault) &&
+           expect_word(session, buffer->memory, at, ~word, fault);
 }
 
-bool pattern_write(struct pattern *pattern, uint64_t size, struct marked_buffer *buffer,
+bool pattern_write(struct pattern *pattern, uint64_t size, struct test_buffer *buffer,
                    struct fault *fault)
 {
     uint64_t last_word = size / WORD - 1;
 
-    *buffer = (struct marked_buffer){.count = (cl_uint)(last_word / pattern->stride + 1),
-                                     .offset = (cl_uint)(last_word % pattern->stride),
-                                     .first = pattern->next};
+    *buffer = (struct test_buffer){.count = (cl_uint)(last_word / pattern->stride + 1),
+                                   .offset = (cl_uint)(last_word % pattern->stride),
+                                   .first = pattern->next};
     pattern->next += buffer->count;
     return create_buffer(&pattern->session, size, &buffer->memory, fault) &&
            run_kernel(pattern, pattern->write, buffer, fault);
 }
 
-bool pattern_check(struct pattern *pattern, const struct marked_buffer *buffer, struct fault *fault)
+bool pattern_check(struct pattern *pattern, const struct test_buffer *buffer, struct fault *fault)
 {
-    cl_uint spoiled = (cl_uint)min_u64(HOST_MARKS, buffer->count);
+    cl_uint inverted = (cl_uint)min_u64(HOST_WORDS, buffer->count);
 
     if (!expect_mismatches(pattern, buffer, 0, fault))
         return false;
-    for (uint64_t i = 0; i < spoiled; i++) {
-        uint64_t index = i * (buffer->count - 1) / max_u64(spoiled - 1, 1);
-        if (!spoil_mark(pattern, buffer, (cl_uint)index, fault))
+    for (uint64_t i = 0; i < inverted; i++) {
+        uint64_t index = i * (buffer->count - 1) / max_u64(inverted - 1, 1);
+        if (!invert_word(pattern, buffer, (cl_uint)index, fault))
             return false;
     }
     /* This also shows that the kernel runs, and can tell a wrong word from a right one. */
-    return expect_mismatches(pattern, buffer, spoiled, fault);
+    return expect_mismatches(pattern, buffer, inverted, fault);
 }

@@ -18,7 +18,7 @@ struct pattern {
     cl_uint next;      /* the number of the next mark */
 };
 
-struct marked_buffer {
+struct test_buffer {
     cl_mem memory;
     cl_uint count;  /* of marks */
     cl_uint offset; /* of the first, in words */
@@ -28,9 +28,8 @@ struct marked_buffer {
 bool pattern_open(struct pattern *pattern, const struct proof_order *order, struct fault *fault);
 
 /* Creates a buffer of at least four bytes, and has a kernel mark it. */
-bool pattern_write(struct pattern *pattern, uint64_t size, struct marked_buffer *buffer,
+bool pattern_write(struct pattern *pattern, uint64_t size, struct test_buffer *buffer,
                    struct fault *fault);
 
 /* Whether the marks are still there, and the host and the kernels agree on where. Spoils them. */
-bool pattern_check(struct pattern *pattern, const struct marked_buffer *buffer,
-                   struct fault *fault);
+bool pattern_check(struct pattern *pattern, const struct test_buffer *buffer, struct fault *fault);

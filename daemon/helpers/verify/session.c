@@ -4,7 +4,7 @@
 
 #include "proto/opencl_device.h"
 
-static bool is_ordered(cl_device_id device, const struct proof_order *order)
+static bool is_requested(cl_device_id device, const struct proof_order *order)
 {
     struct opencl_identity identity;
 
@@ -20,7 +20,7 @@ static cl_device_id find_in_platform(cl_platform_id platform, const struct proof
 
     opencl_list_devices(platform, &devices);
     for (size_t i = 0; i < devices.count; i++)
-        if ((!found || i == order->ordinal) && is_ordered(devices.items[i], order))
+        if ((!found || i == order->ordinal) && is_requested(devices.items[i], order))
             found = devices.items[i];
     free(devices.items);
     return found;

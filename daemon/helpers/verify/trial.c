@@ -63,7 +63,7 @@ static maybe_u64 growth(struct reading from, struct reading to)
 static bool hold_buffers(struct pattern *pattern, uint64_t total, uint64_t piece,
                          struct fault *fault)
 {
-    LIST_OF(struct marked_buffer) buffers = {0};
+    LIST_OF(struct test_buffer) buffers = {0};
     bool passed = true;
 
     for (uint64_t left = total; passed && left >= sizeof(cl_uint); left = sub_capped(left, piece))

@@ -1,5 +1,5 @@
 /* Devices, contexts and modules, and the finding of functions. */
-#include "tests/support/cuda/stand_in.h"
+#include "tests/support/cuda/simulated.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Linear memory, arrays, virtual memory, and sharing between processes. */
-#include "tests/support/cuda/stand_in.h"
+#include "tests/support/cuda/simulated.h"
 
 #include <unistd.h>
 

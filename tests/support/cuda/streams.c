@@ -1,5 +1,5 @@
 /* Streams, pools and graphs. Work is pending until its stream is awaited. */
-#include "tests/support/cuda/stand_in.h"
+#include "tests/support/cuda/simulated.h"
 
 #define POOL_STEP (32 * MIB)
 #define LEGACY ((struct stream *)1)

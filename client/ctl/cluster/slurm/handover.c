@@ -12,34 +12,34 @@
 #include "client/ctl/output.h"
 #include "proto/message.h"
 
-#define NOTE_DIRECTORY "/run/gpumem-slurm"
+#define HANDOVER_DIRECTORY "/run/gpumem-slurm"
 
 #define THIS struct handover
-static CODEC_TYPE(note_type, OPTIONAL(node), OPTIONAL(failure), OPTIONAL(reservation),
+static CODEC_TYPE(handover_type, OPTIONAL(node), OPTIONAL(failure), OPTIONAL(reservation),
                   OPTIONAL(indices), OPTIONAL(devices));
 #undef THIS
 
-struct note_path {
-    char text[sizeof(NOTE_DIRECTORY) + 24];
+struct handover_path {
+    char text[sizeof(HANDOVER_DIRECTORY) + 24];
 };
 
-static struct note_path path_of(uint64_t job)
+static struct handover_path path_of(uint64_t job)
 {
-    struct note_path path;
+    struct handover_path path;
 
-    snprintf(path.text, sizeof(path.text), NOTE_DIRECTORY "/%" PRIu64, job);
+    snprintf(path.text, sizeof(path.text), HANDOVER_DIRECTORY "/%" PRIu64, job);
     return path;
 }
 
 bool handover_write(uint64_t job, const struct handover *handover, struct fault *fault)
 {
     size_t length;
-    struct json_object *message = codec_encode(&note_type, handover);
+    struct json_object *message = codec_encode(&handover_type, handover);
     const char *text = must((void *)message_print(message, &length));
 
     /* Whatever slurmd's umask is, tasks must get in. If mkdir fails, so does the writing. */
     umask(022);
-    mkdir(NOTE_DIRECTORY, 0755);
+    mkdir(HANDOVER_DIRECTORY, 0755);
 
     bool written = replace_file(path_of(job).text, text, length, fault);
     json_object_put(message);
@@ -72,7 +72,8 @@ bool handover_read(struct invocation *invocation, uint64_t job, struct handover 
 
     ssize_t length = getline(&text, &size, file);
     struct json_object *message =
-        length > 0 ? message_read_record(text, (size_t)length, &note_type, handover, &why) : NULL;
+        length > 0 ? message_read_record(text, (size_t)length, &handover_type, handover, &why)
+                   : NULL;
     free(text);
     fclose(file);
     if (!message)
