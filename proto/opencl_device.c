@@ -20,16 +20,16 @@ struct amd_topology {
 };
 
 /* A device and its extensions: to another driver, a vendor's query may mean something else. */
-struct subject {
+struct queried_device {
     cl_device_id device;
     const char *extensions;
 };
 
-static bool read_fact(struct subject subject, const char *extension, cl_device_info fact,
+static bool read_fact(struct queried_device queried, const char *extension, cl_device_info fact,
                       void *value, size_t size)
 {
-    return opencl_offers(subject.extensions, extension) &&
-           opencl_device_value(subject.device, fact, value, size) == CL_SUCCESS;
+    return opencl_offers(queried.extensions, extension) &&
+           opencl_device_value(queried.device, fact, value, size) == CL_SUCCESS;
 }
 
 /*
@@ -46,11 +46,11 @@ static bool is_placeholder(const uint8_t uuid[CL_UUID_SIZE_KHR])
            (words[0] <= 0xffff && words[1] <= 0xff && words[2] <= 0x1f && words[3] <= 7);
 }
 
-static void read_uuid(struct subject subject, char *text)
+static void read_uuid(struct queried_device queried, char *text)
 {
     uint8_t uuid[CL_UUID_SIZE_KHR] = {0};
 
-    if (!read_fact(subject, "cl_khr_device_uuid", CL_DEVICE_UUID_KHR, uuid, sizeof(uuid)) ||
+    if (!read_fact(queried, "cl_khr_device_uuid", CL_DEVICE_UUID_KHR, uuid, sizeof(uuid)) ||
         is_placeholder(uuid))
         return;
     for (size_t i = 0; i < sizeof(uuid); i++)
@@ -58,56 +58,56 @@ static void read_uuid(struct subject subject, char *text)
 }
 
 /* These three give the zero address if the device does not have the query. */
-static struct pci_address khronos_address(struct subject subject)
+static struct pci_address khronos_address(struct queried_device queried)
 {
     cl_device_pci_bus_info_khr bus = {0};
 
-    if (!read_fact(subject, "cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR, &bus, sizeof(bus)))
+    if (!read_fact(queried, "cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR, &bus, sizeof(bus)))
         return (struct pci_address){0};
     return (struct pci_address){known(bus.pci_domain), bus.pci_bus, bus.pci_device,
                                 bus.pci_function};
 }
 
-static struct pci_address amd_address(struct subject subject)
+static struct pci_address amd_address(struct queried_device queried)
 {
     struct amd_topology place = {0};
 
-    if (!read_fact(subject, AMD_QUERIES, DEVICE_TOPOLOGY_AMD, &place, sizeof(place)) ||
+    if (!read_fact(queried, AMD_QUERIES, DEVICE_TOPOLOGY_AMD, &place, sizeof(place)) ||
         place.type != TOPOLOGY_PCIE_AMD)
         return (struct pci_address){0};
     return (struct pci_address){UNKNOWN, place.bus, place.device, place.function};
 }
 
-static struct pci_address nvidia_address(struct subject subject)
+static struct pci_address nvidia_address(struct queried_device queried)
 {
     cl_uint bus = 0, slot = 0, domain = 0;
 
-    if (!read_fact(subject, NVIDIA_QUERIES, DEVICE_PCI_BUS_NV, &bus, sizeof(bus)) ||
-        !read_fact(subject, NVIDIA_QUERIES, DEVICE_PCI_SLOT_NV, &slot, sizeof(slot)))
+    if (!read_fact(queried, NVIDIA_QUERIES, DEVICE_PCI_BUS_NV, &bus, sizeof(bus)) ||
+        !read_fact(queried, NVIDIA_QUERIES, DEVICE_PCI_SLOT_NV, &slot, sizeof(slot)))
         return (struct pci_address){0};
 
     bool has_domain =
-        read_fact(subject, NVIDIA_QUERIES, DEVICE_PCI_DOMAIN_NV, &domain, sizeof(domain));
+        read_fact(queried, NVIDIA_QUERIES, DEVICE_PCI_DOMAIN_NV, &domain, sizeof(domain));
     return (struct pci_address){has_domain ? known(domain) : UNKNOWN, bus, slot >> 3, slot & 7};
 }
 
-static void read_pci(struct subject subject, char text[PCI_TEXT_SIZE])
+static void read_pci(struct queried_device queried, char text[PCI_TEXT_SIZE])
 {
-    pci_address_print(khronos_address(subject), text);
+    pci_address_print(khronos_address(queried), text);
     if (!text[0])
-        pci_address_print(nvidia_address(subject), text);
+        pci_address_print(nvidia_address(queried), text);
     if (!text[0])
-        pci_address_print(amd_address(subject), text);
+        pci_address_print(amd_address(queried), text);
 }
 
 /* AMD names a device after its chip, such as gfx1031, and the product in another query. */
-static void prefer_board_name(struct subject subject, struct opencl_identity *identity)
+static void prefer_board_name(struct queried_device queried, struct opencl_identity *identity)
 {
     static const char unlisted[] = "Device "; /* and the PCI id of a board that it does not know */
     char board[sizeof(identity->name)];
 
-    if (opencl_offers(subject.extensions, AMD_QUERIES) &&
-        !opencl_device_text(subject.device, CL_DEVICE_BOARD_NAME_AMD, board, sizeof(board)) &&
+    if (opencl_offers(queried.extensions, AMD_QUERIES) &&
+        !opencl_device_text(queried.device, CL_DEVICE_BOARD_NAME_AMD, board, sizeof(board)) &&
         board[0] && !starts_with(board, unlisted))
         memcpy(identity->name, board, sizeof(board));
 }
@@ -148,10 +148,10 @@ bool opencl_identify(cl_device_id device, struct opencl_identity *identity)
     if (!extensions)
         return false;
 
-    struct subject subject = {device, extensions};
-    prefer_board_name(subject, identity);
-    read_uuid(subject, identity->uuid);
-    read_pci(subject, identity->pci);
+    struct queried_device queried = {device, extensions};
+    prefer_board_name(queried, identity);
+    read_uuid(queried, identity->uuid);
+    read_pci(queried, identity->pci);
     free(extensions);
 
     const char *key = identity->uuid[0] ? identity->uuid : identity->pci;

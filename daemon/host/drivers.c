@@ -12,7 +12,7 @@
 #define USUAL_VENDORS "/etc/OpenCL/vendors"
 #define ICD_FILES "?*.icd"
 
-struct search {
+struct driver_search {
     struct arena *arena;
     struct installed_drivers found;
 };
@@ -25,7 +25,7 @@ static const char *variable(const char *name, const char *otherwise)
     return value && value[0] ? value : otherwise;
 }
 
-static void add_problem(struct search *search, const char *source, char *message)
+static void add_problem(struct driver_search *search, const char *source, char *message)
 {
     *ARENA_APPEND(search->arena, search->found.problems) =
         (struct problem){text_clean(arena_strdup(search->arena, source)), text_clean(message)};
@@ -41,7 +41,7 @@ static bool same_library(const char *a, const char *b)
             first.st_dev == second.st_dev && first.st_ino == second.st_ino);
 }
 
-static void add_library(struct search *search, const char *source, const char *library)
+static void add_library(struct driver_search *search, const char *source, const char *library)
 {
     struct arena *arena = search->arena;
 
@@ -56,7 +56,7 @@ static void add_library(struct search *search, const char *source, const char *l
         text_clean(arena_strdup(arena, source)), arena_strdup(arena, library)};
 }
 
-static void add_icd_file(struct search *search, const char *path)
+static void add_icd_file(struct driver_search *search, const char *path)
 {
     struct file_text contents;
 
@@ -74,7 +74,7 @@ static void add_icd_file(struct search *search, const char *path)
                     arena_strdup(search->arena, "its first line should name a driver's library"));
 }
 
-static void add_directory(struct search *search, const char *directory)
+static void add_directory(struct driver_search *search, const char *directory)
 {
     if (access(directory, R_OK | X_OK) < 0 && errno != ENOENT) {
         add_problem(search, directory, arena_printf(search->arena, "cannot be read: %m"));
@@ -87,7 +87,7 @@ static void add_directory(struct search *search, const char *directory)
 }
 
 /* OCL_ICD_VENDORS is a directory, an .icd file or a library, as in libOpenCL(7). */
-static void add_chosen(struct search *search, const char *chosen, const char *vendors)
+static void add_chosen(struct driver_search *search, const char *chosen, const char *vendors)
 {
     struct stat file;
     struct path among_vendors = path_of("%s/%s", vendors, chosen);
@@ -103,7 +103,7 @@ static void add_chosen(struct search *search, const char *chosen, const char *ve
 }
 
 /* The loaders of Khronos and of the CUDA toolkit load these besides the installed ones. */
-static void add_listed(struct search *search)
+static void add_listed(struct driver_search *search)
 {
     char *rest = arena_strdup(search->arena, variable("OCL_ICD_FILENAMES", NULL));
 
@@ -116,7 +116,7 @@ struct installed_drivers drivers_find(struct arena *arena)
 {
     const char *vendors = variable("OPENCL_VENDOR_PATH", USUAL_VENDORS);
     const char *chosen = variable("OCL_ICD_VENDORS", NULL);
-    struct search search = {arena, {.chosen = chosen != NULL}};
+    struct driver_search search = {arena, {.chosen = chosen != NULL}};
 
     if (chosen) {
         add_chosen(&search, chosen, vendors);

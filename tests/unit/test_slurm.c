@@ -70,7 +70,7 @@ static void malformed_and_vast_lists_fail(void **state)
 static struct fault fault;
 
 /* The allocation of node n2, which the second line is about. */
-static bool parse(const char *name, const char *resources, struct allocation *allocation)
+static bool parse(const char *name, const char *resources, struct slurm_allocation *allocation)
 {
     char report[512];
 
@@ -86,7 +86,7 @@ static void each_form_of_allocation_is_read(void **state)
 {
     static const struct {
         const char *resources;
-        struct allocation expected;
+        struct slurm_allocation expected;
     } cases[] = {
         {"shard:6(IDX:1)", {false, 6}},
         {"nic(CNT:2),shard:a100:12(IDX:0)", {false, 12}},
@@ -99,7 +99,7 @@ static void each_form_of_allocation_is_read(void **state)
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct allocation allocation;
+        struct slurm_allocation allocation;
 
         assert_true(parse("job", cases[i].resources, &allocation));
         assert_int_equal(allocation.whole_gpus, cases[i].expected.whole_gpus);
@@ -109,7 +109,7 @@ static void each_form_of_allocation_is_read(void **state)
 
 static void what_cannot_be_trusted_or_granted_is_refused(void **state)
 {
-    struct allocation allocation;
+    struct slurm_allocation allocation;
     char pending[] = "JobId=7 JobName=job\n";
 
     (void)state;

@@ -7,17 +7,17 @@
 /* A pool grows in steps of this size. */
 #define POOL_STEP (32 * MIB)
 
-struct pool {
+struct cuda_pool {
     CUmemoryPool handle;
     bool on_device;
     unsigned account;
     struct budget_charge taken;
-    struct pool *next;
+    struct cuda_pool *next;
 };
 
 /* Held from before an allocation until its growth is booked, and never while waiting for a GPU. */
 static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-static struct pool *pools;
+static struct cuda_pool *pools;
 
 /* A call that is not the program's would spoil a stream capture in any thread, unless relaxed. */
 #define UNCAPTURED(call)                                    \
@@ -28,7 +28,7 @@ static struct pool *pools;
         driver()->cuThreadExchangeStreamCaptureMode(&mode); \
     } while (0)
 
-static uint64_t figure_of(const struct pool *pool, int attribute)
+static uint64_t figure_of(const struct cuda_pool *pool, int attribute)
 {
     uint64_t value = 0;
 
@@ -37,7 +37,7 @@ static uint64_t figure_of(const struct pool *pool, int attribute)
 }
 
 /* Books what the pool has now, of which `paid` is newly charged. True if that was enough. */
-static bool follow(const struct budget *budget, struct pool *pool, uint64_t paid)
+static bool follow(const struct budget *budget, struct cuda_pool *pool, uint64_t paid)
 {
     uint64_t size = figure_of(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
     uint64_t before = pool->taken.size, charged = before + paid;
@@ -61,7 +61,7 @@ static bool follow(const struct budget *budget, struct pool *pool, uint64_t paid
 static void follow_all(const struct budget *budget, bool trim)
 {
     pthread_mutex_lock(&lock);
-    for (struct pool *pool = pools; pool; pool = pool->next) {
+    for (struct cuda_pool *pool = pools; pool; pool = pool->next) {
         if (!pool->on_device)
             continue;
         if (trim)
@@ -102,7 +102,7 @@ bool would_fit(const struct budget *budget, CUdevice device, uint64_t size)
 }
 
 /* A pool cannot be asked where its memory lies, but a byte taken from it can. */
-static CUresult locate(struct pool *pool, CUstream stream)
+static CUresult locate(struct cuda_pool *pool, CUstream stream)
 {
     int type = 0, device = 0, managed = 0;
     int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
@@ -122,13 +122,13 @@ static CUresult locate(struct pool *pool, CUstream stream)
     return result;
 }
 
-static CUresult find_pool(const struct pool_request *request, struct pool **found)
+static CUresult find_pool(const struct pool_request *request, struct cuda_pool **found)
 {
     LL_SEARCH_SCALAR(pools, *found, handle, request->pool);
     if (*found)
         return CUDA_SUCCESS;
 
-    struct pool pool = {.handle = request->pool, .next = pools};
+    struct cuda_pool pool = {.handle = request->pool, .next = pools};
     CUresult result = locate(&pool, request->stream);
 
     if (result != CUDA_SUCCESS)
@@ -146,7 +146,8 @@ static CUresult allocate(const struct pool_request *request)
                                              request->stream);
 }
 
-static bool idle_memory_suffices(const struct budget *budget, const struct pool *pool, size_t size)
+static bool idle_memory_suffices(const struct budget *budget, const struct cuda_pool *pool,
+                                 size_t size)
 {
     uint64_t used = figure_of(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
     struct budget_limits limits;
@@ -159,7 +160,7 @@ static bool idle_memory_suffices(const struct budget *budget, const struct pool 
  * Only the driver knows whether a pool will grow. The first try believes that idle memory will be
  * reused, and takes the allocation back if it was not and the job has no room. The last pays first.
  */
-static CUresult try_pool(const struct budget *budget, struct pool *pool,
+static CUresult try_pool(const struct budget *budget, struct cuda_pool *pool,
                          const struct pool_request *request, bool last)
 {
     struct budget_charge growth = pool->taken;
@@ -183,7 +184,7 @@ static CUresult try_pool(const struct budget *budget, struct pool *pool,
 static CUresult try_request(const struct budget *budget, const struct pool_request *request,
                             bool last)
 {
-    struct pool *pool;
+    struct cuda_pool *pool;
 
     pthread_mutex_lock(&lock);
 
@@ -220,7 +221,7 @@ CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t keep)
 CUresult cuMemPoolDestroy(CUmemoryPool pool)
 {
     const struct budget *budget = job_budget();
-    struct pool *known;
+    struct cuda_pool *known;
 
     if (!budget)
         return driver()->cuMemPoolDestroy(pool);

@@ -57,7 +57,7 @@ static cl_context CL_API_CALL create_context_from_type(const cl_context_properti
 {
     const cl_context_properties *named = find_platform(properties);
     cl_platform_id platform = named ? NULL : visibility_default_platform();
-    struct device_list list = {0};
+    struct visible_cl_devices list = {0};
     cl_context context;
 
     if (named)

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-struct search {
+struct segment_search {
     uintptr_t address;
     const char *text;
     bool found;
@@ -34,7 +34,7 @@ static bool library_holds(const struct dl_phdr_info *library, uintptr_t address)
 
 static int find_text(struct dl_phdr_info *library, size_t size, void *data)
 {
-    struct search *search = data;
+    struct segment_search *search = data;
 
     (void)size;
     if (!library_holds(library, search->address))
@@ -51,7 +51,7 @@ static int find_text(struct dl_phdr_info *library, size_t size, void *data)
 
 bool segments_mention(const void *address, const char *text)
 {
-    struct search search = {.address = (uintptr_t)address, .text = text};
+    struct segment_search search = {.address = (uintptr_t)address, .text = text};
 
     dl_iterate_phdr(find_text, &search);
     return search.found;

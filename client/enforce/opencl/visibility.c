@@ -4,13 +4,14 @@
 
 #include "client/enforce/opencl/device_map.h"
 
-static cl_int list_type(cl_platform_id platform, cl_device_type type, struct device_list *list)
+static cl_int list_type(cl_platform_id platform, cl_device_type type,
+                        struct visible_cl_devices *list)
 {
     __typeof__(clGetDeviceIDs) *get = beneath(platform)->clGetDeviceIDs;
     cl_uint count = 0;
     cl_int status = get(platform, type, 0, NULL, &count);
 
-    *list = (struct device_list){0};
+    *list = (struct visible_cl_devices){0};
     if (status != CL_SUCCESS || count == 0)
         return status;
     list->items = calloc(count, sizeof(cl_device_id));
@@ -24,7 +25,8 @@ static cl_int list_type(cl_platform_id platform, cl_device_type type, struct dev
     return list->count > 0 ? CL_SUCCESS : CL_DEVICE_NOT_FOUND;
 }
 
-cl_int visibility_list(cl_platform_id platform, cl_device_type type, struct device_list *list)
+cl_int visibility_list(cl_platform_id platform, cl_device_type type,
+                       struct visible_cl_devices *list)
 {
     cl_int status = list_type(platform, type, list);
 
@@ -40,7 +42,7 @@ cl_int visibility_list(cl_platform_id platform, cl_device_type type, struct devi
 
 static bool is_emptied(cl_platform_id platform)
 {
-    struct device_list list;
+    struct visible_cl_devices list;
 
     if (!the_budget())
         return false;
@@ -120,7 +122,7 @@ static cl_int CL_API_CALL get_device_ids(cl_platform_id platform, cl_device_type
                                          cl_uint num_entries, cl_device_id *devices,
                                          cl_uint *num_devices)
 {
-    struct device_list list;
+    struct visible_cl_devices list;
 
     if (!platform)
         platform = visibility_default_platform();

@@ -3,7 +3,7 @@
 
 #include "client/enforce/opencl/dispatch.h"
 
-struct device_list {
+struct visible_cl_devices {
     cl_device_id *items; /* for the caller to free */
     cl_uint count;
     cl_uint n_hidden;
@@ -13,4 +13,5 @@ struct device_list {
 cl_platform_id visibility_default_platform(void);
 
 /* Returns what clGetDeviceIDs() should. */
-cl_int visibility_list(cl_platform_id platform, cl_device_type type, struct device_list *list);
+cl_int visibility_list(cl_platform_id platform, cl_device_type type,
+                       struct visible_cl_devices *list);

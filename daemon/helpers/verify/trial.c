@@ -13,7 +13,7 @@
 #include "daemon/helpers/verify/pattern.h"
 
 /* The device's free memory and this process's use of it, at one moment. */
-struct reading {
+struct memory_reading {
     maybe_u64 free;
     uint64_t own;
 };
@@ -35,24 +35,24 @@ static maybe_u64 free_by_driver(cl_device_id device)
 }
 
 /* `device` is NULL before the driver is loaded. */
-static struct reading take_reading(const struct proof_order *order, cl_device_id device)
+static struct memory_reading take_reading(const struct proof_order *order, cl_device_id device)
 {
     if (!order->target)
-        return (struct reading){.free = device ? free_by_driver(device) : UNKNOWN};
+        return (struct memory_reading){.free = device ? free_by_driver(device) : UNKNOWN};
 
     struct arena arena = {0};
     struct sample_target target = *order->target;
     struct sample_request request = {order->host_root, {&target, 1}};
     const struct sample *sample = measure(&request, &arena).samples.items;
     const struct process_use *own = sample_find_process(sample, (uint64_t)getpid());
-    struct reading reading = {sample->free, own ? own->used : 0};
+    struct memory_reading reading = {sample->free, own ? own->used : 0};
 
     arena_free(&arena);
     return reading;
 }
 
 /* Either sign will do: others may free memory meanwhile, and not every source knows our pid. */
-static maybe_u64 growth(struct reading from, struct reading to)
+static maybe_u64 growth(struct memory_reading from, struct memory_reading to)
 {
     if (!from.free.known || !to.free.known)
         return UNKNOWN;
@@ -75,10 +75,10 @@ static bool hold_buffers(struct pattern *pattern, uint64_t total, uint64_t piece
 }
 
 static void attempt(const struct proof_order *order, uint64_t total, uint64_t piece,
-                    struct trial *trial)
+                    struct trial_result *trial)
 {
     struct pattern pattern;
-    struct reading idle = take_reading(order, NULL);
+    struct memory_reading idle = take_reading(order, NULL);
 
     /* A driver puts off some of its own allocations until the first kernel runs. */
     if (!pattern_open(&pattern, order, &trial->fault) ||
@@ -90,11 +90,11 @@ static void attempt(const struct proof_order *order, uint64_t total, uint64_t pi
                         &trial->reported.max_alloc_size, sizeof(cl_ulong));
     trial->outcome = TRIAL_FAILED;
 
-    struct reading ready = take_reading(order, pattern.session.device);
+    struct memory_reading ready = take_reading(order, pattern.session.device);
     if (!hold_buffers(&pattern, total, piece, &trial->fault))
         return;
 
-    struct reading full = take_reading(order, pattern.session.device);
+    struct memory_reading full = take_reading(order, pattern.session.device);
     maybe_u64 taken = growth(idle, full);
     trial->resident = growth(ready, full);
     trial->overhead = taken.known ? known(sub_capped(taken.value, total)) : UNKNOWN;
@@ -125,9 +125,9 @@ static void explain_death(int status, struct fault *fault)
         fail(fault, FAULT_SYSTEM_FAILURE, "the driver exited with status %d", WEXITSTATUS(status));
 }
 
-struct trial trial_run(const struct proof_order *order, uint64_t total, uint64_t piece)
+struct trial_result trial_run(const struct proof_order *order, uint64_t total, uint64_t piece)
 {
-    struct trial *shared =
+    struct trial_result *shared =
         mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int status = 0;
 
@@ -142,7 +142,7 @@ struct trial trial_run(const struct proof_order *order, uint64_t total, uint64_t
     if (child < 0 || waitpid(child, &status, 0) < 0)
         fail(&shared->fault, FAULT_SYSTEM_FAILURE, "cannot run a trial: %m");
 
-    struct trial trial = *shared;
+    struct trial_result trial = *shared;
     munmap(shared, sizeof(*shared));
     if (trial.outcome != TRIAL_PASSED && trial.fault.kind == FAULT_NONE)
         explain_death(status, &trial.fault);

@@ -7,7 +7,7 @@
 #include "daemon/devices/observations.h"
 #include "proto/fault.h"
 
-struct trial {
+struct trial_result {
     enum {
         TRIAL_NOT_STARTED, /* no context could be made, which says nothing about sizes */
         TRIAL_FAILED,
@@ -21,4 +21,4 @@ struct trial {
 };
 
 /* Holds `total` bytes at once, in buffers of at most `piece` bytes. */
-struct trial trial_run(const struct proof_order *order, uint64_t total, uint64_t piece);
+struct trial_result trial_run(const struct proof_order *order, uint64_t total, uint64_t piece);

@@ -17,7 +17,7 @@
 /* A total is held in at least this many buffers, so that it needs no one large gap. */
 #define LEAST_PIECES 8
 
-struct inquiry {
+struct verification {
     struct proof_order order;
     uint64_t room; /* most_total, less the driver's overhead */
     bool watched;  /* what is written shows in the device's use */
@@ -32,12 +32,12 @@ static void report_progress(char *text)
     free(text);
 }
 
-static bool has_spilled(const struct trial *trial, uint64_t size)
+static bool has_spilled(const struct trial_result *trial, uint64_t size)
 {
     return trial->resident.known && add_capped(trial->resident.value, POOLED) < size;
 }
 
-static void report_trial(const struct trial *trial, uint64_t size, uint64_t piece)
+static void report_trial(const struct trial_result *trial, uint64_t size, uint64_t piece)
 {
     /* Larger units would not tell neighbouring trials apart. */
     char *what = xasprintf("%ju MiB in %s", (uintmax_t)(size / MIB),
@@ -54,45 +54,45 @@ static void report_trial(const struct trial *trial, uint64_t size, uint64_t piec
 }
 
 /* Learns that the driver works at all, what it takes for itself, and whether spills would show. */
-static bool make_first_trial(struct inquiry *inquiry)
+static bool make_first_trial(struct verification *verification)
 {
-    const struct proof_order *order = &inquiry->order;
+    const struct proof_order *order = &verification->order;
     uint64_t size = min_u64(FIRST_SIZE, min_u64(order->most_buffer, order->most_total / 2));
 
     if (size < KIB)
-        return fail(&inquiry->fault, FAULT_NOT_ENOUGH_MEMORY, "too little memory is free");
+        return fail(&verification->fault, FAULT_NOT_ENOUGH_MEMORY, "too little memory is free");
     report_progress(xstrdup("starting the driver"));
 
-    struct trial trial = trial_run(order, size, size);
+    struct trial_result trial = trial_run(order, size, size);
     if (trial.outcome != TRIAL_PASSED) {
-        inquiry->fault = trial.fault;
+        verification->fault = trial.fault;
         return false;
     }
-    inquiry->watched = trial.resident.known && !has_spilled(&trial, size);
-    if (!inquiry->watched && (order->target || trial.resident.known)) {
+    verification->watched = trial.resident.known && !has_spilled(&trial, size);
+    if (!verification->watched && (order->target || trial.resident.known)) {
         report_progress(
             xstrdup("what is written does not show as use, so a spill would go unseen"));
         trial.overhead = UNKNOWN;
     }
-    inquiry->reported = trial.reported;
-    inquiry->proof = (struct proof){.max_alloc_size = size, .overhead = trial.overhead};
-    inquiry->room = sub_capped(order->most_total, value_or(trial.overhead, 0)) / MIB * MIB;
+    verification->reported = trial.reported;
+    verification->proof = (struct proof){.max_alloc_size = size, .overhead = trial.overhead};
+    verification->room = sub_capped(order->most_total, value_or(trial.overhead, 0)) / MIB * MIB;
     return true;
 }
 
 /* Leaves the answer in `search->works`. Returns false if the driver stopped working altogether. */
-static bool find_largest(struct inquiry *inquiry, struct search *search, uint64_t piece)
+static bool find_largest(struct verification *verification, struct search *search, uint64_t piece)
 {
     uint64_t start = search->works, on_device = start;
     bool spilled = false;
 
     for (uint64_t size; (size = search_next(search));) {
-        struct trial trial = trial_run(&inquiry->order, size, piece);
+        struct trial_result trial = trial_run(&verification->order, size, piece);
         if (trial.outcome == TRIAL_NOT_STARTED) {
-            inquiry->fault = trial.fault;
+            verification->fault = trial.fault;
             return false;
         }
-        if (!inquiry->watched)
+        if (!verification->watched)
             trial.resident = UNKNOWN;
         report_trial(&trial, size, piece);
 
@@ -105,66 +105,68 @@ static bool find_largest(struct inquiry *inquiry, struct search *search, uint64_
     /* On a driver that spills, a small shortfall may be a spill too, and not its pool. */
     if (spilled)
         search->works = max_u64(start, on_device);
-    inquiry->proof.spilled |= spilled;
+    verification->proof.spilled |= spilled;
     return true;
 }
 
 /* A failure close to all that was free tells only how much was free. */
-static bool hit_ceiling(const struct inquiry *inquiry, const struct search *search)
+static bool hit_ceiling(const struct verification *verification, const struct search *search)
 {
-    uint64_t margin = max_u64(inquiry->room / 64, FIRST_SIZE);
+    uint64_t margin = max_u64(verification->room / 64, FIRST_SIZE);
 
-    return search->fails.known && add_capped(search->fails.value, margin) < inquiry->room;
+    return search->fails.known && add_capped(search->fails.value, margin) < verification->room;
 }
 
-static bool find_largest_buffer(struct inquiry *inquiry)
+static bool find_largest_buffer(struct verification *verification)
 {
-    struct search search = {.bound = min_u64(inquiry->order.most_buffer, inquiry->room),
-                            .reported = inquiry->reported.max_alloc_size,
-                            .works = inquiry->proof.max_alloc_size};
+    struct search search = {.bound = min_u64(verification->order.most_buffer, verification->room),
+                            .reported = verification->reported.max_alloc_size,
+                            .works = verification->proof.max_alloc_size};
 
-    if (!find_largest(inquiry, &search, UINT64_MAX))
+    if (!find_largest(verification, &search, UINT64_MAX))
         return false;
-    inquiry->proof.max_alloc_size = search.works;
-    inquiry->proof.max_alloc_is_ceiling = hit_ceiling(inquiry, &search);
+    verification->proof.max_alloc_size = search.works;
+    verification->proof.max_alloc_is_ceiling = hit_ceiling(verification, &search);
     /* The last of the memory may cost more: what is free, less the overhead, must be a size that
      * works. */
-    if (inquiry->proof.overhead.known && search.fails.known && !inquiry->proof.max_alloc_is_ceiling)
-        inquiry->proof.overhead = known(inquiry->order.most_total - search.works);
+    if (verification->proof.overhead.known && search.fails.known &&
+        !verification->proof.max_alloc_is_ceiling)
+        verification->proof.overhead = known(verification->order.most_total - search.works);
     return true;
 }
 
-static bool find_total(struct inquiry *inquiry)
+static bool find_total(struct verification *verification)
 {
-    struct search search = {.bound = inquiry->room,
-                            .reported = inquiry->reported.global_mem_size,
-                            .works = inquiry->proof.max_alloc_size};
-    uint64_t share = (inquiry->room / LEAST_PIECES / MIB + 1) * MIB;
+    struct search search = {.bound = verification->room,
+                            .reported = verification->reported.global_mem_size,
+                            .works = verification->proof.max_alloc_size};
+    uint64_t share = (verification->room / LEAST_PIECES / MIB + 1) * MIB;
 
-    if (!find_largest(inquiry, &search, min_u64(share, inquiry->proof.max_alloc_size)))
+    if (!find_largest(verification, &search, min_u64(share, verification->proof.max_alloc_size)))
         return false;
-    inquiry->proof.total_size = search.works;
-    inquiry->proof.total_is_ceiling = hit_ceiling(inquiry, &search);
+    verification->proof.total_size = search.works;
+    verification->proof.total_is_ceiling = hit_ceiling(verification, &search);
     return true;
 }
 
 int main(int argc, char **argv)
 {
-    struct inquiry inquiry = {0};
+    struct verification verification = {0};
     const char *why;
 
     if (argc != 2)
         errx(EX_USAGE, "usage: gpumem-verify ORDER; to prove a device, run gpumemctl verify");
 
     struct json_object *tree =
-        message_read_record(argv[1], strlen(argv[1]), &proof_order_type, &inquiry.order, &why);
+        message_read_record(argv[1], strlen(argv[1]), &proof_order_type, &verification.order, &why);
     if (!tree)
         errx(EX_DATAERR, "bad order: %s", why);
     channel_open();
-    if (make_first_trial(&inquiry) && find_largest_buffer(&inquiry) && find_total(&inquiry))
-        channel_send(&proof_line_type, &(struct proof_line){.proof = &inquiry.proof});
+    if (make_first_trial(&verification) && find_largest_buffer(&verification) &&
+        find_total(&verification))
+        channel_send(&proof_line_type, &(struct proof_line){.proof = &verification.proof});
     else
-        channel_send(&proof_line_type, &(struct proof_line){.problem = inquiry.fault.message});
+        channel_send(&proof_line_type, &(struct proof_line){.problem = verification.fault.message});
     json_object_put(tree);
     return EX_OK;
 }

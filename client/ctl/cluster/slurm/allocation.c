@@ -32,7 +32,7 @@ static char *resources_of(char *line, const char *node)
 }
 
 /* A reservation has one size for all of its devices. */
-static bool note_shards(struct allocation *allocation, uint64_t shards, struct fault *fault)
+static bool note_shards(struct slurm_allocation *allocation, uint64_t shards, struct fault *fault)
 {
     if (shards == 0)
         return true;
@@ -44,7 +44,7 @@ static bool note_shards(struct allocation *allocation, uint64_t shards, struct f
     return true;
 }
 
-static bool read_shards(struct allocation *allocation, const char *name, char *details,
+static bool read_shards(struct slurm_allocation *allocation, const char *name, char *details,
                         struct fault *fault)
 {
     if (skip(&details, "IDX:"))
@@ -55,7 +55,8 @@ static bool read_shards(struct allocation *allocation, const char *name, char *d
     return true;
 }
 
-static bool read_resources(struct allocation *allocation, char *resources, struct fault *fault)
+static bool read_resources(struct slurm_allocation *allocation, char *resources,
+                           struct fault *fault)
 {
     for (char *details; (details = strsep(&resources, ")"));) {
         details += strspn(details, ",");
@@ -70,12 +71,12 @@ static bool read_resources(struct allocation *allocation, char *resources, struc
     return true;
 }
 
-bool allocation_parse(char *report, const char *node, struct allocation *allocation,
+bool allocation_parse(char *report, const char *node, struct slurm_allocation *allocation,
                       struct fault *fault)
 {
     char *resources = NULL;
 
-    *allocation = (struct allocation){0};
+    *allocation = (struct slurm_allocation){0};
     for (char *line; (line = strsep(&report, "\n"));) {
         char *claimed = resources_of(line, node);
 

@@ -76,7 +76,7 @@ static struct record parse_record(char *line)
     return record;
 }
 
-struct listing {
+struct gres_file_list {
     struct invocation *invocation;
     struct gres_gpu *items;
     size_t *count;
@@ -84,7 +84,7 @@ struct listing {
 
 static bool list_gpu(const char *file, void *context)
 {
-    struct listing *listing = context;
+    struct gres_file_list *listing = context;
 
     if (*listing->count == GRES_GPUS_MAX)
         return false;
@@ -92,7 +92,8 @@ static bool list_gpu(const char *file, void *context)
     return true;
 }
 
-static bool list_gpus(struct reading *reading, const struct record *record, struct listing listing)
+static bool list_gpus(struct reading *reading, const struct record *record,
+                      struct gres_file_list listing)
 {
     /* With shards among its GresTypes, Slurm takes each of those files for a GPU. */
     if (record->multiple_files)
@@ -121,9 +122,9 @@ static bool add_shards(struct reading *reading, const struct record *record)
     uint64_t count = parse_count(record->count);
 
     reading->gres->shard_size = reading->shard_size;
-    if (!list_gpus(
-            reading, record,
-            (struct listing){reading->invocation, reading->shares.items, &reading->shares.count}))
+    if (!list_gpus(reading, record,
+                   (struct gres_file_list){reading->invocation, reading->shares.items,
+                                           &reading->shares.count}))
         return false;
     if (reading->shares.count == first)
         reading->unplaced_shards = count;
@@ -144,7 +145,7 @@ static bool add_record(struct reading *reading, const struct record *record)
     if (same_text(record->name, "gpu"))
         return list_gpus(
             reading, record,
-            (struct listing){reading->invocation, gres->gpus.items, &gres->gpus.count});
+            (struct gres_file_list){reading->invocation, gres->gpus.items, &gres->gpus.count});
     return !same_text(record->name, "shard") || add_shards(reading, record);
 }
 

@@ -126,7 +126,8 @@ static bool narrow_handle(struct slurm_job *job)
     return job->handle || fail(&job->fault, FAULT_SYSTEM_FAILURE, "squeue does not list it");
 }
 
-static bool ask_allocation(struct slurm_job *job, const char *node, struct allocation *allocation)
+static bool ask_allocation(struct slurm_job *job, const char *node,
+                           struct slurm_allocation *allocation)
 {
     char *report = show_job(job);
 
@@ -141,7 +142,7 @@ static bool reserve(struct slurm_job *job)
 {
     const char *node = job->handover.node;
     uint64_t wait_ms = value_or(option_number(job->invocation, "wait"), DEFAULT_WAIT_MS);
-    struct allocation allocation;
+    struct slurm_allocation allocation;
     struct gres gres;
     struct reservation_reply reply;
 
