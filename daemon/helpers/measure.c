@@ -7,24 +7,6 @@ static const struct {
     source_reader *read;
 } sources[] = {{"nvml", read_nvml}, {"amdgpu", read_amdgpu}, {"fdinfo", read_fdinfo}};
 
-struct process_use *sample_find_process(const struct sample *sample, uint64_t pid)
-{
-    EACH (process, sample->processes)
-        if (process->pid == pid)
-            return process;
-    return NULL;
-}
-
-void sample_note_use(struct sample *sample, uint64_t pid, uint64_t used, struct arena *arena)
-{
-    struct process_use *process = sample_find_process(sample, pid);
-
-    if (process)
-        process->used = max_u64(process->used, used);
-    else if (used > 0)
-        *ARENA_APPEND(arena, sample->processes) = (struct process_use){pid, used};
-}
-
 static bool read_source(struct round *round, const struct sample_target *target,
                         struct sample *sample, struct fault *fault)
 {

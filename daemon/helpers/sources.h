@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/helpers/drm_client.h"
-#include "daemon/helpers/measure.h"
+#include "daemon/helpers/sample.h"
 #include "daemon/host/kfd.h"
 #include "proto/fault.h"
 
@@ -31,6 +31,3 @@ typedef bool source_reader(struct round *round, const struct sample_target *targ
                            struct sample *sample, struct fault *fault);
 
 source_reader read_nvml, read_amdgpu, read_fdinfo;
-
-/* Two lists may name one process, and then both count the same memory: the larger figure stands. */
-void sample_note_use(struct sample *sample, uint64_t pid, uint64_t used, struct arena *arena);

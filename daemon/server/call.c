@@ -31,10 +31,8 @@ void calls_move(struct call **from, struct call **to)
 
 void call_wake(struct call *call)
 {
-    struct server_connection *connection = connection_of(call);
-
     call->woken = true;
-    fair_queue_schedule(&connection->server->fair_queue, &connection->entry);
+    connection_schedule(connection_of(call));
 }
 
 void calls_resume(struct call **list)
@@ -60,7 +58,7 @@ void call_end(struct call *call)
     connection->calling = false;
     /* A call that ends later than its own turn may have requests, or the end, waiting behind it. */
     if (connection->frame.length == 0)
-        fair_queue_schedule(&connection->server->fair_queue, &connection->entry);
+        connection_schedule(connection);
 }
 
 /* Takes `message`. */

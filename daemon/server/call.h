@@ -48,3 +48,10 @@ void call_wake(struct call *call);
 
 /* Empties the list, and wakes each call that was in it. */
 void calls_resume(struct call **list);
+
+/* For the server: parses the request that the connection has framed, and hands it on. */
+struct server_connection;
+void call_begin(struct server_connection *connection);
+
+/* For the server: ends the call, with no further reply. */
+void call_end(struct call *call);

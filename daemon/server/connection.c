@@ -11,12 +11,12 @@
 
 static void on_event(uv_poll_t *poll, int status, int events);
 
-static void connection_schedule(struct server_connection *connection)
+void connection_schedule(struct server_connection *connection)
 {
     fair_queue_schedule(&connection->server->fair_queue, &connection->entry);
 }
 
-static void watch(struct server_connection *connection)
+void connection_watch(struct server_connection *connection)
 {
     bool reading = !connection->input_ended && !connection->closing &&
                    (connection->starved || connection->input.length < READ_AHEAD);
@@ -101,7 +101,7 @@ void connection_send(struct server_connection *connection, const char *text, siz
 
     if (sent <= length && !connection->hung_up)
         keep_output(connection, text + sent, length - sent);
-    watch(connection);
+    connection_watch(connection);
 }
 
 static void flush(struct server_connection *connection)
@@ -142,7 +142,7 @@ static void on_event(uv_poll_t *poll, int status, int events)
 {
     struct server_connection *connection = poll->data;
 
-    /* What a client sent before it left is still served, in its turns; see find_request. */
+    /* What a client sent before it left is still served; see connection_find_request. */
     connection->hung_up |= status < 0 || (events & UV_PRIORITIZED);
     if (connection->hung_up)
         buffer_clear(&connection->output);
@@ -150,7 +150,7 @@ static void on_event(uv_poll_t *poll, int status, int events)
         flush(connection);
     if (events & UV_READABLE)
         receive(connection);
-    watch(connection);
+    connection_watch(connection);
     connection_schedule(connection);
 }
 
@@ -162,12 +162,10 @@ static void free_connection(uv_handle_t *poll)
     free(connection);
 }
 
-static void close_connection(struct server_connection *connection)
+void connection_close(struct server_connection *connection)
 {
     struct server *server = connection->server;
 
-    if (connection->calling)
-        call_end(&connection->call);
     buffer_clear(&connection->input);
     buffer_clear(&connection->output);
     fair_queue_remove(&server->fair_queue, &connection->entry);
@@ -177,7 +175,7 @@ static void close_connection(struct server_connection *connection)
     in_flight_close_socket(&server->in_flight, &connection->sent, connection->peer.socket);
 }
 
-static bool find_request(struct server_connection *connection)
+bool connection_find_request(struct server_connection *connection)
 {
     struct buffer *input = &connection->input;
 
@@ -198,31 +196,6 @@ static bool find_request(struct server_connection *connection)
         connection_schedule(connection);
     }
     return false;
-}
-
-void connection_serve(struct fair_entry *entry)
-{
-    struct server_connection *connection = CONTAINER_OF(entry, struct server_connection, entry);
-
-    if (connection->calling && connection->call.woken) {
-        connection->call.woken = false;
-        connection->call.resume(&connection->call);
-    } else if (connection->output.length > 0) {
-        /* A client that does not read its replies gets no more: that is the back-pressure. */
-        return;
-    } else if (!connection->calling && !connection->closing && find_request(connection)) {
-        if (connection->frame.length > 0)
-            call_begin(connection);
-        buffer_consume(&connection->input, connection->frame.consumed);
-        connection->frame.length = 0;
-        if (connection->input.length > 0 || connection->input_ended || connection->hung_up)
-            connection_schedule(connection);
-    }
-    if (connection->calling ? connection->hung_up
-                            : connection->closing && connection->output.length == 0)
-        close_connection(connection);
-    else
-        watch(connection);
 }
 
 void connection_open(struct server *server, const struct peer *peer)

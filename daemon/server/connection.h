@@ -32,8 +32,17 @@ struct server_connection {
 /* Takes over the peer's socket and groups. */
 void connection_open(struct server *server, const struct peer *peer);
 
-/* Serves one request, or closes the connection if it is done. */
-void connection_serve(struct fair_entry *entry);
+/* Its call has ended. */
+void connection_close(struct server_connection *connection);
+
+/* Has the server attend to it when the fair queue next comes to it. */
+void connection_schedule(struct server_connection *connection);
+
+/* Polls the socket for what the connection now waits for. */
+void connection_watch(struct server_connection *connection);
+
+/* Sets `frame` and returns true if the input holds a whole request. */
+bool connection_find_request(struct server_connection *connection);
 
 /* Sends `text` with the frame's ending, and with two descriptors unless `fds` is NULL. */
 void connection_send(struct server_connection *connection, const char *text, size_t length,
@@ -41,9 +50,3 @@ void connection_send(struct server_connection *connection, const char *text, siz
 
 /* Says why the socket is about to close, with an ending that suits either framing. */
 void send_refusal(int socket, const struct fault *fault);
-
-/* Parses the framed request and hands it on; in call.c. */
-void call_begin(struct server_connection *connection);
-
-/* Ends the connection's call, with no further reply; in call.c. */
-void call_end(struct call *call);

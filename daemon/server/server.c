@@ -64,12 +64,42 @@ static void resume_accepting(uv_timer_t *timer)
     uv_poll_start(&server->listening, UV_READABLE, accept_some);
 }
 
+/* Serves one request, or closes the connection if it is done. */
+static void serve(struct fair_entry *entry)
+{
+    struct server_connection *connection = CONTAINER_OF(entry, struct server_connection, entry);
+
+    if (connection->calling && connection->call.woken) {
+        connection->call.woken = false;
+        connection->call.resume(&connection->call);
+    } else if (connection->output.length > 0) {
+        /* A client that does not read its replies gets no more: that is the back-pressure. */
+        return;
+    } else if (!connection->calling && !connection->closing &&
+               connection_find_request(connection)) {
+        if (connection->frame.length > 0)
+            call_begin(connection);
+        buffer_consume(&connection->input, connection->frame.consumed);
+        connection->frame.length = 0;
+        if (connection->input.length > 0 || connection->input_ended || connection->hung_up)
+            connection_schedule(connection);
+    }
+    if (connection->calling && connection->hung_up) {
+        call_end(&connection->call);
+        connection_close(connection);
+    } else if (!connection->calling && connection->closing && connection->output.length == 0) {
+        connection_close(connection);
+    } else {
+        connection_watch(connection);
+    }
+}
+
 void server_start(struct server *server, uv_loop_t *loop, int listener)
 {
     /* Even dropping a client's descriptor can block, as a lingering TCP socket's does. */
     setsockopt(listener, SOL_SOCKET, SO_PASSRIGHTS, &(int){false}, sizeof(int));
     in_flight_start(&server->in_flight, loop, server->quota);
-    fair_queue_start(&server->fair_queue, loop, connection_serve);
+    fair_queue_start(&server->fair_queue, loop, serve);
     uv_timer_init(loop, &server->accept_again);
     uv_poll_init(loop, &server->listening, listener);
     server->listening.data = server->accept_again.data = server;

@@ -27,6 +27,9 @@ struct context_devices {
 bool context_devices_get(cl_context context, struct context_devices *devices);
 void context_devices_free(struct context_devices *devices);
 
+/* The extension function of the context's own driver, or NULL. */
+void *extension_beneath(cl_context context, const char *name);
+
 /* Returns false, having stored the error that the specification gives for a memory object. */
 bool allocation_charge(struct allocation *allocation, cl_int *error);
 

@@ -1,23 +1,6 @@
 #include "client/enforce/opencl/extensions.h"
 
-#include "client/enforce/opencl/allocation.h"
 #include "client/enforce/opencl/device_map.h"
-
-void *extension_beneath(cl_context context, const char *name)
-{
-    const cl_icd_dispatch *next = beneath(context);
-    struct context_devices devices;
-    cl_platform_id platform = NULL;
-
-    /* A driver whose table was taken over has nothing beneath it that would reject NULL. */
-    if (!context)
-        return NULL;
-    if (context_devices_get(context, &devices) && devices.count > 0)
-        next->clGetDeviceInfo(devices.items[0], CL_DEVICE_PLATFORM, sizeof(cl_platform_id),
-                              &platform, NULL);
-    context_devices_free(&devices);
-    return platform ? next->clGetExtensionFunctionAddressForPlatform(platform, name) : NULL;
-}
 
 static void *hook_for(const char *name, void *function)
 {

@@ -10,6 +10,3 @@ struct extension {
 
 /* Each is ended by an entry with no name. */
 extern const struct extension buffer_extensions[], image_extensions[], pointer_extensions[];
-
-/* The function of the context's own driver, or NULL. */
-void *extension_beneath(cl_context context, const char *name);
