@@ -50,11 +50,9 @@ static void read_uuid(struct queried_device queried, char *text)
 {
     uint8_t uuid[CL_UUID_SIZE_KHR] = {0};
 
-    if (!read_fact(queried, "cl_khr_device_uuid", CL_DEVICE_UUID_KHR, uuid, sizeof(uuid)) ||
-        is_placeholder(uuid))
-        return;
-    for (size_t i = 0; i < sizeof(uuid); i++)
-        text += sprintf(text, "%s%02x", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", uuid[i]);
+    if (read_fact(queried, "cl_khr_device_uuid", CL_DEVICE_UUID_KHR, uuid, sizeof(uuid)) &&
+        !is_placeholder(uuid))
+        uuid_print(uuid, text);
 }
 
 /* These three give the zero address if the device does not have the query. */

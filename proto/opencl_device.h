@@ -5,15 +5,16 @@
 #pragma once
 
 #include "proto/basics.h"
+#include "proto/uuid.h"
 
 struct _cl_device_id;
 
 struct opencl_identity {
     char platform[128];
     char name[256];
-    char uuid[37]; /* empty if missing or doubtful, */
-    char pci[20];  /* and so is this; see struct sighting for the forms */
-    char key[256]; /* Driver.key: the UUID, else the PCI address, else the name */
+    char uuid[UUID_TEXT_SIZE]; /* empty if missing or doubtful */
+    char pci[20];              /* likewise; see pci_address_print */
+    char key[256];             /* Driver.key: the UUID, else the PCI address, else the name */
 };
 
 /* A sub-device gives its root's identity. Returns false if the driver does not answer. */

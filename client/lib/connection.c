@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "proto/message.h"
+#include "proto/socket_address.h"
 
 #define BUFFER_FIRST (4 * KIB)
 #define BUFFER_KEPT (64 * KIB)
@@ -88,9 +88,9 @@ static int clear_of_streams(int fd)
 static bool connect_to(struct connection *connection, const char *path, uint64_t deadline,
                        struct fault *fault)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct sockaddr_un address;
 
-    if (!memccpy(address.sun_path, path, '\0', sizeof(address.sun_path)))
+    if (!socket_address(path, &address))
         return fail(fault, FAULT_NO_DAEMON, "a socket's path has at most %zu bytes, unlike %s",
                     sizeof(address.sun_path) - 1, path);
 

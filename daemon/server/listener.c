@@ -1,18 +1,9 @@
 #include "daemon/server/listener.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
-
-bool socket_address(const char *path, struct sockaddr_un *address)
-{
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    return (size_t)snprintf(address->sun_path, sizeof(address->sun_path), "%s", path) <
-           sizeof(address->sun_path);
-}
 
 static int bind_own(const char *path, struct fault *fault)
 {

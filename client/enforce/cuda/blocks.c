@@ -3,12 +3,9 @@
 #include <stdatomic.h>
 
 #include "client/enforce/cuda/pools.h"
+#include "client/enforce/nvidia_padding.h"
 
-/* Blocks of up to half a page share pages, at this alignment, which is also that of a pitch. */
-#define ALIGNMENT 512
-#define SHARES_PAGES(size) ((size) <= DEVICE_PAGE / 2)
-
-/* Whether such a free releases a page is unknown, so the process is measured after this much. */
+/* Freeing a small block may or may not release its page, so measure after this much of it. */
 #define UNSURE_REFUNDS (64 * MIB)
 
 /*
@@ -20,7 +17,7 @@ static _Atomic uint64_t credits[BUDGET_ACCOUNTS];
 /* False if the charge is not for a small block, or the credit would run out or pass a page. */
 static bool change_credit(const struct budget_charge *charge, int sign)
 {
-    if (!SHARES_PAGES(charge->size) || charge->unmeasured)
+    if (!nvidia_shares_pages(charge->size) || charge->unmeasured)
         return false;
 
     _Atomic uint64_t *credit = &credits[budget_first(&charge->accounts)];
@@ -44,7 +41,7 @@ bool block_charge(struct block *block, uint64_t size, bool managed)
     block->charge = (struct budget_charge){
         .accounts = budget_only(job_account(device)),
         .size = size,
-        .padding = padding_to(size, SHARES_PAGES(size) ? ALIGNMENT : DEVICE_PAGE),
+        .padding = nvidia_padding(size),
         .owner = (uintptr_t)context,
         .unmeasured = managed,
     };
@@ -81,7 +78,7 @@ CUresult block_freed(struct block *block, CUresult result)
     }
     if (!change_credit(&block->charge, +1))
         block->budget->refund(&block->charge);
-    if (SHARES_PAGES(block->charge.size))
+    if (nvidia_shares_pages(block->charge.size))
         unsure += block->charge.size;
     if (unsure >= UNSURE_REFUNDS) {
         unsure = 0;
@@ -116,7 +113,7 @@ CUresult cuMemAllocManaged(CUdeviceptr *pointer, size_t size, unsigned flags)
 CUresult cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, size_t height,
                             unsigned element_size)
 {
-    uint64_t row = add_capped(width, padding_to(width, ALIGNMENT));
+    uint64_t row = add_capped(width, padding_to(width, NVIDIA_ALIGNMENT));
     struct block block;
 
     if (!block_charge(&block, mul_capped(row, height), false))

@@ -1,9 +1,9 @@
 #include "client/enforce/cuda/job.h"
 
 #include <pthread.h>
-#include <stdio.h>
 
 #include "proto/records.h"
+#include "proto/uuid.h"
 
 static const struct budget *_Atomic module;
 static const struct budget *budget;
@@ -44,13 +44,12 @@ const struct budget *job_budget(void)
 
 FIRST_USE static unsigned find_account(CUdevice device)
 {
-    uint8_t uuid[16];
-    char text[sizeof("01234567-89ab-cdef-0123-456789abcdef")], *end = text;
+    uint8_t uuid[UUID_SIZE];
+    char text[UUID_TEXT_SIZE];
 
     if (driver()->cuDeviceGetUuid_v2(uuid, device) != CUDA_SUCCESS)
         return BUDGET_STRANGER;
-    for (size_t i = 0; i < sizeof(uuid); i++)
-        end += sprintf(end, i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x", uuid[i]);
+    uuid_print(uuid, text);
     return budget->account(text, PLATFORM_CUDA);
 }
 

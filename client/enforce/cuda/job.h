@@ -23,9 +23,3 @@ const struct budget *job_budget(void);
 
 /* Only where job_budget() is not NULL. */
 unsigned job_account(CUdevice device);
-
-/* `unit` is a power of two. */
-static inline uint64_t padding_to(uint64_t size, uint64_t unit)
-{
-    return -size & (unit - 1);
-}

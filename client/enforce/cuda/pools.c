@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#include "client/enforce/nvidia_padding.h"
+
 /* A pool grows in steps of this size. */
 #define POOL_STEP (32 * MIB)
 

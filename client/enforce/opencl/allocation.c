@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "client/enforce/nvidia_padding.h"
 #include "client/enforce/opencl/device_map.h"
-#include "proto/job_limits.h"
 
 /* cl_khr_external_memory: a list of devices ended by 0, and the kinds of handle to import. */
 #define PROPERTY_DEVICE_LIST 0x2051
@@ -14,8 +14,6 @@
 #define MEM_ALLOW_UNRESTRICTED_SIZE_INTEL (1 << 23)
 #define PROPERTY_FLAGS 0x1101
 #define PROPERTY_FLAGS_INTEL 0x10001
-
-#define NVIDIA_ALIGNMENT 512
 
 void *refuse(cl_int *error, cl_int code)
 {
@@ -99,14 +97,15 @@ static bool takes_memory_of(const struct allocation *allocation, unsigned accoun
 }
 
 /*
- * NVIDIA's driver gives a large allocation whole pages, and packs small ones into a page while they
- * fit. It does so at first use, too late for a measurement to bring a refusal.
+ * NVIDIA's OpenCL driver takes memory at first use, too late for a measurement to bring a refusal.
+ * So a small allocation also pays its part of what a page full of its like would leave unused.
  */
-static uint64_t nvidia_padding(uint64_t size)
+static uint64_t padding_on_nvidia(uint64_t size)
 {
-    if (size > DEVICE_PAGE)
-        return -size % DEVICE_PAGE;
-    return DEVICE_PAGE / (DEVICE_PAGE / (size + -size % NVIDIA_ALIGNMENT)) - size;
+    uint64_t padding = nvidia_padding(size);
+
+    return nvidia_shares_pages(size) ? DEVICE_PAGE / (DEVICE_PAGE / (size + padding)) - size
+                                     : padding;
 }
 
 static void add_device(struct allocation *allocation, cl_device_id device)
@@ -118,7 +117,7 @@ static void add_device(struct allocation *allocation, cl_device_id device)
     budget_include(&allocation->charge.accounts, mapped.account);
     allocation->charge.size = allocation->size;
     if (mapped.nvidia)
-        allocation->charge.padding = nvidia_padding(allocation->size);
+        allocation->charge.padding = padding_on_nvidia(allocation->size);
 }
 
 /* The driver may move an object to any device of its context, so each of them pays. */

@@ -1,37 +1,29 @@
 #include "tests/bench/timers/sockets.h"
 
 #include <err.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
-static struct sockaddr_un address_of(const char *path)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-
-    snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
-    return address;
-}
+#include "proto/socket_address.h"
 
 int socket_connect(const char *path)
 {
-    struct sockaddr_un address = address_of(path);
+    struct sockaddr_un address;
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+    if (fd < 0 || !socket_address(path, &address) ||
+        connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
         err(EXIT_FAILURE, "cannot connect to %s", path);
     return fd;
 }
 
 int socket_listen(const char *path)
 {
-    struct sockaddr_un address = address_of(path);
+    struct sockaddr_un address;
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
+    if (fd < 0 || !socket_address(path, &address) ||
+        bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
         err(EXIT_FAILURE, "cannot listen at %s", path);
     return fd;
 }
