@@ -140,7 +140,7 @@ static bool set_reservations(const struct assignment *set)
 #define DEVICE(field) SECTION_DEVICE, offsetof(struct rule, field)
 #define DAEMON(field) SECTION_DAEMON, offsetof(struct config, field)
 
-static const struct key {
+static const struct config_key {
     const char *name;
     unsigned sections;
     size_t offset;
@@ -163,9 +163,9 @@ static const struct key {
     {"reservations", DAEMON(admins_reserve), set_reservations, "admins"},
 };
 
-static const struct key *find_key(const char *name)
+static const struct config_key *find_key(const char *name)
 {
-    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
+    for (const struct config_key *key = keys; key < keys + COUNT_OF(keys); key++)
         if (strcasecmp(key->name, name) == 0)
             return key;
     return NULL;
@@ -176,7 +176,7 @@ static bool refuse_unknown(const struct cursor *cursor, const char *name)
     struct guess guess = {.typed = name};
     char choices[256] = "";
 
-    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+    for (const struct config_key *key = keys; key < keys + COUNT_OF(keys); key++) {
         size_t used = strlen(choices);
 
         guess_offer(&guess, key->name);
@@ -188,7 +188,7 @@ static bool refuse_unknown(const struct cursor *cursor, const char *name)
     return refuse(&cursor->place, "unknown key " QUOTED "; write one of %s", name, choices);
 }
 
-static const char *home_of(const struct key *key)
+static const char *home_of(const struct config_key *key)
 {
     if (key->sections == SECTION_DAEMON)
         return "[daemon]";
@@ -197,7 +197,7 @@ static const char *home_of(const struct key *key)
 
 bool key_assign(struct cursor *cursor, const char *name, char *value)
 {
-    const struct key *key = find_key(name);
+    const struct config_key *key = find_key(name);
 
     if (!key)
         return refuse_unknown(cursor, name);

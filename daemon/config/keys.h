@@ -11,7 +11,7 @@ enum section {
     SECTION_DAEMON = 1 << 2,
 };
 
-/* Where the reading stands. */
+/* The line and the section that are being read. */
 struct cursor {
     struct config *config;
     struct place place;

@@ -14,7 +14,7 @@
 /* No system has a longer name, and some name services abort when asked about a huge one. */
 #define NAME_LENGTH_MAX 256
 
-struct listing {
+struct name_reader {
     struct name_list *names;
     enum account_kind kind;
     struct config *config;
@@ -62,65 +62,65 @@ static maybe_u64 look_up(enum account_kind kind, const char *name)
     return id;
 }
 
-static void record(const struct listing *listing, const char *name, maybe_u64 id)
+static void record(const struct name_reader *reader, const char *name, maybe_u64 id)
 {
-    struct arena *arena = &listing->config->arena;
+    struct arena *arena = &reader->config->arena;
 
-    *ARENA_APPEND(arena, listing->names->names) = arena_strdup(arena, name);
+    *ARENA_APPEND(arena, reader->names->names) = arena_strdup(arena, name);
     if (id.known)
-        *ARENA_APPEND(arena, listing->names->ids) = id.value;
+        *ARENA_APPEND(arena, reader->names->ids) = id.value;
     else
-        *ARENA_APPEND(arena, listing->config->unknown_names) = text_clean(arena_printf(
+        *ARENA_APPEND(arena, reader->config->unknown_names) = text_clean(arena_printf(
             arena,
             "%s:%zu: the system knows no %s \"%s\"; correct the name, or reload once it does",
-            listing->place->path, listing->place->line, kinds[listing->kind].noun, name));
+            reader->place->path, reader->place->line, kinds[reader->kind].noun, name));
 }
 
-static bool add_number(const struct listing *listing, const char *number)
+static bool add_number(const struct name_reader *reader, const char *number)
 {
     uint64_t id = strtoull(number, NULL, 10);
 
     if (id > ID_MAX)
-        return refuse(listing->place,
+        return refuse(reader->place,
                       "the %s number " QUOTED " is too large; write at most %" PRIu32,
-                      kinds[listing->kind].noun, number, ID_MAX);
-    record(listing, number, known(id));
+                      kinds[reader->kind].noun, number, ID_MAX);
+    record(reader, number, known(id));
     return true;
 }
 
-static bool add_word(const struct listing *listing, const char *word)
+static bool add_word(const struct name_reader *reader, const char *word)
 {
-    const char *noun = kinds[listing->kind].noun;
+    const char *noun = kinds[reader->kind].noun;
 
     if (word[strspn(word, "0123456789")] == '\0')
-        return add_number(listing, word);
+        return add_number(reader, word);
     if (strlen(word) > NAME_LENGTH_MAX)
-        return refuse(listing->place, "a %s name has at most %d bytes; put commas between names",
+        return refuse(reader->place, "a %s name has at most %d bytes; put commas between names",
                       noun, NAME_LENGTH_MAX);
     if (strpbrk(word, "*?[;") || strchr("-!", word[0]))
-        return refuse(listing->place,
+        return refuse(reader->place,
                       QUOTED " is not a %s; write names or numbers with commas "
                              "between them, and no pattern",
                       word, noun);
     if (strchr("@%", word[0]))
-        return refuse(listing->place, QUOTED " is not a %s; for a group, write match_group = %.80s",
+        return refuse(reader->place, QUOTED " is not a %s; for a group, write match_group = %.80s",
                       word, noun, word + 1);
-    record(listing, word, look_up(listing->kind, word));
+    record(reader, word, look_up(reader->kind, word));
     return true;
 }
 
 /* "domain users" is one name where the system knows it as one, and otherwise two. */
-static bool add_phrase(const struct listing *listing, char *phrase)
+static bool add_phrase(const struct name_reader *reader, char *phrase)
 {
     bool may_be_one = strchr(phrase, ' ') && strlen(phrase) <= NAME_LENGTH_MAX;
-    maybe_u64 id = may_be_one ? look_up(listing->kind, phrase) : UNKNOWN;
+    maybe_u64 id = may_be_one ? look_up(reader->kind, phrase) : UNKNOWN;
 
     if (id.known) {
-        record(listing, phrase, id);
+        record(reader, phrase, id);
         return true;
     }
     for (char *word; (word = strsep(&phrase, " "));)
-        if (*word && !add_word(listing, word))
+        if (*word && !add_word(reader, word))
             return false;
     return true;
 }
@@ -146,11 +146,11 @@ static char *take_phrase(char **rest)
 bool names_add(struct name_list *names, enum account_kind kind, char *list, struct config *config,
                const struct place *place)
 {
-    const struct listing listing = {names, kind, config, place};
+    const struct name_reader reader = {names, kind, config, place};
     size_t before = names->names.count;
 
     while (*list)
-        if (!add_phrase(&listing, take_phrase(&list)))
+        if (!add_phrase(&reader, take_phrase(&list)))
             return false;
     return names->names.count > before ||
            refuse(place, "the list names no %s; write at least one", kinds[kind].noun);

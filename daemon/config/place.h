@@ -1,4 +1,4 @@
-/* A line of a config file, and how to find fault with it. */
+/* A line of a config file, and how to report a mistake in it. */
 #pragma once
 
 #include "proto/fault.h"

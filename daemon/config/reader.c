@@ -22,7 +22,7 @@ static bool read_file(struct config *config, const char *path, struct fault *fau
     return good;
 }
 
-/* A dangling link is not absent: it stands for a policy that would be lost. */
+/* A dangling link is an error, not an absent file: skipping it would drop a policy silently. */
 static bool is_absent(const char *path)
 {
     struct stat status;

@@ -25,15 +25,15 @@ static const struct kind {
 /* What is wrong with a [device] section as a whole, or NULL. */
 static const char *flaw_of(const struct rule *rule)
 {
-    bool personal = rule_is_personal(rule);
+    bool per_user = rule_is_per_user(rule);
 
-    if (!personal && !rule->match_id && !rule->match_name && !rule->match_vendor)
+    if (!per_user && !rule->match_id && !rule->match_name && !rule->match_vendor)
         return "has no match key, and its name is only a label; add match_id, match_name, "
                "match_vendor, match_user or match_group, or write [defaults] for every device";
-    if (personal && rule->same_as)
+    if (per_user && rule->same_as)
         return "has same_as, which cannot differ from user to user; give it a section without "
                "match_user or match_group";
-    if (personal && rule->settings.host_memory_size.origin)
+    if (per_user && rule->settings.host_memory_size.origin)
         return "has host_memory_size, which cannot differ from user to user; give it a section "
                "without match_user or match_group";
     if (rule->same_as && !rule->match_id)

@@ -62,7 +62,7 @@ struct config {
     string_list unknown_names;
 };
 
-static inline bool rule_is_personal(const struct rule *rule)
+static inline bool rule_is_per_user(const struct rule *rule)
 {
     return rule->users.names.count > 0 || rule->groups.names.count > 0;
 }

@@ -7,7 +7,7 @@
     .may_read_variables = true, .host_pointers_escape_limits = true
 
 /* clang-format off */
-static const struct family families[] = {
+static const struct driver_family families[] = {
     {
         .name = "nvidia", .platform = "NVIDIA CUDA*",
         /* A context holds a stack for every thread; an H100, of 132 units, needs 577 MiB free. */
@@ -61,9 +61,9 @@ static const struct family families[] = {
 };
 /* clang-format on */
 
-const struct family *family_of(const struct probed_device *seen)
+const struct driver_family *family_of(const struct probed_device *seen)
 {
-    const struct family *family = families;
+    const struct driver_family *family = families;
 
     for (; family < families + COUNT_OF(families) - 1; family++)
         if (fnmatch(family->platform, seen->platform, 0) == 0 &&

@@ -10,7 +10,7 @@
 #define VENDOR_INTEL 0x8086
 #define VENDOR_NVIDIA 0x10de
 
-struct family {
+struct driver_family {
     const char *name;
     /* Shell patterns for the platform's name and the driver's version. */
     const char *platform;
@@ -27,8 +27,8 @@ struct family {
     const char *cap_note; /* why its largest buffer can be well below the heap */
 };
 
-/* Never NULL: the last family matches every driver. Earlier families name a card first. */
-const struct family *family_of(const struct probed_device *seen);
+/* Never NULL: the last family matches every driver. The earliest family gives a device its name. */
+const struct driver_family *family_of(const struct probed_device *seen);
 
 enum {
     VARIABLE_HEAP,
@@ -41,7 +41,7 @@ enum {
 struct driver_variable {
     const char *name;
     const char *open;   /* asks for everything */
-    const char *closed; /* asks for little, to see whether the driver listens */
+    const char *closed; /* asks for little, to see whether the driver reads it */
 };
 
 extern const struct driver_variable driver_variables[N_VARIABLES];

@@ -1,4 +1,4 @@
-/* What is remembered about each card and driver across restarts: its figures, and its proof. */
+/* What is remembered about each device and driver across restarts: its figures, and its proof. */
 #pragma once
 
 #include "daemon/devices/table.h"
@@ -32,7 +32,7 @@ struct history {
     LIST_OF(struct driver_record *) records;
 };
 
-/* The record about the view's driver version, or else about one that the card no longer has. */
+/* The record about the view's driver version, or else about one that the device no longer has. */
 const struct driver_record *history_find(const struct history *history, const struct device *device,
                                          const struct driver_view *view);
 
@@ -40,7 +40,7 @@ const struct driver_record *history_find(const struct history *history, const st
 const struct driver_record *history_put(struct history *history,
                                         const struct driver_record *record);
 
-/* Whether the view's record is about this very card and driver version. */
+/* Whether the view's record is about this very device and driver version. */
 bool driver_record_is_current(const struct driver_view *view);
 
 /* The record that the view should have now. It points into the view and its old record. */

@@ -42,7 +42,7 @@ bool devices_share_a_platform(const struct device *a, const struct device *b)
     return false;
 }
 
-/* One driver registered twice. With no address to go by, no program could tell the two apart. */
+/* Whether these are one device, shown by a driver that is registered twice and gives no address. */
 static bool repeats(const struct probed_device *a, const struct probed_device *b)
 {
     return !a->pci && !a->uuid && a->ordinal == b->ordinal && same_text(a->key, b->key) &&
@@ -143,7 +143,7 @@ static void apply_alias(struct table *table, const struct rule *rule)
     EACH (device, table->devices) {
         if (device == into || !rule_matches_device(rule, device))
             continue;
-        /* While the card's own driver does not show it, its double carries its reservations. */
+        /* While the same_as device is missing, this one takes its name, and so its reservations. */
         if (!into) {
             *ARENA_APPEND(&table->arena, device->aliases) = plain_device_name(rule->same_as);
         } else if (!devices_share_a_platform(device, into)) {

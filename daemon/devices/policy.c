@@ -83,7 +83,7 @@ void policy_apply(struct device *device, struct rulebook *rulebook, const struct
         if (!rule_matches_device(rule, device))
             continue;
         device->matches_rule[rule - config->rules.items] = true;
-        if (!rule_is_personal(rule))
+        if (!rule_is_per_user(rule))
             overlay(&device->settings, &rule->settings);
     }
     device->host_memory_size = reachable_host_memory(device, host->memory_size);

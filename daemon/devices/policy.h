@@ -1,4 +1,4 @@
-/* Which rules hold for a card, and what they allow one user. */
+/* Which rules hold for a device, and what they allow one user. */
 #pragma once
 
 #include "daemon/devices/table.h"
@@ -11,13 +11,13 @@ struct policy {
     uint64_t heap_size;
     uint64_t alloc_share;
     bool narrow;   /* pointer_mode = 32 */
-    maybe_u64 cap; /* on all that the user holds on the card */
+    maybe_u64 cap; /* on all that the user holds on the device */
 };
 
-/* Leaves the rule's users and groups aside. */
+/* Ignores the rule's users and groups. */
 bool rule_matches_device(const struct rule *rule, const struct device *device);
 
-/* Sets the card's settings, rules and reachable host memory. */
+/* Sets the device's settings, rules and reachable host memory. */
 void policy_apply(struct device *device, struct rulebook *rulebook, const struct host *host,
                   struct arena *arena);
 

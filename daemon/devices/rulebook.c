@@ -40,7 +40,7 @@ int_list rulebook_about(struct rulebook *rulebook, const struct user *user)
     rulebook->last = user_copy(user);
     rulebook->about_last.count = 0;
     EACH (rule, config->rules)
-        if (rule_is_personal(rule) && rule_matches_user(rule, user))
+        if (rule_is_per_user(rule) && rule_matches_user(rule, user))
             *APPEND(rulebook->about_last) = (uint64_t)(rule - config->rules.items);
     return rulebook->about_last;
 }

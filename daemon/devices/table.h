@@ -1,4 +1,4 @@
-/* The device table: every card, with each driver's view of it and its policy. */
+/* The device table: every device, with each driver's view of it and its policy. */
 #pragma once
 
 #include "daemon/devices/family.h"
@@ -12,16 +12,16 @@ struct probe_result {
     string_list problems;
     bool pending;   /* its first probe has not ended */
     bool is_nvml;   /* it is not an OpenCL driver */
-    bool adds_none; /* it only adds to cards that other drivers show */
+    bool adds_none; /* it adds views to other drivers' devices, but no device */
 };
 
 typedef LIST_OF(const struct probe_result *) probe_result_list;
 
-/* A card as one driver shows it. */
+/* A device as one driver shows it. */
 struct driver_view {
     const struct probed_device *seen;
     const struct probe_result *probed;
-    const struct family *family;
+    const struct driver_family *family;
     struct figures unlocked;
     struct figures narrow; /* unlocked, but asked for 32-bit pointers */
     bool obeys[N_VARIABLES];
@@ -45,7 +45,7 @@ struct device {
     string_list aliases; /* other names that it answers to */
     const char *uuid;
     const char *pci;
-    LIST_OF(struct driver_view) views; /* the first one names it */
+    LIST_OF(struct driver_view) views; /* the first one gives its name */
     uint64_t size;
     maybe_u64 physical_size;
     maybe_u64 gtt_size;
@@ -61,7 +61,7 @@ struct device {
     maybe_u64 host_memory_size;
     uint64_t heap_size; /* what all programs together may use */
 
-    struct account *account; /* its place in the ledger */
+    struct account *account; /* its totals in the ledger */
 };
 
 struct table {
@@ -81,7 +81,6 @@ struct table_inputs {
     const struct history *history;
 };
 
-struct table *table_build(const struct table_inputs *inputs);
 void table_free(struct table *table);
 
 /* By id, UUID or PCI address, as people and vendors' tools write them. */

@@ -56,7 +56,7 @@ static bool could_be_at(const struct probed_device *seen, uint64_t vendor_id, co
            (!seen->pci || (after_domain && same_text(seen->pci, after_domain + 1)));
 }
 
-/* The siblings that their driver describes at the same place; `rank` counts those before it. */
+/* Counts the platform's devices that have this vendor and address; `rank` those that come first. */
 static size_t count_twins(view_list views, const struct driver_view *view, size_t *rank)
 {
     size_t twins = 0;

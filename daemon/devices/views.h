@@ -11,5 +11,5 @@ view_list views_collect(probe_result_list results, const struct host *host, stru
 /* Two views from one platform are two devices, whatever else they share. */
 bool views_are_siblings(const struct driver_view *a, const struct driver_view *b);
 
-/* Beyond the drift of drivers that report what happens to be free. */
+/* By more than 2%: a driver that reports what is free varies a little even when idle. */
 bool figures_differ(const struct figures *a, const struct figures *b);

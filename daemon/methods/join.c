@@ -95,7 +95,7 @@ static struct bounds bounds_of(const struct device *device, const struct driver_
 {
     struct policy policy = policy_for(device, &home->owner);
     struct effective driver = limits_of_driver(device, view, &policy, program);
-    const struct family *family = view->family;
+    const struct driver_family *family = view->family;
 
     return (struct bounds){
         .device = device->id,

@@ -6,6 +6,6 @@
 /* `old` is NULL for the first table. */
 void device_log_table(const struct table *old, const struct table *table);
 
-/* The card has a driver version that it did not have before. */
+/* The device has a driver version that it did not have before. */
 void device_log_driver(const struct device *device, const struct driver_record *record,
                        bool voids_proof);

@@ -3,6 +3,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/base/log.h"
+#include "daemon/devices/table_build.h"
 #include "daemon/service/device_log.h"
 #include "daemon/service/jobs.h"
 #include "daemon/service/meter.h"
@@ -15,14 +16,14 @@
 #define FIRST_RETRY_MS UINT64_C(1000)
 #define RETRIES_MOST 8
 
-/* Notes each card or driver version that is new. One that cannot be stored is still served. */
+/* Stores each device or driver version that is new. One that cannot be stored is still served. */
 static void renew_records(struct discovery *discovery, struct table *table)
 {
     EACH (device, table->devices)
         EACH (view, device->views) {
             struct fault fault;
 
-            /* The record that it had in mind may just have gone to another view. */
+            /* Look again: renewing an earlier view may have replaced this one's record. */
             view->record = history_find(&discovery->history, device, view);
             if (driver_record_is_current(view))
                 continue;

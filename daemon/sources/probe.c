@@ -9,7 +9,7 @@
 /* Far above any real machine; it bounds what a broken driver can make the daemon keep. */
 #define LINES_MOST 1024
 
-struct trial {
+struct probe_trial {
     struct probe *probe;
     size_t number;
     struct helper *helper;
@@ -20,7 +20,7 @@ struct probe {
     struct probe_order order;
     uv_loop_t *loop;
     struct probe_result probed;
-    struct trial trials[N_TRIALS];
+    struct probe_trial trials[N_TRIALS];
     struct arena arena;
 };
 
@@ -34,7 +34,7 @@ static bool may_read_variables(const struct probe_result *probed)
     return false;
 }
 
-static void end_trial(struct trial *trial)
+static void end_trial(struct probe_trial *trial)
 {
     struct probe *probe = trial->probe;
 
@@ -49,8 +49,8 @@ static void end_trial(struct trial *trial)
     probe->order.on_done(probe->order.context, probe);
 }
 
-/* Each fault is told once: a driver that fails untouched fails in the other trials too. */
-static void add_problem(struct trial *trial, const char *lead, const char *problem)
+/* Reports each fault once: a driver that fails with no variable set fails in every trial. */
+static void add_problem(struct probe_trial *trial, const char *lead, const char *problem)
 {
     struct probe *probe = trial->probe;
     bool unlocked = trial->number == TRIAL_UNLOCKED && probe->probed.problems.count == 0;
@@ -62,15 +62,15 @@ static void add_problem(struct trial *trial, const char *lead, const char *probl
 
 static void on_end(void *context, const char *why)
 {
-    struct trial *trial = context;
+    struct probe_trial *trial = context;
 
     trial->helper = NULL;
     add_problem(trial, "the driver's probe ", why);
     end_trial(trial);
 }
 
-/* Clients take a device file that they lack to mean that the device is hidden from them. */
-static void add_sighting(struct trial *trial, const struct probed_device *seen)
+/* Drops device files that do not exist: a client would conclude that it may not use the device. */
+static void add_device(struct probe_trial *trial, const struct probed_device *seen)
 {
     struct probe *probe = trial->probe;
     struct probed_device *kept = ARENA_APPEND(&probe->arena, probe->probed.trials[trial->number]);
@@ -91,7 +91,7 @@ static void add_sighting(struct trial *trial, const struct probed_device *seen)
 
 static void on_line(void *context, const char *text, size_t length)
 {
-    struct trial *trial = context;
+    struct probe_trial *trial = context;
     struct probe_line line;
     const char *why = "too many lines";
     struct json_object *tree =
@@ -105,7 +105,7 @@ static void on_line(void *context, const char *text, size_t length)
         return;
     }
     if (line.device)
-        add_sighting(trial, line.device);
+        add_device(trial, line.device);
     if (line.problem)
         add_problem(trial, "", line.problem);
     json_object_put(tree);
@@ -115,11 +115,11 @@ static void on_line(void *context, const char *text, size_t length)
 
 static void start_trial(struct probe *probe, size_t number)
 {
-    struct trial *trial = &probe->trials[number];
+    struct probe_trial *trial = &probe->trials[number];
     const char *opencl[] = {"gpumem-probe", "opencl", probe->probed.library, NULL};
     const char *nvml[] = {"gpumem-probe", "nvml", NULL};
 
-    *trial = (struct trial){.probe = probe, .number = number};
+    *trial = (struct probe_trial){.probe = probe, .number = number};
     trial->helper = helper_spawn(probe->loop, probe->probed.is_nvml ? nvml : opencl, number,
                                  (struct helper_owner){on_line, on_end, trial});
     helper_set_deadline(trial->helper, probe->order.timeout_ms);

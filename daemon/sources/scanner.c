@@ -7,7 +7,7 @@ static bool is_doubtful(const struct scanned_driver *driver)
 {
     const struct probe_result *probed = driver->result ? probe_result(driver->result) : NULL;
 
-    /* NVML shows nothing on most machines; a card that it misses is noticed as an orphan. */
+    /* NVML shows nothing on most machines; a card that it misses sets has_orphans. */
     return !probed || probed->problems.count > 0 ||
            (!probed->is_nvml && probed->trials[TRIAL_UNTOUCHED].count == 0);
 }

@@ -4,7 +4,7 @@
 #include "daemon/sources/probe.h"
 
 struct scanned_driver {
-    struct probe_result subject; /* stands in, as pending, until there is a result */
+    struct probe_result subject; /* an empty, pending result, used until there is a real one */
     struct probe *result;
     struct probe *running;
 };

@@ -70,7 +70,7 @@ static void each_user_gets_their_own_rules_whoever_asked_before(void **state)
     }
 }
 
-static void a_personal_rule_only_narrows(void **state)
+static void a_per_user_rule_only_narrows(void **state)
 {
     struct world *world = *state;
 
@@ -188,7 +188,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WORLD_TEST(the_last_match_wins_for_each_key),
         WORLD_TEST(each_user_gets_their_own_rules_whoever_asked_before),
-        WORLD_TEST(a_personal_rule_only_narrows),
+        WORLD_TEST(a_per_user_rule_only_narrows),
         WORLD_TEST(no_setting_gives_more_than_is_there),
         WORLD_TEST(a_display_keeps_a_reserve_unless_the_admin_says_otherwise),
         WORLD_TEST(narrow_pointers_keep_sizes_under_4_gib),

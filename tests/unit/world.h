@@ -1,7 +1,7 @@
-/* A machine for tests of the core: a table built from sightings and rules that the test states. */
+/* A machine for tests of the core: a table built from devices and rules that the test states. */
 #pragma once
 
-#include "daemon/devices/history.h"
+#include "daemon/devices/table_build.h"
 
 struct world {
     struct arena arena;
