@@ -8,7 +8,7 @@ BIN_TO_MODULES := $(call relative,$(bindir),$(pkglibdir))
 AM_CPPFLAGS = -include config.h -I$(srcdir) -idirafter $(srcdir)/client/lib \
 	-DSYSCONFDIR='"$(sysconfdir)"' \
 	-DSBIN_TO_HELPERS='"$(SBIN_TO_HELPERS)"' -DBIN_TO_MODULES='"$(BIN_TO_MODULES)"' \
-	$(JSON_C_CFLAGS) $(UV_CFLAGS) $(SYSTEMD_CFLAGS) $(INIH_CFLAGS) $(SMARTCOLS_CFLAGS) \
+	$(JSON_C_CFLAGS) $(UV_CFLAGS) $(SYSTEMD_CFLAGS) $(SMARTCOLS_CFLAGS) \
 	$(OPENCL_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffunction-sections -fdata-sections \
 	-fstack-protector-strong -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \

@@ -73,8 +73,8 @@ static int parse_arguments(int argc, char **argv, struct options *options, bool 
 
 static int report_check(struct config *config, const char *path)
 {
-    EACH (account, config->unknown_names)
-        log_event(LOG_WARNING, "config", NULL, "%s", *account);
+    EACH (warning, config->warnings)
+        log_event(LOG_WARNING, "config", NULL, "%s", *warning);
     printf("%s: ok\n", path);
     config_free(config);
     return EXIT_SUCCESS;

@@ -1,8 +1,7 @@
 /* Every key: where it may stand, and what its value means. */
 #pragma once
 
-#include "daemon/config/place.h"
-#include "daemon/devices/config.h"
+#include "daemon/config/syntax.h"
 
 enum section {
     SECTION_NONE = 0,
@@ -22,5 +21,5 @@ struct cursor {
 /* "file:line", in the config's arena. */
 origin cursor_origin(const struct cursor *cursor);
 
-/* Stores `value`, which it may cut up, in the cursor's section. */
-bool key_assign(struct cursor *cursor, const char *name, char *value);
+/* Stores the setting, whose text it may cut up, in the cursor's section. */
+bool key_assign(struct cursor *cursor, const struct ini_setting *setting);

@@ -67,13 +67,14 @@ static void record(const struct name_reader *reader, const char *name, maybe_u64
     struct arena *arena = &reader->config->arena;
 
     *ARENA_APPEND(arena, reader->names->names) = arena_strdup(arena, name);
-    if (id.known)
+    if (id.known) {
         *ARENA_APPEND(arena, reader->names->ids) = id.value;
-    else
-        *ARENA_APPEND(arena, reader->config->unknown_names) = text_clean(arena_printf(
-            arena,
-            "%s:%zu: the system knows no %s \"%s\"; correct the name, or reload once it does",
-            reader->place->path, reader->place->line, kinds[reader->kind].noun, name));
+        return;
+    }
+    reader->config->unknown_names++;
+    warn_at(reader->place, reader->config,
+            "the system knows no %s \"%s\"; correct the name, or reload once it does",
+            kinds[reader->kind].noun, name);
 }
 
 static bool add_number(const struct name_reader *reader, const char *number)
@@ -97,7 +98,7 @@ static bool add_word(const struct name_reader *reader, const char *word)
     if (strlen(word) > NAME_LENGTH_MAX)
         return refuse(reader->place, "a %s name has at most %d bytes; put commas between names",
                       noun, NAME_LENGTH_MAX);
-    if (strpbrk(word, "*?[;") || strchr("-!", word[0]))
+    if (strpbrk(word, "*?[") || strchr("-!", word[0]))
         return refuse(reader->place,
                       QUOTED " is not a %s; write names or numbers with commas "
                              "between them, and no pattern",
@@ -125,17 +126,17 @@ static bool add_phrase(const struct name_reader *reader, char *phrase)
     return true;
 }
 
-/* Takes what stands in quotes, or else before the next comma or opening quote. */
+/* Takes what stands in quotes, or else before the next comma, semicolon or opening quote. */
 static char *take_phrase(char **rest)
 {
-    char *start = *rest + strspn(*rest, ", ");
+    char *start = *rest + strspn(*rest, ",; ");
     char *end = start;
 
     if (*start == '"' || *start == '\'') {
         end = strchrnul(start + 1, *start);
         start++;
     } else {
-        while (*end && *end != ',' && !(end[0] == ' ' && (end[1] == '"' || end[1] == '\'')))
+        while (!strchr(",;", *end) && !(end[0] == ' ' && (end[1] == '"' || end[1] == '\'')))
             end++;
     }
     *rest = end + (*end != '\0');
@@ -143,15 +144,47 @@ static char *take_phrase(char **rest)
     return text_trim(start);
 }
 
-bool names_add(struct name_list *names, enum account_kind kind, char *list, struct config *config,
-               const struct place *place)
+static bool add_list(const struct name_reader *reader, char *list)
 {
-    const struct name_reader reader = {names, kind, config, place};
-    size_t before = names->names.count;
+    size_t before = reader->names->names.count;
 
     while (*list)
-        if (!add_phrase(&reader, take_phrase(&list)))
+        if (!add_phrase(reader, take_phrase(&list)))
             return false;
-    return names->names.count > before ||
-           refuse(place, "the list names no %s; write at least one", kinds[kind].noun);
+    return reader->names->names.count > before ||
+           refuse(reader->place, "the list names no %s; write at least one",
+                  kinds[reader->kind].noun);
+}
+
+/* Only a warning: whether a file loads must not depend on which accounts exist. */
+static void check_comment(const struct name_reader *reader, char *comment)
+{
+    struct config scratch = {0};
+    struct name_list more = {0};
+    struct fault ignored;
+
+    comment[strcspn(comment, "#")] = '\0';
+
+    bool is_list = add_list(
+        &(struct name_reader){&more, reader->kind, &scratch, &(struct place){"", 0, &ignored}},
+        comment);
+    if (is_list && scratch.unknown_names == 0 &&
+        !ids_contain(reader->names->ids, more.ids.items[0]))
+        warn_at(reader->place, reader->config,
+                "the %s " QUOTED " is left out, since ; starts a comment; put commas in a list, or "
+                                 "start the comment with #",
+                kinds[reader->kind].noun, more.names.items[0]);
+    arena_free(&scratch.arena);
+}
+
+bool names_add(struct name_list *names, enum account_kind kind, char *list, char *comment,
+               struct config *config, const struct place *place)
+{
+    const struct name_reader reader = {names, kind, config, place};
+
+    if (!add_list(&reader, list))
+        return false;
+    if (comment)
+        check_comment(&reader, comment);
+    return true;
 }

@@ -2,13 +2,12 @@
 #pragma once
 
 #include "daemon/config/place.h"
-#include "daemon/devices/config.h"
 
 enum account_kind {
     ACCOUNT_USER,
     ACCOUNT_GROUP
 };
 
-/* Cuts `list` up and adds it to `names`. Unknown names go to config->unknown_names too. */
-bool names_add(struct name_list *names, enum account_kind kind, char *list, struct config *config,
-               const struct place *place);
+/* Cuts `list` up and adds it to `names`. Warns of unknown names, and of names in `comment`. */
+bool names_add(struct name_list *names, enum account_kind kind, char *list, char *comment,
+               struct config *config, const struct place *place);

@@ -1,6 +1,7 @@
 /* A line of a config file, and how to report a mistake in it. */
 #pragma once
 
+#include "daemon/devices/config.h"
 #include "proto/fault.h"
 
 struct place {
@@ -14,3 +15,7 @@ struct place {
 
 /* Sets FAULT_INVALID_CONFIG to "file:line: ...", and returns false. */
 bool refuse(const struct place *place, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Adds "file:line: ..." to the config's warnings. */
+void warn_at(const struct place *place, struct config *config, const char *format, ...)
+    PRINTF_LIKE(3, 4);

@@ -4,7 +4,6 @@
 
 #include "daemon/config/keys.h"
 #include "daemon/config/spelling.h"
-#include "daemon/config/syntax.h"
 #include "proto/text.h"
 
 struct parser {
@@ -27,7 +26,7 @@ static const char *flaw_of(const struct rule *rule)
 {
     bool per_user = rule_is_per_user(rule);
 
-    if (!per_user && !rule->match_id && !rule->match_name && !rule->match_vendor)
+    if (!per_user && rule->match_ids.count == 0 && !rule->match_name && !rule->match_vendor)
         return "has no match key, and its name is only a label; add match_id, match_name, "
                "match_vendor, match_user or match_group, or write [defaults] for every device";
     if (per_user && rule->same_as)
@@ -36,11 +35,11 @@ static const char *flaw_of(const struct rule *rule)
     if (per_user && rule->settings.host_memory_size.origin)
         return "has host_memory_size, which cannot differ from user to user; give it a section "
                "without match_user or match_group";
-    if (rule->same_as && !rule->match_id)
-        return "has same_as but does not say which device it means; add match_id";
+    if (rule->same_as && rule->match_ids.count != 1)
+        return "has same_as but does not say which device it means; add match_id, with one id";
     if (rule->same_as && strpbrk(rule->same_as, "*?"))
         return "has a pattern in same_as; write one device's id, UUID or PCI address";
-    if (rule->same_as && strcasecmp(rule->same_as, rule->match_id) == 0)
+    if (rule->same_as && strcasecmp(rule->same_as, rule->match_ids.items[0]) == 0)
         return "makes a device the same as itself; write the other device in same_as";
     return NULL;
 }
@@ -106,16 +105,16 @@ static bool on_section(void *context, char *header)
     return kind->section == SECTION_DAEMON || begin_rule(cursor, kind, name);
 }
 
-static bool on_assignment(void *context, const char *key, char *value)
+static bool on_setting(void *context, const struct ini_setting *setting)
 {
     struct parser *parser = context;
 
-    return key_assign(&parser->cursor, key, value);
+    return key_assign(&parser->cursor, setting);
 }
 
 bool config_parse(struct config *config, const char *path, char *text, struct fault *fault)
 {
-    static const struct syntax_handler handler = {on_section, on_assignment};
+    static const struct syntax_handler handler = {on_section, on_setting};
     struct parser parser = {.cursor = {.config = config, .place = {path, 0, fault}}};
 
     return syntax_read(text, &parser.cursor.place, &handler, &parser) && end_section(&parser);

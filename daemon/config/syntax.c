@@ -1,21 +1,6 @@
-/*
- * inih's line buffer holds 200 bytes, and it takes what does not fit for a new line. So the lines
- * are cut here, inih sees only the start of each assignment, and the value is read from the whole.
- */
 #include "daemon/config/syntax.h"
 
-#include <ini.h>
-
 #include "proto/text.h"
-
-struct scanner {
-    char *rest;
-    char *assignment; /* the line that inih has been given, until it reports its key */
-    bool failed;
-    struct place *place;
-    const struct syntax_handler *handler;
-    void *context;
-};
 
 /* What comes along from web pages and word processors, and the BOM of each of joined files. */
 static const struct {
@@ -48,13 +33,12 @@ static char *tidy(char *line)
 }
 
 /* A line ends in LF, CRLF or CR. */
-static char *take_line(struct scanner *scanner)
+static char *take_line(char **rest)
 {
-    char *line = scanner->rest;
+    char *line = *rest;
     char *end = line + strcspn(line, "\r\n");
 
-    scanner->rest = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
-    scanner->place->line++;
+    *rest = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
     *end = '\0';
     return tidy(line);
 }
@@ -70,20 +54,27 @@ static bool is_quote(char letter)
 }
 
 /*
- * Cuts off a comment: a sign outside quotes, with a space or nothing on either side of it. A quote
- * opens only at the start of a word, so that O'Brien needs no care. False if one is left open.
+ * Cuts off a comment: a sign outside quotes that is not in the middle of a word. A quote opens only
+ * at the start of a word, so that O'Brien needs no care. False if one is left open.
  */
-static bool cut_comment(char *text)
+static bool cut_comment(struct ini_setting *setting)
 {
-    for (char *at = text; *at; at++) {
-        bool after_gap = at == text || at[-1] == ' ' || at[-1] == ',';
+    const char *after_quote = NULL;
 
-        if (is_comment_sign(*at) && (after_gap || at[1] == ' ' || at[1] == '\0')) {
+    for (char *at = setting->value; *at; at++) {
+        bool after_gap = at == setting->value || at[-1] == ' ' || at[-1] == ',';
+
+        if (is_comment_sign(*at) && (after_gap || at == after_quote || at[1] == ' ' || !at[1])) {
+            setting->after_semicolon = *at == ';' ? text_trim(at + 1) : NULL;
+            setting->semicolon_touches = !after_gap;
             *at = '\0';
             break;
         }
-        if (is_quote(*at) && after_gap && !(at = strchr(at + 1, *at)))
-            return false;
+        if (is_quote(*at) && after_gap) {
+            if (!(at = strchr(at + 1, *at)))
+                return false;
+            after_quote = at + 1;
+        }
     }
     return true;
 }
@@ -92,7 +83,7 @@ static char *unquote(char *value)
 {
     char *closing = is_quote(*value) ? strchr(value + 1, *value) : NULL;
 
-    if (!closing || (closing[1] != '\0' && !is_comment_sign(closing[1])))
+    if (!closing || closing[1] != '\0')
         return value;
     *closing = '\0';
     return text_trim(value + 1);
@@ -107,90 +98,59 @@ static bool check_printable(const struct place *place, const char *text)
                   text);
 }
 
-static bool read_header(struct scanner *scanner, char *line)
+static bool read_header(const struct place *place, char *line, char **header)
 {
     char *closing = strchr(line, ']');
 
     if (!closing)
-        return refuse(scanner->place, "the section header " QUOTED " is not closed; end it with ]",
-                      line);
+        return refuse(place, "the section header " QUOTED " is not closed; end it with ]", line);
 
     const char *after = text_trim(closing + 1);
     if (*after && !is_comment_sign(*after))
-        return refuse(scanner->place,
+        return refuse(place,
                       QUOTED " follows the section header; give it a line of its "
                              "own, or start a comment with #",
                       after);
     *closing = '\0';
-    return check_printable(scanner->place, line + 1) &&
-           scanner->handler->section(scanner->context, text_trim(line + 1));
+    *header = text_trim(line + 1);
+    return check_printable(place, *header);
 }
 
-static bool read_value(struct scanner *scanner, const char *key, char *value)
+static bool read_setting(const struct place *place, char *line, struct ini_setting *setting)
 {
-    if (!cut_comment(value))
-        return refuse(scanner->place, "a quote in the value of %s is not closed; close it", key);
-    value = unquote(text_trim(value));
-    if (starts_with(value, "\u201c") || starts_with(value, "\u2018") ||
-        starts_with(value, "\u201e"))
-        return refuse(scanner->place, "the value of %s is in typographic quotes; write \" or none",
-                      key);
-    return check_printable(scanner->place, value) &&
-           scanner->handler->assignment(scanner->context, key, value);
-}
+    char *sign = line + strcspn(line, "=:#;");
 
-static int on_key(void *user, const char *section, const char *key, const char *cut_value)
-{
-    struct scanner *scanner = user;
-    char *value = strpbrk(scanner->assignment, "=:") + 1;
-
-    (void)section;
-    (void)cut_value;
-    scanner->assignment = NULL;
-    scanner->failed = !read_value(scanner, key, value);
-    return !scanner->failed;
-}
-
-/* Aligned files have any number of spaces before the "=": one is enough for inih. */
-static void copy_start(char *buffer, size_t size, const char *line)
-{
-    size_t length = 0;
-
-    for (; *line && length + sizeof("\r\n") < size; line++)
-        if (line[0] != ' ' || line[1] != ' ')
-            buffer[length++] = *line;
-    buffer[length] = '\0';
-}
-
-static char *next_assignment(char *buffer, int size, void *stream)
-{
-    struct scanner *scanner = stream;
-
-    if (scanner->assignment)
-        scanner->failed = !refuse(scanner->place,
-                                  QUOTED " is not a setting; write KEY = VALUE on "
-                                         "one line, or start a comment with #",
-                                  scanner->assignment);
-    while (!scanner->failed && *scanner->rest) {
-        char *line = take_line(scanner);
-
-        if (*line == '[') {
-            scanner->failed = !read_header(scanner, line);
-        } else if (*line && !is_comment_sign(*line)) {
-            scanner->assignment = line;
-            copy_start(buffer, (size_t)size, line);
-            return buffer;
-        }
-    }
-    return NULL;
+    if (*sign != '=' && *sign != ':')
+        return refuse(place,
+                      QUOTED " is not a setting; write KEY = VALUE on "
+                             "one line, or start a comment with #",
+                      line);
+    *sign = '\0';
+    *setting = (struct ini_setting){.key = text_trim(line), .value = sign + 1};
+    if (!cut_comment(setting))
+        return refuse(place, "a quote in the value of %.80s is not closed; close it", setting->key);
+    setting->value = unquote(text_trim(setting->value));
+    if (starts_with(setting->value, "\u201c") || starts_with(setting->value, "\u2018") ||
+        starts_with(setting->value, "\u201e"))
+        return refuse(place, "the value of %.80s is in typographic quotes; write \" or none",
+                      setting->key);
+    return check_printable(place, setting->value);
 }
 
 bool syntax_read(char *text, struct place *place, const struct syntax_handler *handler,
                  void *context)
 {
-    struct scanner scanner = {.rest = text, .place = place, .handler = handler, .context = context};
+    bool good = true;
 
-    /* Whatever inih refuses shows as an assignment whose key never came. */
-    ini_parse_stream(next_assignment, &scanner, on_key, &scanner);
-    return !scanner.failed;
+    while (good && *text) {
+        char *line = take_line(&text), *header = NULL;
+        struct ini_setting setting;
+
+        place->line++;
+        if (*line == '[')
+            good = read_header(place, line, &header) && handler->section(context, header);
+        else if (*line && !is_comment_sign(*line))
+            good = read_setting(place, line, &setting) && handler->setting(context, &setting);
+    }
+    return good;
 }

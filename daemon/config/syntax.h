@@ -3,10 +3,18 @@
 
 #include "daemon/config/place.h"
 
+struct ini_setting {
+    const char *key;
+    char *value;
+    /* A comment that starts with ';', which may have been meant as more of a list; or NULL. */
+    char *after_semicolon;
+    bool semicolon_touches; /* no space stands between it and the value */
+};
+
 /* Each returns false, after refuse(), to stop the reading. The strings last for the call. */
 struct syntax_handler {
     bool (*section)(void *context, char *header);
-    bool (*assignment)(void *context, const char *key, char *value);
+    bool (*setting)(void *context, const struct ini_setting *setting);
 };
 
 /* Cuts `text` up, and keeps place->line at the line that it is handing over. */

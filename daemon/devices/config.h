@@ -40,7 +40,7 @@ struct rule {
     origin origin;
     bool is_defaults;
     /* Shell patterns, matched without regard to letter case. */
-    const char *match_id;
+    string_list match_ids; /* any one of them */
     const char *match_name;
     const char *match_vendor;
     struct name_list users;
@@ -57,12 +57,20 @@ struct config {
     uint64_t probe_timeout_ms;
     uint64_t verify_timeout_ms;
     uint64_t max_ttl_ms;
-    bool admins_reserve; /* reservations = admins */
-    /* Users and groups that the system does not know, each as "file:line: what is wrong". */
-    string_list unknown_names;
+    bool admins_reserve;  /* reservations = admins */
+    string_list warnings; /* each as "file:line: what is wrong" */
+    size_t unknown_names; /* how many of them are about users and groups that the system lacks */
 };
 
 static inline bool rule_is_per_user(const struct rule *rule)
 {
     return rule->users.names.count > 0 || rule->groups.names.count > 0;
+}
+
+static inline bool ids_contain(int_list ids, uint64_t id)
+{
+    EACH (each, ids)
+        if (*each == id)
+            return true;
+    return false;
 }

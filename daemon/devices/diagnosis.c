@@ -105,21 +105,29 @@ static bool matches_some_device(const struct table *table, const struct rule *ru
     return false;
 }
 
+static bool looks_like_list(const char *pattern)
+{
+    return pattern && strpbrk(pattern, ",;|");
+}
+
 static void report_rules(struct table *table, const struct config *config)
 {
     EACH (rule, config->rules)
         if (!rule->is_defaults && !matches_some_device(table, rule))
             table_add_problem(table, rule->origin,
-                              arena_printf(&table->arena,
-                                           "%s matches no device; it is kept for when one appears",
-                                           rule->title));
+                              arena_printf(&table->arena, "%s matches no device; %s", rule->title,
+                                           looks_like_list(rule->match_name) ||
+                                                   looks_like_list(rule->match_vendor)
+                                               ? "a name or a vendor is one pattern, so give each "
+                                                 "of a list a section of its own"
+                                               : "it is kept for when one appears"));
 }
 
 void diagnose(struct table *table, const struct table_inputs *inputs)
 {
     report_drivers(table, inputs->results);
-    EACH (account, inputs->config->unknown_names)
-        table_add_problem(table, "config", *account);
+    EACH (warning, inputs->config->warnings)
+        table_add_problem(table, "config", *warning);
     report_duplicates(table);
     if (table->complete) {
         report_orphans(table, inputs->host);

@@ -32,14 +32,17 @@ static bool matches_vendor(const char *pattern, const struct probed_device *seen
 
 bool rule_matches_device(const struct rule *rule, const struct device *device)
 {
+    bool id = rule->match_ids.count == 0;
     bool name = !rule->match_name;
     bool vendor = !rule->match_vendor;
 
+    EACH (pattern, rule->match_ids)
+        id = id || matches_id(*pattern, device);
     EACH (view, device->views) {
         name = name || matches(rule->match_name, view->seen->name);
         vendor = vendor || matches_vendor(rule->match_vendor, view->seen);
     }
-    return name && vendor && (!rule->match_id || matches_id(rule->match_id, device));
+    return id && name && vendor;
 }
 
 static void overlay(struct settings *settings, const struct settings *later)

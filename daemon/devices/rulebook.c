@@ -2,21 +2,13 @@
 
 #include <stdlib.h>
 
-static bool holds(int_list ids, uint64_t id)
-{
-    EACH (each, ids)
-        if (*each == id)
-            return true;
-    return false;
-}
-
 static bool rule_matches_user(const struct rule *rule, const struct user *user)
 {
     bool group = rule->groups.names.count == 0;
 
     EACH (id, rule->groups.ids)
-        group = group || holds(user->groups, *id);
-    return group && (rule->users.names.count == 0 || holds(rule->users.ids, user->uid));
+        group = group || ids_contain(user->groups, *id);
+    return group && (rule->users.names.count == 0 || ids_contain(rule->users.ids, user->uid));
 }
 
 static bool is_last(const struct rulebook *rulebook, const struct user *user)

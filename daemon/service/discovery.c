@@ -89,7 +89,7 @@ static void on_retry(uv_timer_t *timer)
     struct service *service = timer->data;
 
     /* At boot the directory server can be as late as a driver. */
-    if (service->config->unknown_names.count > 0)
+    if (service->config->unknown_names > 0)
         reload_names(service);
     scan(service, service->table->has_orphans);
 }
@@ -115,7 +115,7 @@ static void on_scan_change(void *context)
         call_reply(discovery->awaiting_this_scan, NULL);
 
     bool doubts = scanner_has_doubts(&discovery->scanner) || service->table->has_orphans ||
-                  service->config->unknown_names.count > 0;
+                  service->config->unknown_names > 0;
     if (discovery->scan_wanted)
         begin_wanted_scan(service);
     else if (doubts && discovery->retries < RETRIES_MOST)

@@ -54,8 +54,7 @@ static void on_read(uv_work_t *work, int status)
     (void)status;
     if (reload->asked_for)
         conclude_reload(service);
-    else if (reload->result &&
-             reload->result->unknown_names.count < service->config->unknown_names.count)
+    else if (reload->result && reload->result->unknown_names < service->config->unknown_names)
         adopt(service, reload->result);
     else if (reload->result)
         config_free(reload->result);

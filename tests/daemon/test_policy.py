@@ -56,6 +56,7 @@ def test_socat_gpumemctl_and_the_library_agree(gpumemd):
     ("match_vendor = Intel*", [16, 8, 1]),
     ("match_vendor = AMD", [1, 1, 8]),
     (f"match_id = {SMALL}", [16, 1, 8]),
+    (f"match_id = {BIG}, {ARC}", [1, 8, 1]),
     ("match_id = 0000:0[45]:*", [16, 1, 1]),
     ("match_id = 0000:0[45]:*\nmatch_name = Radeon*", [16, 1, 8]),
 ])
@@ -134,7 +135,7 @@ def test_user_and_group_rules_only_narrow(gpumemd):
         assert (limits["heap_size"], limits["max_alloc_size"] * 2) == (gibibytes * GIB,) * 2, user
 
 
-def test_a_personal_heap_caps_all_that_the_user_holds(gpumemd):
+def test_a_per_user_heap_caps_all_that_the_user_holds(gpumemd):
     daemon = gpumemd("[device x]\nmatch_user = 4001 4002\nheap_size = 3G\n", one_card())
     first, second = (daemon.connect(user=other_user(uid)) for uid in (4001, 4002))
     first.call("Reserve", size=2 * GIB, name="a")
@@ -159,6 +160,16 @@ def test_what_matches_nothing_is_kept_and_pointed_out(gpumemd):
     daemon.call("Rescan")
     assert daemon.limits(SMALL)["heap_size"] == GIB
     assert daemon.problems() == [unknown]
+
+
+def test_what_may_be_misread_is_pointed_out(gpumemd):
+    daemon = gpumemd(
+        "[device a]\nmatch_user = nobody ; root\n[device b]\nmatch_vendor = AMD, Intel\n",
+        one_card(),
+    )
+    comment, vendors = daemon.problems()
+    assert '"root" is left out' in comment and "one pattern" in vendors
+    assert '"root" is left out' in daemon.run([*daemon.command, "--check"]).stderr
 
 
 def test_check_judges_the_files_and_starts_nothing(gpumemd):

@@ -118,7 +118,7 @@ static void every_key_reaches_its_field(void **state)
     assert_true(config->admins_reserve);
     assert_string_equal(rule->title, "[device Big Cards]");
     assert_string_equal(rule->origin, "main:6");
-    assert_string_equal(rule->match_id, "a*");
+    assert_string_equal(rule->match_ids.items[0], "a*");
     assert_string_equal(rule->match_name, "b");
     assert_string_equal(rule->match_vendor, "c");
     assert_string_equal(rule->same_as, "d");
@@ -156,9 +156,9 @@ static void files_work_as_people_save_them(void **state)
 static void comment_signs_stay_in_words_and_quotes(void **state)
 {
     (void)state;
-    const struct rule *rule = accepted("[device]\nmatch_id = a#1;2\nmatch_name = \"GPU #2 ; x\"\n"
+    const struct rule *rule = accepted("[device]\nmatch_id = a#1\nmatch_name = \"GPU #2 ; x\"\n"
                                        "match_vendor = O'Brien\u00a0[x]\u200b = y # z\n");
-    assert_string_equal(rule->match_id, "a#1;2");
+    assert_string_equal(rule->match_ids.items[0], "a#1");
     assert_string_equal(rule->match_name, "GPU #2 ; x");
     assert_string_equal(rule->match_vendor, "O'Brien [x] = y");
 }
@@ -190,9 +190,61 @@ static void accounts_are_names_or_numbers(void **state)
     assert_int_equal(rule->users.ids.count, 4);
     assert_memory_equal(rule->users.ids.items, ((uint64_t[]){0, 1234, 5, 6}), 4 * sizeof(uint64_t));
     assert_memory_equal(rule->groups.ids.items, ((uint64_t[]){0, 7}), 2 * sizeof(uint64_t));
-    assert_int_equal(config->unknown_names.count, 1);
-    assert_non_null(strstr(config->unknown_names.items[0],
-                           "main:2: the system knows no user \"no-such-user\""));
+    assert_int_equal(config->unknown_names, 1);
+    assert_non_null(
+        strstr(config->warnings.items[0], "main:2: the system knows no user \"no-such-user\""));
+}
+
+#define UUID "GPU-5f2c81d0-93ab-4e17-b6c4-0a1d7e3f9b52"
+
+static void ids_come_in_lists_and_as_nvidia_smi_prints_them(void **state)
+{
+    static const char *const cases[][3] = {
+        {"GPU 0: NVIDIA H100 80GB HBM3 (UUID: " UUID ")", UUID},
+        {"  MIG 1g.10gb     Device  0: (UUID: " UUID ")", UUID},
+        {"0000:0[1,2]:00.0", "0000:0[1,2]:00.0"},
+        {"01:00.0, " UUID, "01:00.0", UUID},
+        {"01:00.0 pocl-cpu", "01:00.0", "pocl-cpu"},
+        {"01:00.0;02:*", "01:00.0", "02:*"},
+        {"\"01:00.0\", '02:00.0'", "01:00.0", "02:00.0"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        string_list ids =
+            accepted(repeated("[device]\nmatch_id = ", cases[i][0], 1, ""))->match_ids;
+
+        assert_int_equal(ids.count, cases[i][2] ? 2 : 1);
+        for (size_t j = 0; j < ids.count; j++)
+            assert_string_equal(ids.items[j], cases[i][j + 1]);
+        assert_int_equal(config->warnings.count, 0);
+    }
+}
+
+static void what_may_be_misread_loads_with_a_warning(void **state)
+{
+    static const char *const cases[][2] = {
+        {"match_user = 7 ; root", "user \"root\" is left out"},
+        {"match_group = 7; 8 9", "group \"8\" is left out"},
+        {"match_id = cuda:0", "PCI address"},
+        {"match_id = GPU-5f2c81d0", "whole id"},
+        {"match_id = H100", "match_name"},
+        {"alloc_percent = 1", "100% for all"},
+        {"match_user = 0 ; root", NULL},
+        {"match_user = 7 ; no-such-user", NULL},
+        {"match_user = 7; the new intern", NULL},
+        {"match_user = 7;8;", NULL},
+        {"match_user = 7# root", NULL},
+        {"alloc_percent = 1.0%; small", NULL},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        accepted(repeated("[device]\nmatch_name = *\n", cases[i][0], 1, ""));
+        assert_int_equal(config->warnings.count, cases[i][1] != NULL);
+        EACH (warning, config->warnings)
+            assert_true(starts_with(*warning, "main:3: ") && strstr(*warning, cases[i][1]));
+    }
 }
 
 static void mistakes_get_their_line_and_advice(void **state)
@@ -226,6 +278,22 @@ static void mistakes_get_their_line_and_advice(void **state)
         {"[defaults]\nheap_size = \"1G", "main:2:", "not closed"},
         {"[defaults]\nalloc_percent = 0", "main:2:", "above 0"},
         {"[defaults]\nalloc_percent = 0.5", "main:2:", "write 50"},
+        {"[defaults]\nalloc_percent = 1.0", "main:2: alloc_percent = \"1.0\"", "100% for all"},
+        {"[defaults]\nheap_size = 0.9", "main:2: heap_size = \"0.9\"", "such as 90%"},
+        {"[device a]\nmatch_user = a; b", "main:2: match_user = \"a; b\"", "commas"},
+        {"[device a]\nmatch_group = a; b; c # all", "main:2:", "commas"},
+        {"[device a]\nmatch_user = \"a\";\"b\"", "main:2:", "commas"},
+        {"[device a]\nmatch_id = 01:00.0; 02:00.0", "main:2:", "commas"},
+        {"[device a]\nmatch_name = NVIDIA A100*; NVIDIA H100*", "main:2:", "section of its own"},
+        {"[device a]\nmatch_id = 0", "main:2: \"0\"", "index"},
+        {"[device a]\nmatch_id = 0,1", "main:2: \"0,1\"", "index"},
+        {"[device a]\nmatch_id = 0-3", "main:2:", "index"},
+        {"[device a]\nmatch_id = ,", "main:2:", "PCI address"},
+        {"[device a]\nmatch_id = NVIDIA H100*", "main:2:", "match_name"},
+        {"[device a]\nmatch_id = 01:00.0 3D controller: NVIDIA", "main:2:", "\"3D\" is not"},
+        {"[device a]\nmatch_id = a*\nsame_as = 1", "main:3:", "index"},
+        {"[device a]\nmatch_id = a*\nsame_as = 01:00.0, 02:00.0", "main:3:", "write one"},
+        {"[device a]\nmatch_id = a*, b*\nsame_as = 01:00.0", "main:1:", "one id"},
         {"[defaults]\npointer_mode = 48", "main:2:", "auto, 32 or 64"},
         {"[daemon]\nprobe_timeout = 0", "main:2:", "zero"},
         {"[daemon]\nreservations = yes", "main:2:", "users or admins"},
@@ -324,6 +392,8 @@ int main(void)
         TEST(comment_signs_stay_in_words_and_quotes),
         TEST(long_lines_stay_whole),
         TEST(accounts_are_names_or_numbers),
+        TEST(ids_come_in_lists_and_as_nvidia_smi_prints_them),
+        TEST(what_may_be_misread_loads_with_a_warning),
         TEST(mistakes_get_their_line_and_advice),
         TEST(what_is_not_a_text_file_is_refused),
         TEST(drop_ins_follow_in_byte_order),

@@ -58,7 +58,7 @@ static void each_user_gets_their_own_rules_whoever_asked_before(void **state)
 
     struct rule *rule = world_add_rule_for(world, someone.uid);
     rule->groups = (struct name_list){{(const char *[]){"seven"}, 1}, member.groups};
-    rule->match_id = "0000:01:00.0";
+    *ARENA_APPEND(&world->arena, rule->match_ids) = "0000:01:00.0";
     rule->settings.heap_size = (struct size_setting){"a", SIZE_BYTES, GIB};
 
     const struct device *devices = world_build(world);
