@@ -1,7 +1,6 @@
 #include "daemon/devices/diagnosis.h"
 
 #include "daemon/devices/identity.h"
-#include "daemon/devices/policy.h"
 
 const char still_probing[] = "the driver is slow, and is still being probed";
 
@@ -100,7 +99,7 @@ static void report_duplicates(struct table *table)
 static bool matches_some_device(const struct table *table, const struct rule *rule)
 {
     EACH (device, table->devices)
-        if (rule_matches_device(rule, device))
+        if (device->matches_rule[rule - table->rulebook.config->rules.items])
             return true;
     return false;
 }

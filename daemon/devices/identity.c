@@ -7,6 +7,8 @@
 
 /* Short enough that two slugs and a number fit in DEVICE_ID_SIZE. */
 #define SLUG_MOST 34
+/* More than a card has drivers. Every rule is matched against every alias. */
+#define ALIASES_MOST 16
 
 const char *slug(struct arena *arena, const char *text)
 {
@@ -144,9 +146,9 @@ static void apply_alias(struct table *table, const struct rule *rule)
         if (device == into || !rule_matches_device(rule, device))
             continue;
         /* While the same_as device is missing, this one takes its name, and so its reservations. */
-        if (!into) {
+        if (!into && device->aliases.count < ALIASES_MOST) {
             *ARENA_APPEND(&table->arena, device->aliases) = plain_device_name(rule->same_as);
-        } else if (!devices_share_a_platform(device, into)) {
+        } else if (into && !devices_share_a_platform(device, into)) {
             absorb(table, into, device);
             return;
         }

@@ -2,6 +2,20 @@
 
 #include <stdlib.h>
 
+struct rulebook rulebook_make(const struct config *config)
+{
+    struct rulebook rulebook = {.config = config};
+
+    EACH (rule, config->rules) {
+        bool is_group = rule->users.names.count == 0;
+
+        EACH (id, is_group ? rule->groups.ids : rule->users.ids)
+            *APPEND(rulebook.mentions) = (struct rule_mention){
+                (uint32_t)*id, (uint32_t)(rule - config->rules.items), is_group};
+    }
+    return rulebook;
+}
+
 static bool rule_matches_user(const struct rule *rule, const struct user *user)
 {
     bool group = rule->groups.names.count == 0;
@@ -24,16 +38,21 @@ static bool is_last(const struct rulebook *rulebook, const struct user *user)
 
 int_list rulebook_about(struct rulebook *rulebook, const struct user *user)
 {
-    const struct config *config = rulebook->config;
+    uint64_t tried = UINT64_MAX;
 
     if (is_last(rulebook, user))
         return rulebook->about_last;
     free(rulebook->last.groups.items);
     rulebook->last = user_copy(user);
     rulebook->about_last.count = 0;
-    EACH (rule, config->rules)
-        if (rule_is_per_user(rule) && rule_matches_user(rule, user))
-            *APPEND(rulebook->about_last) = (uint64_t)(rule - config->rules.items);
+    EACH (mention, rulebook->mentions) {
+        if (mention->rule == tried || !(mention->is_group ? ids_contain(user->groups, mention->id)
+                                                          : mention->id == user->uid))
+            continue;
+        tried = mention->rule;
+        if (rule_matches_user(&rulebook->config->rules.items[tried], user))
+            *APPEND(rulebook->about_last) = tried;
+    }
     return rulebook->about_last;
 }
 
@@ -41,7 +60,7 @@ void rulebook_clear(struct rulebook *rulebook)
 {
     free(rulebook->last.groups.items);
     free(rulebook->about_last.items);
-    *rulebook = (struct rulebook){.config = rulebook->config};
+    free(rulebook->mentions.items);
 }
 
 struct user user_copy(const struct user *user)

@@ -79,7 +79,7 @@ struct table *table_build(const struct table_inputs *inputs)
 {
     struct table *table = xcalloc(1, sizeof(*table));
 
-    table->rulebook.config = inputs->config;
+    table->rulebook = rulebook_make(inputs->config);
     table->complete = true;
     EACH (probed, inputs->results)
         table->complete &= !(*probed)->pending;

@@ -1,16 +1,48 @@
 #include "daemon/service/device_log.h"
 
+#include "daemon/base/hash.h"
 #include "daemon/base/log.h"
 #include "daemon/devices/diagnosis.h"
 #include "proto/units.h"
 
-static bool has_problem(const struct table *table, const struct problem *problem)
+struct logged_problem {
+    UT_hash_handle hh;
+};
+
+static const char *problem_key(const struct problem *problem, struct arena *arena)
 {
-    EACH (known_one, table->problems)
-        if (same_text(known_one->source, problem->source) &&
-            same_text(known_one->message, problem->message))
-            return true;
-    return false;
+    return arena_printf(arena, "%s\n%s", problem->source, problem->message);
+}
+
+/* Every rule can be a problem, so the old ones are found by hash. */
+static void log_new_problems(problem_list old, problem_list problems)
+{
+    struct arena arena = {0};
+    struct logged_problem *logged = NULL, *entry;
+
+    /* Most tables repeat the last one's problems, after those of the drivers. */
+    for (; old.count > 0 && problems.count > 0; old.count--, problems.count--) {
+        const struct problem *a = &old.items[old.count - 1],
+                             *b = &problems.items[problems.count - 1];
+
+        if (!same_text(a->source, b->source) || !same_text(a->message, b->message))
+            break;
+    }
+    EACH (problem, old) {
+        const char *key = problem_key(problem, &arena);
+
+        entry = arena_calloc(&arena, 1, sizeof(*entry));
+        HASH_ADD_KEYPTR(hh, logged, key, strlen(key), entry);
+    }
+    EACH (problem, problems) {
+        const char *key = problem_key(problem, &arena);
+
+        HASH_FIND_STR(logged, key, entry);
+        if (!entry && problem->message != still_probing)
+            log_event(LOG_WARNING, "problem", problem->source, "%s", problem->message);
+    }
+    HASH_CLEAR(hh, logged);
+    arena_free(&arena);
 }
 
 void device_log_table(const struct table *old, const struct table *table)
@@ -30,9 +62,7 @@ void device_log_table(const struct table *old, const struct table *table)
         if (!table_find(table, device->id))
             log_event(LOG_WARNING, "device-lost", device->id,
                       "%s is gone; its reservations are kept", device_seen(device)->name);
-    EACH (problem, table->problems)
-        if (problem->message != still_probing && !has_problem(old, problem))
-            log_event(LOG_WARNING, "problem", problem->source, "%s", problem->message);
+    log_new_problems(old->problems, table->problems);
 }
 
 void device_log_driver(const struct device *device, const struct driver_record *record,

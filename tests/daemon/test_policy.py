@@ -100,6 +100,15 @@ def test_thousands_of_rules(gpumemd):
     assert gpumemd("".join(rules), one_card()).limits()["heap_size"] == 5000 * MIB
 
 
+def test_each_of_many_problems_is_logged_once(gpumemd):
+    rules = "".join(f"[device r{n}]\nmatch_name = absent\n" for n in range(1000))
+    daemon = gpumemd(rules, one_card())
+    daemon.call("Rescan")
+    daemon.configure(f"{rules}[device added]\nmatch_name = absent\n")
+    daemon.call("Reload")
+    assert daemon.log.count("matches no device") == len(daemon.problems()) == 1001
+
+
 def test_the_shipped_file_changes_nothing_and_its_examples_are_valid(gpumemd):
     shipped = staged("sysconfdir", "gpumem/gpumem.conf").read_text()
     daemon = gpumemd("", one_card())
