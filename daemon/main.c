@@ -137,7 +137,7 @@ static int serve(struct service *service)
     uv_run(service->loop, UV_RUN_DEFAULT);
     sd_notify(false, "STOPPING=1");
     service_stop(service);
-    /* exit() would wait for a thread that a directory server holds up. */
+    /* exit() would run destructors under a thread that still waits for a directory server. */
     if (service->reload.reading || service->lookups > 0)
         _Exit(EXIT_SUCCESS);
     return EXIT_SUCCESS;

@@ -4,8 +4,9 @@
 #include <grp.h>
 #include <pwd.h>
 
+#include "daemon/service/thread.h"
+
 struct lookup {
-    uv_work_t work;
     struct service *service;
     struct call *waiting; /* a list of one, which the call leaves if its client does */
     struct user *user;
@@ -16,9 +17,9 @@ struct lookup {
 };
 
 /* On another thread. A uid that has no account has no groups. */
-static void look_up(uv_work_t *work)
+static void look_up(void *context)
 {
-    struct lookup *lookup = work->data;
+    struct lookup *lookup = context;
     struct passwd account, *found;
     char space[16 * KIB];
 
@@ -30,13 +31,12 @@ static void look_up(uv_work_t *work)
         lookup->error = ERANGE;
 }
 
-static void on_looked_up(uv_work_t *work, int status)
+static void on_looked_up(void *context)
 {
-    struct lookup *lookup = work->data;
+    struct lookup *lookup = context;
     struct call *call = lookup->waiting;
     struct fault fault;
 
-    (void)status;
     lookup->service->lookups--;
     if (call && lookup->error) {
         fail(&fault, FAULT_SYSTEM_FAILURE, "cannot find the groups of user %u: %s", lookup->uid,
@@ -66,11 +66,16 @@ void lookup_groups(struct service *service, struct call *call, struct user *user
     }
 
     struct lookup *lookup = xcalloc(1, sizeof(*lookup));
-    lookup->work.data = lookup;
+    struct fault fault;
+
     lookup->service = service;
     lookup->user = user;
     lookup->uid = (uid_t)user->uid;
+    if (!thread_run(service->loop, look_up, on_looked_up, lookup, &fault)) {
+        free(lookup);
+        call_fail(call, &fault);
+        return;
+    }
     call_park(call, &lookup->waiting);
     service->lookups++;
-    uv_queue_work(service->loop, &lookup->work, look_up, on_looked_up);
 }

@@ -3,5 +3,5 @@
 
 #include "daemon/service/service.h"
 
-/* Fills in the user's groups, in the call's arena, and then calls the call's `resume`. */
+/* Fills in the user's groups, in the call's arena, and calls its `resume`; or fails the call. */
 void lookup_groups(struct service *service, struct call *call, struct user *user);

@@ -6,11 +6,12 @@
 #include "daemon/base/log.h"
 #include "daemon/config/reader.h"
 #include "daemon/service/discovery.h"
+#include "daemon/service/thread.h"
 
 /* On another thread. It touches only the options, which never change, and its own results. */
-static void read_config(uv_work_t *work)
+static void read_config(void *context)
 {
-    struct service *service = work->data;
+    struct service *service = context;
 
     service->reload.result = config_read(
         service->options.config, service->options.config_must_exist, &service->reload.fault);
@@ -46,12 +47,11 @@ static void conclude_reload(struct service *service)
     }
 }
 
-static void on_read(uv_work_t *work, int status)
+static void on_read(void *context)
 {
-    struct service *service = work->data;
+    struct service *service = context;
     struct reload *reload = &service->reload;
 
-    (void)status;
     if (reload->asked_for)
         conclude_reload(service);
     else if (reload->result && reload->result->unknown_names < service->config->unknown_names)
@@ -73,8 +73,9 @@ static void begin(struct service *service)
     calls_move(&reload->awaiting_next, &reload->awaiting_this);
     if (reload->asked_for)
         sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
-    reload->work.data = service;
-    uv_queue_work(service->loop, &reload->work, read_config, on_read);
+    reload->result = NULL;
+    if (!thread_run(service->loop, read_config, on_read, service, &reload->fault))
+        on_read(service);
 }
 
 void reload_config(struct service *service, struct call *call)

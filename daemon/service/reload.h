@@ -6,5 +6,5 @@
 /* `call`, if not NULL, is answered with the outcome. */
 void reload_config(struct service *service, struct call *call);
 
-/* A reload that nobody asked for: it takes effect only if more of the named users are known. */
+/* Retries unknown users and groups: the new config is used only if it has fewer of them. */
 void reload_names(struct service *service);

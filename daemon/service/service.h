@@ -37,7 +37,6 @@ struct discovery {
 };
 
 struct reload {
-    uv_work_t work;
     bool reading;
     bool wanted;
     bool asked_for; /* this read was */

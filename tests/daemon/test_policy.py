@@ -234,6 +234,24 @@ def test_sighup_reloads_and_logs_a_bad_file(gpumemd):
     assert daemon.limits()["heap_size"] == 8 * GIB
 
 
+def test_with_no_thread_to_spare_a_call_fails_and_the_daemon_lives(gpumemd):
+    owner = other_user(4002)
+    daemon = gpumemd("[device few]\nmatch_group = 5000\nheap_size = 1G\n", one_card(), user=owner)
+
+    def limit_tasks(most):
+        daemon.run(["prlimit", f"--pid={daemon.process.pid}", f"--nproc={most}:"], user=owner)
+
+    limit_tasks(1)
+    for error in (daemon.error("Reload"), daemon.error("Reserve", size=MIB, name="a", uid=4001)):
+        assert error.name == "SystemFailure" and "start a thread" in error.parameters["message"]
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: daemon.log.count("the policy is unchanged") == 2, "the complaint")
+
+    limit_tasks(1000)
+    daemon.call("Reload")
+    daemon.call("Reserve", size=MIB, name="a", uid=4001)
+
+
 def test_only_an_admin_may_reload(gpumemd):
     owner = other_user(4001)
     daemon = gpumemd("", one_card(), user=owner)
