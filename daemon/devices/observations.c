@@ -5,7 +5,8 @@ static CODEC_TYPE(probed_device_type, FIELD(platform), FIELD(name), FIELD(vendor
                   FIELD(version), FIELD(type), FIELD(key), FIELD(ordinal), OPTIONAL(uuid),
                   OPTIONAL(pci), RECORD(figures, figures_type), FIELD(alignment),
                   FIELD(compute_units), FIELD(unified_memory), FIELD(svm), FIELD(partition),
-                  OPTIONAL(physical_size), FIELD(drives_display), FIELD(nodes));
+                  OPTIONAL(physical_size), FIELD(drives_display), FIELD(nodes),
+                  OPTIONAL(gpu_instance));
 #undef THIS
 
 #define THIS struct probe_line

@@ -25,6 +25,7 @@ struct probed_device {
     maybe_u64 physical_size;
     bool drives_display;
     string_list nodes;
+    const char *gpu_instance; /* of a MIG device: "0000:01:00.0/gi1"; otherwise NULL */
 };
 
 /* A line from gpumem-probe, which sends each device as soon as it is read. */

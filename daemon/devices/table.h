@@ -50,6 +50,8 @@ struct device {
     maybe_u64 physical_size;
     maybe_u64 gtt_size;
     string_list nodes;
+    /* Equal for devices that draw on the same memory, as MIG compute instances can; else NULL. */
+    const char *shared_memory;
     enum source source;
     bool partition;
     bool unified_memory;

@@ -16,6 +16,7 @@ static void learn_from_view(struct device *device, const struct driver_view *vie
         device->source = SOURCE_NVML;
         device->physical_size = seen->physical_size;
         device->nodes = seen->nodes;
+        device->shared_memory = seen->gpu_instance;
     }
 }
 
@@ -75,6 +76,14 @@ static void describe_device(struct device *device, const struct table_inputs *in
     }
 }
 
+static bool shares_memory(const struct table *table, const struct device *device)
+{
+    EACH (other, table->devices)
+        if (other != device && same_text(other->shared_memory, device->shared_memory))
+            return true;
+    return false;
+}
+
 struct table *table_build(const struct table_inputs *inputs)
 {
     struct table *table = xcalloc(1, sizeof(*table));
@@ -90,6 +99,9 @@ struct table *table_build(const struct table_inputs *inputs)
         policy_apply(device, &table->rulebook, inputs->host, &table->arena);
         device->heap_size = limits_device_heap(device);
     }
+    EACH (device, table->devices)
+        if (!shares_memory(table, device))
+            device->shared_memory = NULL;
     diagnose(table, inputs);
     return table;
 }

@@ -74,8 +74,9 @@ static void add_device(struct probe_trial *trial, const struct probed_device *se
 {
     struct probe *probe = trial->probe;
     struct probed_device *kept = ARENA_APPEND(&probe->arena, probe->probed.trials[trial->number]);
-    const char **texts[] = {&kept->platform, &kept->name, &kept->vendor, &kept->version,
-                            &kept->type,     &kept->key,  &kept->uuid,   &kept->pci};
+    const char **texts[] = {&kept->platform, &kept->name, &kept->vendor,
+                            &kept->version,  &kept->type, &kept->key,
+                            &kept->uuid,     &kept->pci,  &kept->gpu_instance};
 
     *kept = *seen;
     for (size_t i = 0; i < COUNT_OF(texts); i++)

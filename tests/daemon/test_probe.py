@@ -113,6 +113,17 @@ def test_a_mig_card_shows_only_its_instances(probe):
     assert device["partition"]
 
 
+def test_compute_instances_name_the_gpu_instance_whose_memory_they_share(probe):
+    first, second = h100(), h100("0000:02:00.0")
+    first.compute_instances("H100 MIG 1c.3g.40gb", 40192 * MIB, 2)
+    for card in (first, second):
+        card.partition("H100 MIG 1g.10gb", 9984 * MIB)
+    devices, _ = probe(Nvml(first, second, h100("0000:03:00.0")))
+    assert [device.get("gpu_instance") for device in devices] == [
+        f"{first.pci}/gi1", f"{first.pci}/gi1", f"{first.pci}/gi3", f"{second.pci}/gi1", None,
+    ]
+
+
 def test_what_a_driver_prints_stays_out_of_the_stream(probe):
     devices, problems = probe(simulated.nvidia(h100(), faults={"platforms": {"noise": "{oops"}}))
     assert (len(devices), problems) == (1, [])

@@ -46,6 +46,21 @@ static void the_last_match_wins_for_each_key(void **state)
     assert_int_equal(world->table->problems.count, 1);
 }
 
+static void only_devices_of_one_gpu_instance_share_memory(void **state)
+{
+    static const char *const instances[] = {"a/gi1", "a/gi2", "a/gi1", NULL};
+    struct world *world = *state;
+
+    world->probed.is_nvml = true;
+    for (size_t i = 0; i < COUNT_OF(instances); i++)
+        world_add_device(world, GIB)->gpu_instance = instances[i];
+
+    const struct device *devices = world_build(world);
+    assert_true(same_text(devices[0].shared_memory, devices[2].shared_memory));
+    assert_null(devices[1].shared_memory);
+    assert_null(devices[3].shared_memory);
+}
+
 static void each_user_gets_their_own_rules_whoever_asked_before(void **state)
 {
     struct world *world = *state;
@@ -187,6 +202,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WORLD_TEST(the_last_match_wins_for_each_key),
+        WORLD_TEST(only_devices_of_one_gpu_instance_share_memory),
         WORLD_TEST(each_user_gets_their_own_rules_whoever_asked_before),
         WORLD_TEST(a_per_user_rule_only_narrows),
         WORLD_TEST(no_setting_gives_more_than_is_there),

@@ -70,13 +70,12 @@ static void add_capability(string_list *nodes, const char *capability, struct ar
 }
 
 static string_list instance_nodes(const struct nvidia_card *card, nvml_device device,
-                                  struct arena *arena)
+                                  unsigned gpu_instance, struct arena *arena)
 {
     string_list nodes = card_nodes(card, arena);
-    unsigned gpu_instance, compute_instance;
+    unsigned compute_instance;
 
-    if (!card->minor.known || NVML(gpu_instance, device, &gpu_instance) ||
-        NVML(compute_instance, device, &compute_instance))
+    if (!card->minor.known || NVML(compute_instance, device, &compute_instance))
         return nodes;
 
     struct path instance = path_of("/proc/driver/nvidia/capabilities/gpu%ju/mig/gi%u",
@@ -100,10 +99,15 @@ static bool probe_device(struct nvidia_probe *probe, const struct nvidia_card *c
     char name[NVML_TEXT_SIZE + 1] = "", uuid_text[NVML_TEXT_SIZE + 1] = "";
     struct nvml_memory memory = {0};
     bool partition = device != card->handle;
+    unsigned gpu_instance = 0;
 
     if (!nvml_check(NVML(name, device, name, NVML_TEXT_SIZE), "reading its name", fault) ||
         !nvml_check(NVML(uuid, device, uuid_text, NVML_TEXT_SIZE), "reading its UUID", fault) ||
         !nvml_check(NVML(memory, device, &memory), "reading its memory size", fault))
+        return false;
+    /* The compute instances of one GPU instance share its memory, and each reports all of it. */
+    if (partition &&
+        !nvml_check(NVML(gpu_instance, device, &gpu_instance), "reading its GPU instance", fault))
         return false;
 
     const char *clean_name = text_clean(text_trim(name));
@@ -126,8 +130,10 @@ static bool probe_device(struct nvidia_probe *probe, const struct nvidia_card *c
         .partition = partition,
         .physical_size = known(memory.total),
         .drives_display = !partition && drives_display(device),
-        .nodes = partition ? instance_nodes(card, device, &probe->arena)
+        .nodes = partition ? instance_nodes(card, device, gpu_instance, &probe->arena)
                            : card_nodes(card, &probe->arena),
+        .gpu_instance =
+            partition ? arena_printf(&probe->arena, "%s/gi%u", card->pci, gpu_instance) : NULL,
     });
     return true;
 }

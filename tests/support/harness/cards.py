@@ -29,6 +29,7 @@ class Card:
         self.uuid = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{name} {pci}"))
         self.parent = None
         self.partitions = []
+        self.memory_owner = self
         self.host = self.folder = self.gpu_id = self.render_node = None
 
     def partition(self, name, size):
@@ -38,6 +39,13 @@ class Card:
         part.parent = self
         self.partitions.append(part)
         return part
+
+    def compute_instances(self, name, size, count):
+        """Adds a MIG GPU instance of that size, and returns the devices that share its memory."""
+        parts = [self.partition(name, size) for _ in range(count)]
+        for part in parts:
+            part.memory_owner = parts[0]
+        return parts
 
     def seen(self, **traits):
         """This card with traits of its own, for a driver that shows several."""
@@ -51,6 +59,10 @@ class Card:
         if self.host is machine.host:
             return
         self.host = machine.host
+        if self.memory_owner is not self:
+            self.memory_owner.install(machine)
+            self.folder = self.memory_owner.folder
+            return
         self.folder = Path(tempfile.mkdtemp(prefix="card-", dir=machine.directory))
         self.folder.chmod(0o777)
         if self.parent:

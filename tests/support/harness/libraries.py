@@ -66,7 +66,8 @@ class Nvml(SimulatedLibrary):
         devices = [self._describe_card(index, card) for index, card in enumerate(self.cards)]
         devices += [
             {**self._describe_device(part), "mig_place": f"{index}/{slot}",
-             "gpu_instance": slot + 1, "compute_instance": 0}
+             "gpu_instance": card.partitions.index(part.memory_owner) + 1,
+             "compute_instance": slot - card.partitions.index(part.memory_owner)}
             for index, card in enumerate(self.cards)
             for slot, part in enumerate(card.partitions)
         ]
