@@ -35,8 +35,8 @@ static bool opencl_may_show(const struct table *table, const struct host_gpu *gp
 /* NULL for a GPU that has no OpenCL driver to miss, such as a server's management display. */
 static const char *remedy_for(const struct host_gpu *gpu)
 {
-    if (same_text(gpu->kernel_driver, "vfio-pci"))
-        return NULL; /* it belongs to a virtual machine */
+    if (host_gpu_is_passed_through(gpu))
+        return NULL;
     switch (gpu->vendor_id) {
     case VENDOR_NVIDIA:
         return same_text(gpu->kernel_driver, "nvidia")

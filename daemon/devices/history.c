@@ -11,7 +11,8 @@ static CODEC_TYPE(driver_version_type, FIELD(version), RECORD(untouched, figures
 #define THIS struct driver_record
 CODEC_TYPE(driver_record_type, FIELD(format), FIELD(device), FIELD(name), FIELD(platform),
            FIELD(family), OPTIONAL(install), RECORD(current, driver_version_type),
-           OPTIONAL_RECORD(previous, driver_version_type), OPTIONAL_RECORD(proof, proof_type));
+           OPTIONAL_RECORD(previous, driver_version_type), OPTIONAL_RECORD(proof, proof_type),
+           OPTIONAL(pci), OPTIONAL(boot));
 #undef THIS
 
 static bool same_driver(const struct driver_record *record, const char *platform,
@@ -94,6 +95,8 @@ const struct driver_record *history_put(struct history *history, const struct dr
         .current = record->current,
         .previous = previous,
         .proof = duplicate(arena, record->proof, sizeof(*record->proof)),
+        .pci = arena_strdup(arena, record->pci),
+        .boot = arena_strdup(arena, record->boot),
     };
 
     copy.current.version = arena_strdup(arena, record->current.version);
@@ -122,21 +125,58 @@ bool driver_record_is_current(const struct driver_view *view)
            is_same_model(view->record, view);
 }
 
+bool driver_record_is_fresh(const struct history *history, const struct device *device,
+                            const struct driver_view *view)
+{
+    return driver_record_is_current(view) &&
+           (device_is_cpu(device) || same_text(view->record->boot, history->boot));
+}
+
+static bool was_at(const struct driver_record *record, const struct host_gpu *gpu)
+{
+    if (record->pci)
+        return same_text(record->pci, gpu->pci);
+    /* In an older record, the id is the address unless it is NVIDIA's or Intel's UUID. */
+    if (same_text(record->family, "nvidia") || same_text(record->family, "cuda"))
+        return gpu->vendor_id == VENDOR_NVIDIA;
+    return same_text(record->family, "intel") ? gpu->vendor_id == VENDOR_INTEL
+                                              : starts_with(record->device, gpu->pci);
+}
+
+bool history_knows_a_gpu(const struct history *history, const struct host *host)
+{
+    EACH (record, history->records) {
+        if (same_text((*record)->boot, history->boot))
+            return true;
+        EACH (gpu, host->gpus)
+            if (was_at(*record, gpu) && !host_gpu_is_passed_through(gpu))
+                return true;
+    }
+    return false;
+}
+
 struct driver_record driver_record_renew(const struct history *history, const struct device *device,
                                          const struct driver_view *view)
 {
     const struct driver_record *old = view->record;
     struct driver_record record = {
+        .format = DRIVER_RECORD_FORMAT,
         .device = device->id,
         .name = view->seen->name,
         .platform = view->seen->platform,
         .family = view->family->name,
         .install = old ? old->install : UNKNOWN,
         .current = {view->seen->version, view->seen->figures, view->unlocked},
+        .pci = device->pci,
+        .boot = device_is_cpu(device) ? NULL : history->boot,
     };
 
-    if (driver_record_is_current(view))
-        return *old;
+    if (driver_record_is_current(view)) {
+        record.device = old->device;
+        record.previous = old->previous;
+        record.proof = old->proof;
+        return record;
+    }
     while (!old && find_place(history, &record))
         record.install = known(record.install.value + 1);
     if (old && !same_text(old->current.version, record.current.version) &&

@@ -22,14 +22,18 @@ struct driver_record {
     struct driver_version current;
     const struct driver_version *previous; /* only if the last update changed the figures */
     const struct proof *proof;             /* made under `current` */
+    /* For a GPU, where and in which boot it was last shown. NULL in older records. */
+    const char *pci;
+    const char *boot;
 };
 
 extern const struct codec_type driver_record_type;
 
-/* Grows only when a card, a driver version or a proof is new, so nothing is freed early. */
+/* Grows only when a record changes, so nothing is freed early. */
 struct history {
     struct arena arena;
     LIST_OF(struct driver_record *) records;
+    const char *boot; /* the present one */
 };
 
 /* The record about the view's driver version, or else about one that the device no longer has. */
@@ -42,6 +46,13 @@ const struct driver_record *history_put(struct history *history,
 
 /* Whether the view's record is about this very device and driver version. */
 bool driver_record_is_current(const struct driver_view *view);
+
+/* Whether it is current, and renewing it would change nothing. */
+bool driver_record_is_fresh(const struct history *history, const struct device *device,
+                            const struct driver_view *view);
+
+/* Whether a driver has shown a GPU in this boot, or ever showed one that is still on the bus. */
+bool history_knows_a_gpu(const struct history *history, const struct host *host);
 
 /* The record that the view should have now. It points into the view and its old record. */
 struct driver_record driver_record_renew(const struct history *history, const struct device *device,

@@ -47,6 +47,11 @@ struct host_gpu {
     string_list nodes;
 };
 
+static inline bool host_gpu_is_passed_through(const struct host_gpu *gpu)
+{
+    return same_text(gpu->kernel_driver, "vfio-pci"); /* to a virtual machine */
+}
+
 struct host {
     LIST_OF(struct host_gpu) gpus; /* in address order */
     maybe_u64 memory_size;

@@ -73,6 +73,7 @@ struct table {
     problem_list problems;
     bool complete;    /* no driver's first probe is still running */
     bool has_orphans; /* the kernel shows a GPU that no driver does */
+    bool has_gpu;     /* to compute on, even if no driver shows it now; true while incomplete */
 };
 
 /* The table points into all of these, so it must be rebuilt before any is freed. */

@@ -94,7 +94,9 @@ struct table *table_build(const struct table_inputs *inputs)
         table->complete &= !(*probed)->pending;
     identity_make_devices(table, views_collect(inputs->results, inputs->host, &table->arena),
                           inputs->config);
+    table->has_gpu = !table->complete || history_knows_a_gpu(inputs->history, inputs->host);
     EACH (device, table->devices) {
+        table->has_gpu |= !device_is_cpu(device);
         describe_device(device, inputs);
         policy_apply(device, &table->rulebook, inputs->host, &table->arena);
         device->heap_size = limits_device_heap(device);

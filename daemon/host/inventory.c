@@ -10,6 +10,7 @@
 #define PCI_CLASS_DISPLAY 0x03
 #define PCI_CLASS_ACCELERATOR 0x12
 #define OVERCOMMIT_NEVER 2
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
 
 static maybe_u64 attribute(const char *directory, const char *name)
 {
@@ -119,6 +120,15 @@ struct host host_read(const char *root, struct arena *arena)
         *ARENA_APPEND(arena, host.gpus) = gpu;
     }
     return host;
+}
+
+const char *host_boot_id(const char *root, struct arena *arena)
+{
+    struct file_text id;
+
+    if (!file_read(path_of("%s" BOOT_ID, root).text, &id))
+        file_read(BOOT_ID, &id);
+    return arena_strdup(arena, text_clean(text_trim(id.text)));
 }
 
 maybe_u64 host_memory_available(const char *root)

@@ -7,6 +7,9 @@
 /* Reads nothing that wakes a sleeping GPU. Device files are given with `root` before them. */
 struct host host_read(const char *root, struct arena *arena);
 
+/* The kernel's id for this boot. Never NULL. */
+const char *host_boot_id(const char *root, struct arena *arena);
+
 /* Display controllers and processing accelerators. */
 bool pci_class_is_gpu(uint64_t class_code);
 

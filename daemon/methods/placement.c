@@ -30,16 +30,10 @@ static bool take_named(const struct service *service, struct call *call, string_
     return true;
 }
 
-/* A driver that is still being probed may yet show one, and one that has failed may recover. */
-static bool machine_has_gpu(const struct service *service)
-{
-    return service->discovery.has_shown_gpu || !service->table->complete;
-}
-
 static bool take_candidates(const struct service *service, struct call *call, string_list among,
                             struct demand *demand, struct fault *fault)
 {
-    bool gpus_only = !demand->parent && machine_has_gpu(service);
+    bool gpus_only = !demand->parent && service->table->has_gpu;
     bool shut_out = false;
 
     demand->any_one = true;

@@ -4,6 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/devices/table_build.h"
+#include "daemon/host/inventory.h"
 #include "daemon/service/device_log.h"
 #include "daemon/service/jobs.h"
 #include "daemon/service/meter.h"
@@ -16,7 +17,7 @@
 #define FIRST_RETRY_MS UINT64_C(1000)
 #define RETRIES_MOST 8
 
-/* Stores each device or driver version that is new. One that cannot be stored is still served. */
+/* Stores each record that has changed. A device whose record cannot be stored is still served. */
 static void renew_records(struct discovery *discovery, struct table *table)
 {
     EACH (device, table->devices)
@@ -25,13 +26,13 @@ static void renew_records(struct discovery *discovery, struct table *table)
 
             /* Look again: renewing an earlier view may have replaced this one's record. */
             view->record = history_find(&discovery->history, device, view);
-            if (driver_record_is_current(view))
+            if (driver_record_is_fresh(&discovery->history, device, view))
                 continue;
 
             struct driver_record fresh = driver_record_renew(&discovery->history, device, view);
-            bool voids_proof = view->record && view->record->proof;
+            if (!driver_record_is_current(view))
+                device_log_driver(device, &fresh, view->record && view->record->proof);
             view->record = history_put(&discovery->history, &fresh);
-            device_log_driver(device, view->record, voids_proof);
             if (!history_store_put(&discovery->proofs, view->record, &fault))
                 log_event(LOG_WARNING, "proofs", device->id, "%s", fault.message);
         }
@@ -54,8 +55,6 @@ void discovery_rebuild(struct service *service)
     service->table = table_build(&inputs);
     arena_free(&arena);
     discovery->tables_built++;
-    EACH (device, service->table->devices)
-        discovery->has_shown_gpu |= !device_is_cpu(device);
     add_problems(service->table, discovery->scanner.problems);
     add_problems(service->table, discovery->proofs.problems);
     add_problems(service->table, service->stored.store.problems);
@@ -158,8 +157,11 @@ bool discovery_are_awaited(const struct service *service)
 
 bool discovery_load_history(struct service *service, struct fault *fault)
 {
-    return history_store_open(&service->discovery.proofs, service->options.state_dir,
-                              &service->discovery.history, fault) ||
+    struct history *history = &service->discovery.history;
+
+    history->boot = host_boot_id(service->options.host_root, &history->arena);
+    return history_store_open(&service->discovery.proofs, service->options.state_dir, history,
+                              fault) ||
            fail(fault, FAULT_SYSTEM_FAILURE, "%s; choose another with --state-dir", fault->message);
 }
 

@@ -27,9 +27,8 @@ struct discovery {
     uv_timer_t retry;
     unsigned retries;
     uint64_t tables_built;
-    bool has_shown_gpu; /* some table has, since the start */
-    bool impatient;     /* queries no longer wait for the first probe */
-    bool scan_wanted;   /* another scan must follow this one */
+    bool impatient;   /* queries no longer wait for the first probe */
+    bool scan_wanted; /* another scan must follow this one */
     struct call *awaiting_table;
     struct call *awaiting_whole_table; /* however long it takes */
     struct call *awaiting_this_scan;

@@ -1,9 +1,11 @@
 """Reservations and waiters, while drivers are slow, fail, or change what a card is called."""
 
+import json
+
 import pytest
 
 from harness import GIB, Card, amd_card, nvidia_card, other_user, pocl, simulated, staged
-from harness import wait_until
+from harness import Nvml, intel_card, wait_until
 from harness.queries import KHRONOS_PCI, KHRONOS_UUID
 from harness.reserving import (
     FIRST, HOUR_MS, NO_KNOWN_VENDOR, SECOND, available, enqueue, grants, plain_cards, reservations,
@@ -147,3 +149,61 @@ def test_the_cpu_does_not_stand_in_for_a_gpu_whose_driver_fails(gpumemd):
     daemon.call("Rescan")
     assert waiter.receive()["error"] == "io.gpumem.NotEnoughMemory"
     assert daemon.error("Reserve", size=GIB).name == "NotEnoughMemory"
+
+
+def strip_records(daemon):
+    """Leaves what the first release stored."""
+    for path in daemon.state_dir.glob("proofs/*.json"):
+        record = json.loads(path.read_text())
+        path.write_text(json.dumps({key: record[key] for key in record.keys() - {"pci", "boot"}}))
+
+
+class TestTheCpuAfterARestart:
+    @pytest.fixture
+    def card(self):
+        return nvidia_card(8 * GIB)
+
+    @pytest.fixture
+    def daemon(self, gpumemd, card):
+        """Its GPU has worked, and now both of its drivers fail."""
+        opencl, nvml = simulated.nvidia(card), Nvml(card)
+        daemon = gpumemd(drivers=[opencl, nvml, pocl(gib=4)])
+        opencl.set_faults(platforms={"error": -1001})
+        nvml.set_faults(init={"error": 18})
+        return daemon
+
+    def run(self, daemon):
+        daemon.restart()
+        return daemon.ctl("run", "--memory=1G", "--", "printenv", "GPUMEM_DEVICES", status=None)
+
+    def assert_refused(self, daemon):
+        result = self.run(daemon)
+        assert result.returncode > 0 and "no GPU" in result.stderr
+
+    def test_it_does_not_stand_in_for_a_broken_driver(self, daemon):
+        self.assert_refused(daemon)
+        daemon.host.reboot()
+        self.assert_refused(daemon)
+        strip_records(daemon)
+        self.assert_refused(daemon)
+        reserve(daemon, GIB, devices=["pocl-cpu"])
+
+    def test_it_stands_in_for_a_card_that_left_only_from_the_next_boot(self, daemon, card):
+        card.unplug()
+        self.assert_refused(daemon)
+        daemon.host.reboot()
+        assert self.run(daemon).stdout == "pocl-cpu\n"
+
+    def test_it_stands_in_for_a_card_that_a_virtual_machine_has(self, daemon, card):
+        card.unplug()
+        daemon.host.add_pci_device(card.pci, card.vendor, "vfio-pci")
+        daemon.host.reboot()
+        assert self.run(daemon).stdout == "pocl-cpu\n"
+
+    @pytest.mark.parametrize("unused", [
+        lambda: intel_card(GIB, "Iris Xe", "0000:00:02.0"),
+        lambda: Card("ASPEED", GIB, 0x1A03, FIRST, "ast"),
+    ], ids=["integrated", "management"])
+    def test_it_is_chosen_beside_a_gpu_that_never_had_a_driver(self, gpumemd, unused):
+        daemon = gpumemd(drivers=[unused(), pocl(gib=4)])
+        assert self.run(daemon).stdout == "pocl-cpu\n"

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import uuid
 from pathlib import Path
 
 from .sizes import GIB, KIB
@@ -48,6 +49,10 @@ class Host:
             "proc/meminfo",
             "".join(f"{key:16}{size // KIB:8} kB\n" for key, size in figures.items()),
         )
+
+    def reboot(self):
+        """Only the boot's id changes, and only for what is remembered about devices."""
+        self.write("proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
 
     def add_node(self, name, mode=0o666):
         node = self.write(f"dev/{name}", "")
