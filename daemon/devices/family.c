@@ -29,7 +29,7 @@ static const struct driver_family families[] = {
         .cap_note = "PAL keeps a buffer within one of the card's heaps",
     },
     {
-        .name = "catalyst", AMD_RUNTIME, .most_in_32_bit_program = 3 * GIB,
+        .name = "catalyst", AMD_RUNTIME, .most_in_32_bit_program = 3 * GIB, .reports_free = true,
         .cap_note = "Catalyst has a fixed ceiling for one buffer, above which no variable lifts "
                     "it, and reports at most four times that as the total",
     },

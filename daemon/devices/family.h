@@ -21,6 +21,7 @@ struct driver_family {
     /* The driver's own ceiling in a 32-bit program, if its pointers follow the program's. */
     uint64_t most_in_32_bit_program;
     bool may_read_variables; /* so it is probed again with them set */
+    bool reports_free;       /* its total is what is free when it starts */
     bool proof_may_raise;    /* a buffer above its stated maximum is worth trying */
     bool host_pointers_take_device_memory;
     bool host_pointers_escape_limits;

@@ -110,6 +110,59 @@ const struct driver_record *history_put(struct history *history, const struct dr
     return place;
 }
 
+static bool was_busy(const struct device *device, const struct driver_view *view)
+{
+    bool busy = false;
+
+    EACH (id, view->probed->busy) {
+        busy |= same_text(*id, device->id);
+        EACH (alias, device->aliases)
+            busy |= same_text(*id, *alias);
+    }
+    return busy;
+}
+
+/* A card cannot be swapped under a running job. A CPU's or a partition's size is a setting. */
+static bool use_may_explain_drop(const struct device *device, const struct driver_view *view)
+{
+    const struct driver_record *record = view->record;
+
+    if (!record || !is_about_version_of(record, view) ||
+        !same_text(record->name, view->seen->name) || device_is_cpu(device) || device->partition)
+        return false;
+    if (!device->physical_size.known || view->seen->unified_memory)
+        return was_busy(device, view);
+    return record->current.unlocked.global_mem_size <= device->physical_size.value &&
+           (view->family->reports_free || was_busy(device, view));
+}
+
+static void raise_figures(struct figures *figures, const struct figures *idle)
+{
+    if (figures->address_bits != idle->address_bits)
+        return;
+    figures->global_mem_size = max_u64(figures->global_mem_size, idle->global_mem_size);
+    figures->max_alloc_size = max_u64(figures->max_alloc_size, idle->max_alloc_size);
+}
+
+void history_restore_figures(const struct device *device, struct driver_view *view,
+                             struct arena *arena)
+{
+    if (!use_may_explain_drop(device, view))
+        return;
+
+    const struct driver_version *idle = &view->record->current;
+    struct probed_device *seen = duplicate(arena, view->seen, sizeof(*seen));
+    bool obeys = false;
+
+    for (size_t i = 0; i < N_VARIABLES; i++)
+        obeys |= view->obeys[i];
+    raise_figures(&seen->figures, &idle->untouched);
+    /* With no variable handed out, as when they crash the driver, programs get no more. */
+    raise_figures(&view->unlocked, obeys ? &idle->unlocked : &idle->untouched);
+    raise_figures(&view->narrow, view->obeys[VARIABLE_64BIT] ? &idle->untouched : &view->unlocked);
+    view->seen = seen;
+}
+
 /* Models of one name come in several sizes, but Catalyst's total also moves a little by itself. */
 static bool is_same_model(const struct driver_record *record, const struct driver_view *view)
 {
@@ -129,6 +182,9 @@ bool driver_record_is_fresh(const struct history *history, const struct device *
                             const struct driver_view *view)
 {
     return driver_record_is_current(view) &&
+           memcmp(&view->record->current.untouched, &view->seen->figures, sizeof(struct figures)) ==
+               0 &&
+           memcmp(&view->record->current.unlocked, &view->unlocked, sizeof(struct figures)) == 0 &&
            (device_is_cpu(device) || same_text(view->record->boot, history->boot));
 }
 

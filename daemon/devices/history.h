@@ -44,6 +44,10 @@ const struct driver_record *history_find(const struct history *history, const st
 const struct driver_record *history_put(struct history *history,
                                         const struct driver_record *record);
 
+/* If memory in use may have lowered the view's figures, raises them to those of its record. */
+void history_restore_figures(const struct device *device, struct driver_view *view,
+                             struct arena *arena);
+
 /* Whether the view's record is about this very device and driver version. */
 bool driver_record_is_current(const struct driver_view *view);
 

@@ -10,9 +10,10 @@ struct probe_result {
     const char *library;
     LIST_OF(struct probed_device) trials[N_TRIALS];
     string_list problems;
-    bool pending;   /* its first probe has not ended */
-    bool is_nvml;   /* it is not an OpenCL driver */
-    bool adds_none; /* it adds views to other drivers' devices, but no device */
+    string_list busy; /* the ids of devices that had a job when the probe began or ended */
+    bool pending;     /* its first probe has not ended */
+    bool is_nvml;     /* it is not an OpenCL driver */
+    bool adds_none;   /* it adds views to other drivers' devices, but no device */
 };
 
 typedef LIST_OF(const struct probe_result *) probe_result_list;

@@ -8,8 +8,6 @@ static void learn_from_view(struct device *device, const struct driver_view *vie
 {
     const struct probed_device *seen = view->seen;
 
-    device->size = max_u64(device->size,
-                           max_u64(seen->figures.global_mem_size, view->unlocked.global_mem_size));
     device->unified_memory |= seen->unified_memory;
     device->drives_display |= seen->drives_display;
     if (view_is_cuda(view)) {
@@ -53,15 +51,20 @@ static bool lives_in_carve_out(const struct device *device)
            value_or(device->gtt_size, UINT64_MAX) <= device->physical_size.value;
 }
 
-static void describe_device(struct device *device, const struct table_inputs *inputs)
+static void describe_device(struct device *device, const struct table_inputs *inputs,
+                            struct arena *arena)
 {
-    EACH (view, device->views) {
+    EACH (view, device->views)
         learn_from_view(device, view);
-        view->record = history_find(inputs->history, device, view);
-    }
     EACH (gpu, inputs->host->gpus)
         if (same_text(gpu->pci, device->pci))
             learn_from_kernel(device, gpu);
+    EACH (view, device->views) {
+        view->record = history_find(inputs->history, device, view);
+        history_restore_figures(device, view, arena);
+        device->size = max_u64(device->size, max_u64(view->seen->figures.global_mem_size,
+                                                     view->unlocked.global_mem_size));
+    }
     if (same_text(device->views.items[0].family->name, "nvidia") && nvml_is_silent(inputs->results))
         device->source = SOURCE_NVML;
     if (device->unified_memory || device_is_cpu(device)) {
@@ -97,7 +100,7 @@ struct table *table_build(const struct table_inputs *inputs)
     table->has_gpu = !table->complete || history_knows_a_gpu(inputs->history, inputs->host);
     EACH (device, table->devices) {
         table->has_gpu |= !device_is_cpu(device);
-        describe_device(device, inputs);
+        describe_device(device, inputs, &table->arena);
         policy_apply(device, &table->rulebook, inputs->host, &table->arena);
         device->heap_size = limits_device_heap(device);
     }

@@ -133,6 +133,20 @@ void discovery_rescan(struct service *service, struct call *call)
         begin_wanted_scan(service);
 }
 
+static string_list list_busy(void *context, struct arena *arena)
+{
+    const struct ledger *ledger = &((struct service *)context)->ledger;
+    string_list ids = {0};
+
+    for (const struct account *account = ledger->accounts; account; account = account->hh.next)
+        for (const struct lease *lease = ledger->leases; lease; lease = lease->by_id.next)
+            if (lease->n_holds > 0 && lease_share(lease, account)) {
+                *ARENA_APPEND(arena, ids) = arena_strdup(arena, account->id);
+                break;
+            }
+    return ids;
+}
+
 static void on_hotplug(void *context)
 {
     struct service *service = context;
@@ -175,6 +189,7 @@ void discovery_start(struct service *service)
     discovery->scanner = (struct scanner){.loop = service->loop,
                                           .host_root = service->options.host_root,
                                           .on_change = on_scan_change,
+                                          .list_busy = list_busy,
                                           .context = service};
     discovery->hotplug = (struct hotplug){.on_change = on_hotplug, .context = service};
 

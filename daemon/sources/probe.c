@@ -34,6 +34,14 @@ static bool may_read_variables(const struct probe_result *probed)
     return false;
 }
 
+static void note_busy_devices(struct probe *probe)
+{
+    string_list busy = probe->order.list_busy(probe->order.context, &probe->arena);
+
+    EACH (id, busy)
+        *ARENA_APPEND(&probe->arena, probe->probed.busy) = *id;
+}
+
 static void end_trial(struct probe_trial *trial)
 {
     struct probe *probe = trial->probe;
@@ -46,6 +54,7 @@ static void end_trial(struct probe_trial *trial)
     for (size_t number = 0; number < N_TRIALS; number++)
         if (probe->trials[number].helper)
             return;
+    note_busy_devices(probe);
     probe->order.on_done(probe->order.context, probe);
 }
 
@@ -138,6 +147,7 @@ struct probe *probe_start(uv_loop_t *loop, const struct probe_order *order)
         .is_nvml = order->subject.is_nvml,
         .adds_none = order->subject.adds_none,
     };
+    note_busy_devices(probe);
     start_trial(probe, TRIAL_UNTOUCHED);
     return probe;
 }

@@ -10,6 +10,7 @@ struct probe_order {
     struct probe_result subject; /* its source, library and flags */
     const char *host_root;
     uint64_t timeout_ms;
+    string_list (*list_busy)(void *context, struct arena *arena);
     void (*on_done)(void *context, struct probe *probe); /* called later, from the loop */
     void *context;
 };

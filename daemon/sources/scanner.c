@@ -12,6 +12,13 @@ static bool is_doubtful(const struct scanned_driver *driver)
            (!probed->is_nvml && probed->trials[TRIAL_UNTOUCHED].count == 0);
 }
 
+static string_list list_busy(void *context, struct arena *arena)
+{
+    const struct scanner *scanner = context;
+
+    return scanner->list_busy(scanner->context, arena);
+}
+
 static void on_probe_done(void *context, struct probe *probe)
 {
     struct scanner *scanner = context;
@@ -67,9 +74,10 @@ void scanner_scan(struct scanner *scanner, bool every_driver, uint64_t timeout_m
     list_drivers(scanner, &before);
     EACH (driver, scanner->drivers)
         if (!driver->running && (every_driver || is_doubtful(driver)))
-            driver->running = probe_start(
-                scanner->loop, &(struct probe_order){driver->subject, scanner->host_root,
-                                                     timeout_ms, on_probe_done, scanner});
+            driver->running =
+                probe_start(scanner->loop,
+                            &(struct probe_order){driver->subject, scanner->host_root, timeout_ms,
+                                                  list_busy, on_probe_done, scanner});
     scanner->host = host_read(scanner->host_root, &scanner->arena);
     scanner->on_change(scanner->context);
 

@@ -14,6 +14,8 @@ struct scanner {
     const char *host_root;
     /* Something changed. What the old table points to is freed only after this returns. */
     void (*on_change)(void *context);
+    /* The ids of the devices that have a running job, allocated in the arena. */
+    string_list (*list_busy)(void *context, struct arena *arena);
     void *context;
 
     struct arena arena;

@@ -11,6 +11,7 @@ from harness.reserving import (
     FIRST, HOUR_MS, NO_KNOWN_VENDOR, SECOND, available, enqueue, grants, plain_cards, reservations,
     reserve,
 )
+from jobs import open_job
 
 
 def plain_card(gib, pci=FIRST):
@@ -207,3 +208,58 @@ class TestTheCpuAfterARestart:
     def test_it_is_chosen_beside_a_gpu_that_never_had_a_driver(self, gpumemd, unused):
         daemon = gpumemd(drivers=[unused(), pocl(gib=4)])
         assert self.run(daemon).stdout == "pocl-cpu\n"
+
+
+class TestADriverThatReportsWhatIsFree:
+    def start(self, gpumemd, family=simulated.catalyst, kernel_driver="fglrx"):
+        card = amd_card(8 * GIB, kernel_driver=kernel_driver)
+        return card, gpumemd(drivers=[family(card, reports_free=True)])
+
+    def figures(self, daemon):
+        [driver] = daemon.explain()["drivers"]
+        heap = daemon.call("GetCapacity")["capacity"][0]["heap_size"]
+        return heap, driver["untouched"], driver["unlocked"], driver["proof"]
+
+    @pytest.mark.parametrize("family", [simulated.catalyst, simulated.unknown], ids=["amd", "any"])
+    def test_a_probe_beside_a_job_changes_nothing(self, gpumemd, family):
+        _, daemon = self.start(gpumemd, family)
+        daemon.verify()
+        daemon.stop()
+        strip_records(daemon)
+        daemon.start()
+        idle = self.figures(daemon)
+        assert idle[0] == 8 * GIB and idle[-1]
+
+        job = open_job(daemon, 7 * GIB)
+        for _ in range(6):
+            assert job.buffer(GIB) == job.touch(1) == 0
+        for update in (lambda: daemon.call("Rescan"), daemon.restart):
+            update()
+            assert self.figures(daemon) == idle
+        assert job.buffer(GIB // 2) == 0
+        job.finish()
+        wait_until(lambda: not reservations(daemon), "the job to end")
+        daemon.call("Reload")
+        assert self.figures(daemon) == idle
+
+    def test_nor_does_any_other_use_if_the_kernel_tells_the_size(self, gpumemd):
+        card, daemon = self.start(gpumemd, kernel_driver="amdgpu")
+        idle = self.figures(daemon)
+        card.hold(5 * GIB)
+        daemon.restart()
+        assert (self.figures(daemon), available(daemon, card.pci)) == (idle, 3 * GIB)
+
+    @pytest.mark.parametrize("kernel_driver", ["fglrx", "amdgpu"])
+    def test_a_smaller_card_in_the_slot_is_smaller(self, gpumemd, kernel_driver):
+        card, daemon = self.start(gpumemd, kernel_driver=kernel_driver)
+        reserve(daemon, 6 * GIB, name="unused")
+        card.unplug()
+        smaller = amd_card(3 * GIB, kernel_driver=kernel_driver, kfd=False)
+        simulated.catalyst(smaller, reports_free=True).install(daemon)
+        daemon.call("Rescan")
+        assert self.figures(daemon)[0] == 3 * GIB
+        daemon.call("Release", name="unused")
+        job = open_job(daemon, 2 * GIB)
+        assert job.buffer(GIB) == 0
+        daemon.restart()
+        assert self.figures(daemon)[0] == 3 * GIB

@@ -48,6 +48,7 @@ TRAITS = {
     # Its figures; see tests/support/sim/figures.c.
     "model": "fixed",  # or capped, rocr
     "memory": lambda card: card.capacity,
+    "reports_free": False,  # `memory` is at most what is free when the driver starts
     "max_alloc": lambda card: card.capacity // 4,
     "address_bits": 64,
     "heap_variable": None,

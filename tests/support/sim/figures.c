@@ -22,9 +22,16 @@ static uint64_t percent_of(uint64_t size, const char *text, uint64_t otherwise)
     return size * min_u64(text ? careless_number(text) : otherwise, 100) / 100;
 }
 
+static uint64_t memory_of(json_object *traits)
+{
+    return min_u64(number_of(traits, "memory"), flag_of(traits, "reports_free")
+                                                    ? card_free(member(traits, "card"))
+                                                    : UINT64_MAX);
+}
+
 static uint64_t heap_part(json_object *traits)
 {
-    return percent_of(number_of(traits, "memory"), setting(traits, "heap_variable"),
+    return percent_of(memory_of(traits), setting(traits, "heap_variable"),
                       number_of(traits, "heap_percent"));
 }
 
@@ -54,8 +61,7 @@ static void decide_capped(cl_device_id device)
 
     bool narrow = device->address_bits == 32;
     uint64_t total = heap_part(traits) + number_of(traits, "shared_memory") / 2;
-    uint64_t buffer =
-        alloc_part(traits, flag_of(traits, "vm") ? number_of(traits, "memory") : total);
+    uint64_t buffer = alloc_part(traits, flag_of(traits, "vm") ? memory_of(traits) : total);
 
     if (flag_of(traits, "vm"))
         buffer = min_u64(buffer, number_of(traits, narrow ? "ceiling_32" : "ceiling_64"));
@@ -70,7 +76,7 @@ void device_decide_figures(cl_device_id device)
     const char *model = text_of(device->traits, "model");
 
     device->address_bits = number_of(device->traits, "address_bits");
-    device->global_mem_size = number_of(device->traits, "memory");
+    device->global_mem_size = memory_of(device->traits);
     device->max_alloc_size = number_of(device->traits, "max_alloc");
     if (same_text(model, "rocr"))
         decide_rocr(device);
