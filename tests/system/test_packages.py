@@ -1,11 +1,12 @@
 """Builds the Debian packages from the tarball, and installs them in a throw-away container."""
 
 import json
+import re
 import shutil
 
 import pytest
 
-from harness import MIB, need_program, wait_until
+from harness import MIB, SOURCE_DIR, need_program, wait_until
 from harness.container import Container
 from harness.paths import temporary_directory
 from harness.sources import build_step, own_build, unpack_release
@@ -34,11 +35,16 @@ def system(packages):
         shutil.copy("/var/lib/dpkg/status", container.shared)
         # Build images ship a policy that starts no service. The container is to be like a server.
         container.shell("""
-            mkdir -p /var/lib/dpkg/info /var/lib/dpkg/updates
+            mkdir -p /var/lib/dpkg/info /var/lib/dpkg/updates /shared/source
+            mkdir -p /etc/apt/apt.conf.d /var/cache/apt/archives /var/lib/apt/lists /var/log/apt
+            echo 'APT::Get::Assume-Yes "true";' > /etc/apt/apt.conf.d/yes
             cp /shared/status /var/lib/dpkg
             rm -f /usr/sbin/policy-rc.d
         """)
-        container.shell("dpkg --install /shared/*.deb")
+        page = (SOURCE_DIR / "docs/installing.md").read_text()
+        [as_printed] = re.findall(r"^sudo (apt-get install .*)", page, re.MULTILINE)
+        container.shell(f"cd /shared/source; {as_printed}")
+        container.shell("dpkg --install /shared/libgpumem-dev_*.deb")
         yield container
 
 
