@@ -1,6 +1,6 @@
 /*
- * Reads who an OpenCL device is. It calls through the device's own ICD dispatch table, so it needs
- * no loader and passes under every layer. The probe and the clients both use it, so they agree.
+ * Identifies an OpenCL device. It calls through the device's own ICD dispatch table, so it needs no
+ * loader and passes under every layer. The probe and the clients both use it, so they agree.
  */
 #pragma once
 

@@ -19,7 +19,7 @@ static cl_int ask(struct question question, size_t size, void *value, size_t *ne
     return calls->clGetDeviceInfo(question.object, question.fact, size, value, needed);
 }
 
-/* The answer ends in a NUL even if the driver's does not. */
+/* The text ends in a NUL even if the driver's does not. */
 static char *ask_string(struct question question, cl_int *error)
 {
     size_t size = 0;

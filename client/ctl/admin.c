@@ -4,7 +4,7 @@
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
 
-/* Either can bring a problem to light: a rule that matches nothing, a driver that fails. */
+/* Either can reveal a problem, such as a rule that matches nothing or a driver that fails. */
 static int send_command(struct invocation *invocation, const struct method *method,
                         const char *done)
 {

@@ -109,7 +109,7 @@ struct json_object *try_ask(struct invocation *invocation, const struct method *
 /* The daemon's devices, and those that this process sees. It asks only once. */
 const struct visibility *ask_visibility(struct invocation *invocation);
 
-/* For an answer got some other way: it too lasts until the end. Returns its parameters. */
+/* Keeps a reply that did not come from ask() until the command ends. Returns its parameters. */
 struct json_object *keep_reply(struct invocation *invocation, struct raw_reply raw);
 
 /* Says what failed and what to do next. The exit status follows the kind of fault. */

@@ -95,7 +95,7 @@ struct text_table *table_new(const char *const headings[])
     return table;
 }
 
-/* Loading the locale takes longer than the rest of most commands, so it waits for a need. */
+/* Loading the locale takes longer than the rest of most commands, so it is done only if needed. */
 static void prepare_to_measure(const char *text)
 {
     static bool loaded;

@@ -7,7 +7,7 @@
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
 
-/* An answer that takes longer than this means that the request has been queued. */
+/* A reply that takes longer than this means that the request has been queued. */
 #define QUEUED_AFTER_MS 300
 
 /* Asking first with no wait would be simpler, but the daemon would count it as a refusal. */

@@ -64,7 +64,7 @@ static int run_verify(struct invocation *invocation)
     struct raw_reply raw;
     struct fault fault;
 
-    /* A quick call first, so that a daemon that hangs is not taken for a long proof. */
+    /* A quick call first, so that a daemon that hangs is not mistaken for a long verification. */
     ask_visibility(invocation);
 
     struct connection *stream = client_stream(invocation->client, &method_verify, &request, &fault);

@@ -93,7 +93,10 @@ uint64_t client_deadline(const struct client *client, const struct method *metho
     return deadline_after(add_capped(client->timeout_ms, work_ms));
 }
 
-/* An inherited connection is dropped, since the daemon answers for the process that connected. */
+/*
+ * An inherited connection is dropped, since the daemon takes each call to be from the process that
+ * connected.
+ */
 static struct connection *take_idle(struct client *client)
 {
     for (size_t i = 0; i < IDLE_MOST; i++) {
@@ -117,7 +120,7 @@ static void put_idle(struct client *client, struct connection *connection)
     connection_close(connection);
 }
 
-/* A daemon that turns a connection away says why first, which beats "closed". */
+/* A daemon that refuses a connection sends its reason first, which says more than "closed". */
 static void read_refusal(struct connection *connection, struct fault *fault)
 {
     struct raw_reply raw;

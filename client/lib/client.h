@@ -1,5 +1,5 @@
 /*
- * Calls to the daemon, for everything in client/. A link is safe to use from several threads and
+ * Calls to the daemon, for everything in client/. A client is safe to use from several threads and
  * across fork, takes no lock, and reconnects after a restart of the daemon.
  */
 #pragma once
@@ -20,7 +20,7 @@ const char *client_default_path(void);
 struct client *client_new(const char *path);
 void client_free(struct client *client);
 
-/* Another link to the same daemon, with the same timeout. NULL: no memory. */
+/* Another client of the same daemon, with the same timeout. NULL: no memory. */
 struct client *client_copy(const struct client *client);
 
 const char *client_path(const struct client *client);

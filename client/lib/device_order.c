@@ -132,7 +132,7 @@ static size_t leading_index(const char *item, const char *endings)
                                                                            : (size_t)index;
 }
 
-/* The seat whose ordinal is `index`: narrowing moves seats, so it first numbers them. */
+/* The device whose ordinal is `index`. Narrowing reorders the list, so it numbers them first. */
 static size_t find_index(const device_order *listed, size_t index)
 {
     for (size_t place = 0; place < listed->count; place++)
@@ -170,7 +170,9 @@ static bool slice_uuid_starts(const struct device_info *device, const char *star
 
 static size_t find_nvidia(const device_order *listed, const char *item)
 {
-    /* The old form names a slice by numbers that we lack; it is clear only beside no other. */
+    /*
+     * The old form names a slice by numbers that we lack, so it works only if there is one slice.
+     */
     if (strncmp(item, "MIG-GPU-", 8) == 0)
         return find_only(listed, slice_uuid_starts, "");
     if (strncmp(item, "GPU-", 4) == 0 || strncmp(item, "MIG-", 4) == 0)
@@ -307,7 +309,7 @@ static void write_list(FILE *out, const device_order *listed, const struct selec
             fprintf(out, "%s%zu", comma, place);
         comma = ",";
     }
-    /* An index past the end hides all where an empty list would not. */
+    /* An empty list would not hide every device here, but an index past the end does. */
     if (!*comma && !selector->empty_hides_all)
         fprintf(out, "%zu", listed->count);
 }

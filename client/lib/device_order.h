@@ -32,7 +32,7 @@ bool rule_covers(enum vendor_rule rule, const struct device_info *device);
 /* Whether this process may open the device's files. It opens none, which would wake the card. */
 bool device_is_accessible(const struct device_info *device);
 
-/* Puts the seats in the order of their ordinals. */
+/* Sorts the devices by their ordinals. */
 void order_sort(device_order *listed);
 
 /* The accessible devices under a rule, in the order in which its variables count them. */
@@ -45,5 +45,5 @@ void order_narrow(device_order *listed, enum vendor_rule rule);
 bool order_select(const device_order *listed, enum vendor_rule rule, string_list ids,
                   struct fault *fault);
 
-/* The device's place, or the count of seats if it has none. */
+/* The device's index in the list, or the list's count if it is not there. */
 size_t order_place(const device_order *listed, const char *id);

@@ -16,7 +16,7 @@ static const struct driver *driver_with(const struct device_info *device,
     return NULL;
 }
 
-/* Every device that answers to the identity, as the driver lists them with nothing hidden. */
+/* Every device that has this identity, as the driver lists them with nothing hidden. */
 static void gather_twins(device_order *twins, const struct devices_reply *table,
                          const struct opencl_identity *identity)
 {

@@ -82,7 +82,7 @@ gpumem *gpumem_new(const char *socket_path);
 /* No call may be under way on it. Reservations are not released. */
 void gpumem_free(gpumem *service);
 
-/* How long to wait for each answer; 0 restores the default, 10000. */
+/* How long to wait for each reply; 0 restores the default, 10000. */
 void gpumem_set_timeout(gpumem *service, uint64_t milliseconds);
 
 /*
@@ -206,7 +206,7 @@ void gpumem_watch_free(gpumem_watch *watch);
 int gpumem_watch_fd(const gpumem_watch *watch);
 
 /*
- * Call it when the descriptor is readable; it waits for no news. `*first` is a list of the newest
+ * Call it when the descriptor is readable; it does not block. `*first` is a list of the newest
  * figures, starting with the present ones, or NULL if there are no new ones. An error means that
  * earlier figures are stale: keep polling, and new ones come when the daemon is back.
  */

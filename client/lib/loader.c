@@ -64,7 +64,7 @@ const struct driver *loaded_driver(const struct devices_reply *table)
 {
     EACH (device, table->devices) {
         EACH (driver, device->drivers) {
-            /* Each look searches the disk, and a driver's devices mostly stand together. */
+            /* Each look-up searches the disk, and one driver's devices are mostly adjacent. */
             bool seen = device > table->devices.items && uses_library(device - 1, driver->library);
 
             if (!seen && !same_text(driver->platform, PLATFORM_CUDA) &&

@@ -11,13 +11,16 @@ enum watcher_news {
     WATCHER_FAULT,  /* earlier figures are stale; it keeps trying, and says each cause once */
 };
 
-/* A NULL device means all. It does not keep `client`. The first news is the present figures. */
+/*
+ * A NULL device means all. It does not keep `client`. The first change reported is the present
+ * figures.
+ */
 struct watcher *watcher_new(const struct client *client, const char *device, struct fault *fault);
 void watcher_free(struct watcher *watcher);
 
 /* Readable when watcher_read has work to do. */
 int watcher_fd(const struct watcher *watcher);
 
-/* Does not wait for news. */
+/* Does not block. */
 enum watcher_news watcher_read(struct watcher *watcher, struct capacity_reply *reply,
                                struct raw_reply *raw, struct fault *fault);

@@ -28,7 +28,7 @@ static maybe_u64 cpu_time(uint64_t pid)
     return known((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
 }
 
-/* A process or a descriptor that has just gone hides nothing. */
+/* A failure makes the scan partial, unless the process or descriptor has merely gone. */
 static void note_failure(struct scanned_process *process)
 {
     process->unreadable |= errno != ENOENT && errno != ESRCH;

@@ -56,7 +56,7 @@ void call_end(struct call *call)
         quota_refund(connection->server->quota, call->peer->user.uid, RESOURCE_BUFFERED_BYTES,
                      call->charged);
     connection->calling = false;
-    /* A call that ends later than its own turn may have requests, or the end, waiting behind it. */
+    /* A call that had to wait may have more requests, or the end of input, behind it. */
     if (connection->frame.length == 0)
         connection_schedule(connection);
 }

@@ -43,7 +43,9 @@ void call_park(struct call *call, struct call **list);
 /* Parks every call of one list in another, in order. */
 void calls_move(struct call **from, struct call **to);
 
-/* Has `resume` called in the connection's next turn, so that many calls cannot run in one go. */
+/*
+ * Has `resume` called when the connection is next served, so that many calls cannot run in one go.
+ */
 void call_wake(struct call *call);
 
 /* Empties the list, and wakes each call that was in it. */

@@ -78,8 +78,7 @@ static size_t transmit(struct server_connection *connection, struct iovec *parts
     return sent < 0 ? 0 : (size_t)sent;
 }
 
-/* One reply may pass the user's limit, since other users' reservations decide how long a list is.
- */
+/* One reply may exceed the user's limit: other users' reservations decide how long a list is. */
 static void keep_output(struct server_connection *connection, const char *text, size_t length)
 {
     struct fault fault;

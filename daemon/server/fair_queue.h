@@ -8,7 +8,7 @@
 
 #include "daemon/base/hash.h"
 
-/* One connection's place in user. */
+/* One connection's place in the queue. */
 struct fair_entry {
     struct fair_user *user;
     bool queued;

@@ -18,7 +18,7 @@ struct framing {
 };
 
 struct frame {
-    size_t length;   /* of the request; 0 if it is only blanks, which get no answer */
+    size_t length;   /* of the request; 0 if it is only blanks, which get no reply */
     size_t consumed; /* with its ending */
     char ending;     /* for the reply */
 };

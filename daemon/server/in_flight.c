@@ -8,14 +8,14 @@
 #define SWEEP_MS 100
 
 struct sent_fds {
-    struct sent_fds **owner; /* NULL once the socket is the parcel's to close */
+    struct sent_fds **owner; /* NULL once the connection has gone; then this closes the socket */
     int socket;
     uint64_t uid;
     uint64_t replies;
     struct sent_fds *prev, *next;
 };
 
-/* Returns the parcel if it is still unread. */
+/* Returns `sent` if its descriptors are still unread. */
 static struct sent_fds *end_if_read(struct in_flight *in_flight, struct sent_fds *sent)
 {
     int unread;

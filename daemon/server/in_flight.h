@@ -24,5 +24,5 @@ void in_flight_start(struct in_flight *in_flight, uv_loop_t *loop, struct quota 
 bool in_flight_add(struct in_flight *in_flight, struct sent_fds **own, const struct peer *peer,
                    struct fault *fault);
 
-/* To the client the socket is closed now; the descriptor is kept while its parcel is unread. */
+/* To the client the socket is closed now; our end is kept until nothing is unread. */
 void in_flight_close_socket(struct in_flight *in_flight, struct sent_fds **own, int socket);

@@ -1,4 +1,4 @@
-/* Who is at the other end of a connection, by the kernel's word. */
+/* Who is at the other end of a connection, as the kernel reports it. */
 #pragma once
 
 #include "daemon/devices/policy.h"
@@ -9,7 +9,7 @@
 struct peer {
     struct user user;
     uint64_t pid;         /* 0 if it is outside the daemon's pid namespace */
-    int socket;           /* -1 for a process that another speaks for */
+    int socket;           /* -1 for a process that another process named in its call */
     uint64_t accepted_ns; /* on the boot clock */
 };
 

@@ -1,4 +1,4 @@
-"""The CUDA shim, over a stand-in for libcuda. gpu/check_cuda.py repeats checks.py on a GPU."""
+"""The CUDA shim, over a simulated libcuda. gpu/check_cuda.py repeats checks.py on a GPU."""
 
 import functools
 import re

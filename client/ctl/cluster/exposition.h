@@ -15,7 +15,7 @@ struct family {
 struct family gauge(FILE *out, const char *name, const char *help);
 struct family counter(FILE *out, const char *name, const char *help);
 
-/* Names and values in turn. A label whose value is NULL is left out. */
+/* Pairs of a name and a value. A label whose value is NULL is left out. */
 #define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define NO_LABELS ((const char *const[]){NULL})
 

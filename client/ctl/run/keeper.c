@@ -12,7 +12,7 @@
 #include "client/ctl/output.h"
 #include "client/lib/self.h"
 
-/* As a shell has them. */
+/* The exit statuses that a shell uses. */
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NO_COMMAND 127
 
@@ -72,7 +72,7 @@ static void drop_early_signals(void)
         continue;
 }
 
-/* A signal from the terminal, or for the whole group, is waiting here too. */
+/* Whether the keeper got the same signal, as it does from the terminal or as one of the group. */
 static bool came_here_too(const struct signal_message *message)
 {
     sigset_t one;
@@ -161,7 +161,10 @@ void keeper_run(struct client *client, char *const command[], const struct inher
     sigaddset(&child_ended, SIGCHLD);
     if (!self_join(client, &fault))
         give_up(fault.message);
-    /* Under its own name, a signal for every gpumemctl is not mistaken for one for the group. */
+    /*
+     * With a name of its own, `pkill gpumemctl` misses it, and so does not look like a signal for
+     * the whole group.
+     */
     prctl(PR_SET_NAME, "gpumem-keeper");
 
     int signals = signalfd(-1, &child_ended, SFD_CLOEXEC);

@@ -34,7 +34,7 @@ static _Noreturn void end_as(int status)
     sigemptyset(&fatal);
     sigaddset(&fatal, WTERMSIG(status));
     sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    /* A container's first process cannot be killed so. */
+    /* A container's first process cannot be killed by its own signal. */
     _exit(128 + WTERMSIG(status));
 }
 
@@ -46,7 +46,7 @@ static int await_command(pid_t keeper)
 
     while (await_event() == SIGNALS_FD)
         pass_on_signal();
-    /* A keeper that left notes unread causes one error, ahead of what it sent. */
+    /* A keeper that left messages unread causes one error, ahead of what it sent. */
     do
         length = recv(CHANNEL_FD, &end, sizeof(end), 0);
     while (length < 0 && errno == ECONNRESET);

@@ -66,7 +66,9 @@ typedef struct {
     int type, handle_types, location_type, location_id;
 } CUmemAllocationProp;
 
-/* What the shim stands in for. A name that ends in _ptsz takes stream 0 as the thread's own. */
+/*
+ * The functions that the shim hooks. A name that ends in _ptsz takes stream 0 as the thread's own.
+ */
 #define CUDA_HOOKS(X)                                                                        \
     X(cuGetProcAddress, const char *name, void **function, int version, uint64_t flags)      \
     X(cuGetProcAddress_v2, const char *name, void **function, int version, uint64_t flags,   \
@@ -114,7 +116,7 @@ typedef struct {
       CUmemGenericAllocationHandle handle, uint64_t flags)                                   \
     X(cuMemUnmap, CUdeviceptr pointer, size_t size)
 
-/* What it only calls. */
+/* The functions that it only calls. */
 #define CUDA_CALLS(X)                                                                              \
     X(cuArrayGetMemoryRequirements, CUDA_ARRAY_MEMORY_REQUIREMENTS *needs, CUarray array,          \
       CUdevice device)                                                                             \

@@ -1,7 +1,7 @@
 /*
- * Arrays, whose layout is the driver's secret. It tells the size only of one whose mapping is
- * deferred, which takes no memory, so such a twin is made first. Where the driver makes no twin,
- * the array is measured once it exists.
+ * CUDA arrays. The driver tells the size only of an array whose mapping is deferred, which takes no
+ * memory, so such a twin is made first. Where the driver makes no twin, the array is measured once
+ * it exists.
  */
 #include "client/enforce/cuda/blocks.h"
 

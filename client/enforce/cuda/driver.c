@@ -53,7 +53,7 @@ FIRST_USE static const struct libcuda *load(void)
         if (!atomic_compare_exchange_strong(&loaded, &none, functions))
             free(functions);
     }
-    dlerror(); /* what failed here is not the program's to find */
+    dlerror(); /* hide our failure from the program's dlerror() */
     return loaded ? loaded : &absent;
 }
 

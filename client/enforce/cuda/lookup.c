@@ -5,8 +5,8 @@
 #include "proto/basics.h"
 
 /*
- * cuGetProcAddress answers with the addresses that libcuda exports. So the driver chooses the
- * version and the stream variant, and no function is ever swapped for one of another signature.
+ * cuGetProcAddress returns the addresses that libcuda exports. So the driver chooses the version
+ * and the stream variant, and no function is ever swapped for one of another signature.
  */
 static void *hook_for(void *function)
 {
@@ -47,7 +47,7 @@ static void *dlsym_or_hook(void *handle, const char *name)
 
 dlsym_function *choose_dlsym(void *handle, const char *name);
 
-/* A search of the whole program meets the hooks by itself, since the shim is preloaded. */
+/* RTLD_DEFAULT and RTLD_NEXT find the hooks with no help, since the shim is preloaded. */
 BEFORE_SANITIZERS __attribute__((used)) dlsym_function *choose_dlsym(void *handle, const char *name)
 {
     bool is_search = handle == RTLD_DEFAULT || handle == RTLD_NEXT;

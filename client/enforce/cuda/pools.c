@@ -21,7 +21,7 @@ struct cuda_pool {
 static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static struct cuda_pool *pools;
 
-/* A call that is not the program's would spoil a stream capture in any thread, unless relaxed. */
+/* Our own calls would invalidate a stream capture in any thread, unless its mode is relaxed. */
 #define UNCAPTURED(call)                                    \
     do {                                                    \
         int mode = CU_STREAM_CAPTURE_MODE_RELAXED;          \
@@ -159,8 +159,9 @@ static bool idle_memory_suffices(const struct budget *budget, const struct cuda_
 }
 
 /*
- * Only the driver knows whether a pool will grow. The first try believes that idle memory will be
- * reused, and takes the allocation back if it was not and the job has no room. The last pays first.
+ * Only the driver knows whether a pool will grow. The first try assumes that idle memory will be
+ * reused, and takes the allocation back if it was not and the job has no room. The last try charges
+ * before it allocates.
  */
 static CUresult try_pool(const struct budget *budget, struct cuda_pool *pool,
                          const struct pool_request *request, bool last)

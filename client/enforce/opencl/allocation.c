@@ -62,7 +62,7 @@ void *extension_beneath(cl_context context, const char *name)
     return platform ? next->clGetExtensionFunctionAddressForPlatform(platform, name) : NULL;
 }
 
-/* Adds any flags among the properties to the order's. False for memory that is imported. */
+/* Adds any flags among the properties to the allocation's. False for memory that is imported. */
 static bool read_properties(struct allocation *allocation)
 {
     for (const cl_mem_properties *at = allocation->properties; at && at[0]; at += 2) {

@@ -1,5 +1,5 @@
 /*
- * The way in for loaders that have no layers, such as the CUDA toolkit's. Named in
+ * The entry point for loaders that have no layers, such as the CUDA toolkit's. Named in
  * OCL_ICD_FILENAMES, this file is opened as a driver, however the program came by its loader. It
  * offers no platform. It opens the drivers that the loader does, and hooks their dispatch tables.
  */

@@ -1,4 +1,4 @@
-/* The way in for loaders that have layers (cl_loader_layers). */
+/* The entry points for loaders that have layers (cl_loader_layers). */
 #include "client/enforce/opencl/dispatch.h"
 
 #include <CL/cl_layer.h>

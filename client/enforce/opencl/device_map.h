@@ -4,7 +4,7 @@
 #include "client/enforce/budget/budget.h"
 #include "client/enforce/opencl/dispatch.h"
 
-/* Joins the job at the first call. NULL if the layer stands aside. */
+/* Joins the job at the first call. NULL if calls are to pass through unchanged. */
 const struct budget *the_budget(void);
 
 /* The rest need the_budget(). */
@@ -20,5 +20,5 @@ struct mapped_device device_map_find(cl_device_id device);
 /* Whether the device lies outside the job. A process that could not join its job sees all. */
 bool device_map_hides(cl_device_id device);
 
-/* Whether this thread is finding out who a device is, and must see the driver's whole list. */
+/* Whether this thread is identifying a device, and must see the driver's whole list. */
 bool device_map_is_asking(void);

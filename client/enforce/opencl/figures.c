@@ -30,7 +30,7 @@ static void narrow(cl_device_id device, cl_device_info name, size_t size, void *
     beneath(device)->clGetDeviceInfo(device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(total), &total,
                                      NULL);
 
-    /* The program narrowed the driver by some means of its own, so the driver's figures bind. */
+    /* If the program lowered the driver's own figures, those are the most to report. */
     cl_ulong ceiling = UINT64_MAX;
 
     if (total < limits.heap_size)

@@ -29,7 +29,9 @@ static void svm_free_through(__typeof__(clSVMFree) *release, cl_context context,
     if (!release)
         return;
 
-    /* A refund that is already due must not pass through a moment when nobody would wait for it. */
+    /*
+     * Keep a pending refund visible throughout, so that an allocation which needs it still waits.
+     */
     if (context && the_budget() &&
         !the_budget()->release(BUDGET_OPENCL_POINTER, (uintptr_t)pointer))
         the_budget()->settle(BUDGET_OPENCL_POINTER, (uintptr_t)pointer);

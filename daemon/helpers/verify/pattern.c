@@ -63,7 +63,7 @@ bool pattern_open(struct pattern *pattern, const struct proof_order *order, stru
         return false;
     opencl_device_value(session->device, CL_DEVICE_TYPE, &type, sizeof(type));
     pattern->stride = (cl_uint)((type & CL_DEVICE_TYPE_CPU ? (uint64_t)getpagesize() : MIB) / WORD);
-    /* What an earlier trial left in memory must not pass for this one's marks. */
+    /* What an earlier trial left in memory must not pass for this one's words. */
     if (getentropy(&pattern->next, sizeof(pattern->next)) < 0)
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot get a random number: %m");
     return create_kernel(session, "gpumem_write", &pattern->write, fault) &&

@@ -51,7 +51,10 @@ static struct memory_reading take_reading(const struct proof_order *order, cl_de
     return reading;
 }
 
-/* Either sign will do: others may free memory meanwhile, and not every source knows our pid. */
+/*
+ * Either of two measures will do: others may free memory meanwhile, and not every source knows our
+ * pid.
+ */
 static maybe_u64 growth(struct memory_reading from, struct memory_reading to)
 {
     if (!from.free.known || !to.free.known)

@@ -1,4 +1,4 @@
-"""Checks that hold on the stand-in and on a real card alike. Each is a process in a 10 GiB job:
+"""Checks that hold on a simulated and a real card alike. Each is a process in a 10 GiB job:
 
     gpumemctl run --memory 10G -- python3 checks.py NAME
 """

@@ -1,5 +1,5 @@
 /*
- * A stand-in for libcuda.so.1. It runs nothing, but takes memory from simulated cards as driver 580
+ * A simulated libcuda.so.1. It runs nothing, but takes memory from simulated cards as driver 580
  * does on an H100; checks.py passes on both. Its numbers are cuda.h's, not taken from the product.
  */
 #pragma once

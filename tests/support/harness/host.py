@@ -1,4 +1,4 @@
-"""A stand-in for /sys, /proc and /dev, to give to --host-root. Device nodes are plain files."""
+"""A simulated /sys, /proc and /dev, to give to --host-root. Device nodes are plain files."""
 
 import os
 import shutil

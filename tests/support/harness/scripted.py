@@ -1,4 +1,4 @@
-"""A stand-in daemon that misbehaves on cue, as the real one cannot be made to."""
+"""A fake daemon that misbehaves on cue, as the real one cannot be made to."""
 
 import contextlib
 import json

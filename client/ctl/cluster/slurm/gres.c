@@ -25,9 +25,9 @@ struct reading {
     struct invocation *invocation;
     const char *node;
     struct gres *gres;
-    uint64_t shard_size; /* as last remarked */
+    uint64_t shard_size; /* from the latest SHARD_SIZE_REMARK */
     const char *global_autodetect, *own_autodetect;
-    /* Shard lines may come before the GPUs' own, so they are dealt out last. */
+    /* Shard lines may come before the GPUs' own, so they are assigned last. */
     LIST_OF(struct gres_gpu) shares;
     uint64_t unplaced_shards;
     struct fault *fault;
@@ -76,7 +76,7 @@ static struct record parse_record(char *line)
     return record;
 }
 
-struct gres_file_list {
+struct gres_gpu_listing {
     struct invocation *invocation;
     struct gres_gpu *items;
     size_t *count;
@@ -84,7 +84,7 @@ struct gres_file_list {
 
 static bool list_gpu(const char *file, void *context)
 {
-    struct gres_file_list *listing = context;
+    struct gres_gpu_listing *listing = context;
 
     if (*listing->count == GRES_GPUS_MAX)
         return false;
@@ -93,7 +93,7 @@ static bool list_gpu(const char *file, void *context)
 }
 
 static bool list_gpus(struct reading *reading, const struct record *record,
-                      struct gres_file_list listing)
+                      struct gres_gpu_listing listing)
 {
     /* With shards among its GresTypes, Slurm takes each of those files for a GPU. */
     if (record->multiple_files)
@@ -123,8 +123,8 @@ static bool add_shards(struct reading *reading, const struct record *record)
 
     reading->gres->shard_size = reading->shard_size;
     if (!list_gpus(reading, record,
-                   (struct gres_file_list){reading->invocation, reading->shares.items,
-                                           &reading->shares.count}))
+                   (struct gres_gpu_listing){reading->invocation, reading->shares.items,
+                                             &reading->shares.count}))
         return false;
     if (reading->shares.count == first)
         reading->unplaced_shards = count;
@@ -145,7 +145,7 @@ static bool add_record(struct reading *reading, const struct record *record)
     if (same_text(record->name, "gpu"))
         return list_gpus(
             reading, record,
-            (struct gres_file_list){reading->invocation, gres->gpus.items, &gres->gpus.count});
+            (struct gres_gpu_listing){reading->invocation, gres->gpus.items, &gres->gpus.count});
     return !same_text(record->name, "shard") || add_shards(reading, record);
 }
 

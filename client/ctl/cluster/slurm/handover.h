@@ -1,4 +1,6 @@
-/* What the prolog leaves for a job's tasks, to which it has no other way to speak. */
+/*
+ * The file in which the prolog passes a job's reservation to its tasks; Slurm offers no other way.
+ */
 #pragma once
 
 #include "client/ctl/command.h"
@@ -6,7 +8,7 @@
 struct handover {
     const char *node;        /* this one, as Slurm knows it */
     const char *failure;     /* why the job has no memory, */
-    const char *reservation; /* or its reservation. Neither: the job is not ours to hold. */
+    const char *reservation; /* or its reservation. Neither: gpumem does not limit this job. */
     string_list indices;     /* Slurm's numbers for the job's GPUs, */
     string_list devices;     /* and their ids */
 };

@@ -123,7 +123,7 @@ static bool item_holds(const char *item, const char *end, const char *name)
     return false;
 }
 
-/* A job's own text can pose as a great many vast lists, so none is expanded. */
+/* Text that a user wrote can appear here as many huge lists, so none is expanded. */
 bool hostlist_contains(const char *list, const char *name)
 {
     for (const char *end; *list; list = end + (*end == ',')) {

@@ -74,7 +74,7 @@ static bool add_device(struct slurm_job *job, const char *index, const struct gr
     return true;
 }
 
-/* slurmd still goes by the numbers that it detected at its start. */
+/* slurmd keeps the GPU numbers that it detected at its start, even if a GPU has since gone. */
 static bool numbers_hold(const struct gres *gres, const struct pool *pool, struct fault *fault)
 {
     EACH (gpu, gres->gpus)
@@ -91,7 +91,7 @@ static bool find_devices(struct slurm_job *job, const struct gres *gres, uint64_
 
     job->handover.indices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
     job->handover.devices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
-    /* A driver that is still silent after this need not be the one for the job's GPUs. */
+    /* Go on even if a probe is still running: it may be of a driver that the job does not use. */
     pool_await_probes(client, wait_ms, &job->fault);
 
     bool found = pool_take(&pool, client, &job->fault) && numbers_hold(gres, &pool, &job->fault);

@@ -27,6 +27,6 @@ uint64_t slurm_number(struct invocation *invocation, const char *variable);
     slurm_run(invocation, (const char *const[]){__VA_ARGS__, NULL}, fault)
 char *slurm_run(struct invocation *invocation, const char *const argv[], struct fault *fault);
 
-/* The same, for a command that answers in its log, on standard error. */
+/* The same, for a command that prints its result in its log, on standard error. */
 char *slurm_run_for_log(struct invocation *invocation, const char *const argv[],
                         struct fault *fault);

@@ -12,7 +12,7 @@
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
 
-/* The job whose task last passed through here, on the way to this environment. */
+/* The id of the Slurm job for which this hook last edited the environment. */
 #define JOB_VARIABLE "GPUMEM_SLURM_JOB"
 
 static ssize_t write_as_print(void *cookie, const char *text, size_t length)
@@ -103,7 +103,7 @@ static void enter_reservation(struct invocation *invocation, const struct handov
     EACH (change, changes)
         print_change(invocation, change->name, change->value);
     print_change(invocation, JOB_VARIABLE, job);
-    /* The hook's settings may have named it, and they do not reach the task. */
+    /* The socket may be named only in the hook's own settings, which the task does not inherit. */
     print_change(invocation, SOCKET_VARIABLE, getenv(SOCKET_VARIABLE));
     join_task(invocation, handover->reservation);
 }
