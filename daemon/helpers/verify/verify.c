@@ -17,7 +17,7 @@
 /* A total is held in at least this many buffers, so that it needs no one large gap. */
 #define LEAST_PIECES 8
 
-struct verification {
+struct proof_run {
     struct proof_order order;
     uint64_t room; /* most_total, less the driver's overhead */
     bool watched;  /* what is written shows in the device's use */
@@ -54,45 +54,45 @@ static void report_trial(const struct trial_result *trial, uint64_t size, uint64
 }
 
 /* Learns that the driver works at all, what it takes for itself, and whether spills would show. */
-static bool make_first_trial(struct verification *verification)
+static bool make_first_trial(struct proof_run *run)
 {
-    const struct proof_order *order = &verification->order;
+    const struct proof_order *order = &run->order;
     uint64_t size = min_u64(FIRST_SIZE, min_u64(order->most_buffer, order->most_total / 2));
 
     if (size < KIB)
-        return fail(&verification->fault, FAULT_NOT_ENOUGH_MEMORY, "too little memory is free");
+        return fail(&run->fault, FAULT_NOT_ENOUGH_MEMORY, "too little memory is free");
     report_progress(xstrdup("starting the driver"));
 
     struct trial_result trial = trial_run(order, size, size);
     if (trial.outcome != TRIAL_PASSED) {
-        verification->fault = trial.fault;
+        run->fault = trial.fault;
         return false;
     }
-    verification->watched = trial.resident.known && !has_spilled(&trial, size);
-    if (!verification->watched && (order->target || trial.resident.known)) {
+    run->watched = trial.resident.known && !has_spilled(&trial, size);
+    if (!run->watched && (order->target || trial.resident.known)) {
         report_progress(
             xstrdup("what is written does not show as use, so a spill would go unseen"));
         trial.overhead = UNKNOWN;
     }
-    verification->reported = trial.reported;
-    verification->proof = (struct proof){.max_alloc_size = size, .overhead = trial.overhead};
-    verification->room = sub_capped(order->most_total, value_or(trial.overhead, 0)) / MIB * MIB;
+    run->reported = trial.reported;
+    run->proof = (struct proof){.max_alloc_size = size, .overhead = trial.overhead};
+    run->room = sub_capped(order->most_total, value_or(trial.overhead, 0)) / MIB * MIB;
     return true;
 }
 
 /* Leaves the answer in `search->works`. Returns false if the driver stopped working altogether. */
-static bool find_largest(struct verification *verification, struct search *search, uint64_t piece)
+static bool find_largest(struct proof_run *run, struct search *search, uint64_t piece)
 {
     uint64_t start = search->works, on_device = start;
     bool spilled = false;
 
     for (uint64_t size; (size = search_next(search));) {
-        struct trial_result trial = trial_run(&verification->order, size, piece);
+        struct trial_result trial = trial_run(&run->order, size, piece);
         if (trial.outcome == TRIAL_NOT_STARTED) {
-            verification->fault = trial.fault;
+            run->fault = trial.fault;
             return false;
         }
-        if (!verification->watched)
+        if (!run->watched)
             trial.resident = UNKNOWN;
         report_trial(&trial, size, piece);
 
@@ -105,68 +105,66 @@ static bool find_largest(struct verification *verification, struct search *searc
     /* On a driver that spills, a small shortfall may be a spill too, and not its pool. */
     if (spilled)
         search->works = max_u64(start, on_device);
-    verification->proof.spilled |= spilled;
+    run->proof.spilled |= spilled;
     return true;
 }
 
 /* A failure close to all that was free tells only how much was free. */
-static bool hit_ceiling(const struct verification *verification, const struct search *search)
+static bool hit_ceiling(const struct proof_run *run, const struct search *search)
 {
-    uint64_t margin = max_u64(verification->room / 64, FIRST_SIZE);
+    uint64_t margin = max_u64(run->room / 64, FIRST_SIZE);
 
-    return search->fails.known && add_capped(search->fails.value, margin) < verification->room;
+    return search->fails.known && add_capped(search->fails.value, margin) < run->room;
 }
 
-static bool find_largest_buffer(struct verification *verification)
+static bool find_largest_buffer(struct proof_run *run)
 {
-    struct search search = {.bound = min_u64(verification->order.most_buffer, verification->room),
-                            .reported = verification->reported.max_alloc_size,
-                            .works = verification->proof.max_alloc_size};
+    struct search search = {.bound = min_u64(run->order.most_buffer, run->room),
+                            .reported = run->reported.max_alloc_size,
+                            .works = run->proof.max_alloc_size};
 
-    if (!find_largest(verification, &search, UINT64_MAX))
+    if (!find_largest(run, &search, UINT64_MAX))
         return false;
-    verification->proof.max_alloc_size = search.works;
-    verification->proof.max_alloc_is_ceiling = hit_ceiling(verification, &search);
+    run->proof.max_alloc_size = search.works;
+    run->proof.max_alloc_is_ceiling = hit_ceiling(run, &search);
     /* The last of the memory may cost more: what is free, less the overhead, must be a size that
      * works. */
-    if (verification->proof.overhead.known && search.fails.known &&
-        !verification->proof.max_alloc_is_ceiling)
-        verification->proof.overhead = known(verification->order.most_total - search.works);
+    if (run->proof.overhead.known && search.fails.known && !run->proof.max_alloc_is_ceiling)
+        run->proof.overhead = known(run->order.most_total - search.works);
     return true;
 }
 
-static bool find_total(struct verification *verification)
+static bool find_total(struct proof_run *run)
 {
-    struct search search = {.bound = verification->room,
-                            .reported = verification->reported.global_mem_size,
-                            .works = verification->proof.max_alloc_size};
-    uint64_t share = (verification->room / LEAST_PIECES / MIB + 1) * MIB;
+    struct search search = {.bound = run->room,
+                            .reported = run->reported.global_mem_size,
+                            .works = run->proof.max_alloc_size};
+    uint64_t share = (run->room / LEAST_PIECES / MIB + 1) * MIB;
 
-    if (!find_largest(verification, &search, min_u64(share, verification->proof.max_alloc_size)))
+    if (!find_largest(run, &search, min_u64(share, run->proof.max_alloc_size)))
         return false;
-    verification->proof.total_size = search.works;
-    verification->proof.total_is_ceiling = hit_ceiling(verification, &search);
+    run->proof.total_size = search.works;
+    run->proof.total_is_ceiling = hit_ceiling(run, &search);
     return true;
 }
 
 int main(int argc, char **argv)
 {
-    struct verification verification = {0};
+    struct proof_run run = {0};
     const char *why;
 
     if (argc != 2)
         errx(EX_USAGE, "usage: gpumem-verify ORDER; to prove a device, run gpumemctl verify");
 
     struct json_object *tree =
-        message_read_record(argv[1], strlen(argv[1]), &proof_order_type, &verification.order, &why);
+        message_read_record(argv[1], strlen(argv[1]), &proof_order_type, &run.order, &why);
     if (!tree)
         errx(EX_DATAERR, "bad order: %s", why);
     channel_open();
-    if (make_first_trial(&verification) && find_largest_buffer(&verification) &&
-        find_total(&verification))
-        channel_send(&proof_line_type, &(struct proof_line){.proof = &verification.proof});
+    if (make_first_trial(&run) && find_largest_buffer(&run) && find_total(&run))
+        channel_send(&proof_line_type, &(struct proof_line){.proof = &run.proof});
     else
-        channel_send(&proof_line_type, &(struct proof_line){.problem = verification.fault.message});
+        channel_send(&proof_line_type, &(struct proof_line){.problem = run.fault.message});
     json_object_put(tree);
     return EX_OK;
 }
