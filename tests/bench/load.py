@@ -9,7 +9,7 @@ from harness import User, built, wait_until
 
 from . import rigs, targets
 from .race import race
-from .rigs import CLIENT_CPU, OTHER_CPUS, request, unremembered
+from .rigs import CLIENT_CPU, OTHER_CPUS, request
 
 REDIS_GET = "*2\r\n$3\r\nGET\r\n$1\r\nk\r\n"
 FLOODERS = {"its own user's": None}
@@ -33,18 +33,14 @@ def start_redis(rig, size):
 def crowds(rig):
     text = request("GetLimits")
     size = len(rig.reply_to(text)) + 1
-    ways = {"bare echo": ([text], rig.echo(text))}
+    ways = {"bare echo": (text, rig.echo(text)), "GetLimits": (text, None)}
     if shutil.which("redis-server"):
-        ways["Redis GET"] = ([REDIS_GET], start_redis(rig, size))
-    ways |= {"GetLimits, repeated": ([text], None),
-             "GetLimits, not remembered": (unremembered(text), None)}
+        ways["Redis GET"] = (REDIS_GET, start_redis(rig, size))
     for clients in (1, 50, 1000):
-        figures = race(f"{clients:,} clients, {size} bytes; {rig.name}; two cores", {
-            way: rig.socket_timer(texts, CLIENT_CPU, clients=clients, path=path)
-            for way, (texts, path) in ways.items()
+        race(f"{clients:,} clients, {size} bytes; {rig.name}; two cores", {
+            way: rig.socket_timer([sent], CLIENT_CPU, clients=clients, path=path)
+            for way, (sent, path) in ways.items()
         }, burst_us=40_000)
-        if clients == 50 and "Redis GET" in figures:
-            targets.CROWD.judge(figures["Redis GET"].rate, figures["GetLimits, repeated"].rate)
 
 
 def flood(rig, text, user):

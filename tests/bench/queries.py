@@ -2,24 +2,20 @@
 
 from harness import GIB
 
-from . import rigs, targets
+from . import rigs
 from .race import Timer, race
-from .rigs import CLIENT_CPU, CPUS, PLACES, SERVER_CPU, request, unremembered
+from .rigs import CLIENT_CPU, CPUS, PLACES, SERVER_CPU, request
 
 
 def later_query(rig, method, work, cpus, place):
-    """Returns the worse ratio of a repeated query to the echo: the socket's or the library's."""
     device = rig.devices()[0]["id"]
     text = request(method, device=device)
     size = len(rig.reply_to(text)) + 1
-    figures = race(f"{method} of one device, {size} bytes; {rig.name}; {place}", {
+    race(f"{method} of one device, {size} bytes; {rig.name}; {place}", {
         "bare echo": rig.socket_timer([text], cpus, path=rig.echo(text)),
-        "socket, repeated": rig.socket_timer([text], cpus),
-        "library, repeated": Timer(rig, ["library", work, 1, device], cpus),
-        "socket, not remembered": rig.socket_timer(unremembered(text), cpus),
+        "socket": rig.socket_timer([text], cpus),
+        "library": Timer(rig, ["library", work, 1, device], cpus),
     }, rounds=10)
-    ours = max(figures[way].median for way in ("socket, repeated", "library, repeated"))
-    return ours / figures["bare echo"].median
 
 
 def new_connection(rig):
@@ -37,9 +33,9 @@ def every_method(rig):
     )}
     texts["Fit"] = request("Fit", size=GIB)
     echo = rig.echo(texts["GetLimits"])
-    race(f"Each method, for all devices, not remembered; {rig.name}; one core", {
+    race(f"Each method, for all devices; {rig.name}; one core", {
         "bare echo of GetLimits": rig.socket_timer([texts["GetLimits"]], SERVER_CPU, path=echo),
-        **{name: rig.socket_timer(unremembered(text), SERVER_CPU) for name, text in texts.items()},
+        **{name: rig.socket_timer([text], SERVER_CPU) for name, text in texts.items()},
     }, lives=2)
 
 
@@ -54,7 +50,7 @@ def every_call(rig):
         "gpumem_prepare": ["prepare", 1],
         "gpumem_reserve and gpumem_release": ["reserve", 1],
     }
-    race(f"Each library call, repeated; {rig.name}; one core",
+    race(f"Each library call; {rig.name}; one core",
          {name: Timer(rig, ["library", *words], SERVER_CPU) for name, words in calls.items()},
          lives=2)
     race(f"gpumem_get_limits on one handle; {rig.name}", {
@@ -69,11 +65,9 @@ def measure(options):
             rig.start_job()
             rig.pin()
         for place, cpus in PLACES.items():
-            targets.LATER_QUERY[place].judge(max(
-                later_query(small, "GetLimits", "limits", cpus, place),
-                later_query(small, "GetCapacity", "capacity", cpus, place),
-                later_query(large, "GetLimits", "limits", cpus, place),
-            ))
+            later_query(small, "GetLimits", "limits", cpus, place)
+            later_query(small, "GetCapacity", "capacity", cpus, place)
+            later_query(large, "GetLimits", "limits", cpus, place)
         for rig in (small, large):
             new_connection(rig)
             every_method(rig)

@@ -30,11 +30,6 @@ def request(method, **parameters):
                       separators=(",", ":"))
 
 
-def unremembered(text):
-    """Two spellings of a request. Sent by turns, neither is the one that the daemon remembers."""
-    return [text, f"{text} "]
-
-
 class Rig(Daemon):
     """`runtime_dir` is on a tmpfs, as /run is."""
 

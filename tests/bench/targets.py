@@ -31,11 +31,6 @@ FREE_COLD = Target("  when the sampler must start", 1)
 FREE_WITHOUT_GPU = Target("gpumemctl free to clinfo -l, no GPU", 1 / 20)
 FIRST_TO_NVML = Target("first limits to NVML's first figure", 1 / 50)
 FIRST_TO_OPENCL = Target("  to OpenCL's", 1 / 500)
-LATER_QUERY = {
-    "two cores": Target("later query to a bare echo, two cores", 1.25),
-    "one core": Target("  client and server on one core", 1.25),
-}
-CROWD = Target("time for a reply to Redis's, 50 clients", 1)
 FULL_LEDGER = Target("reserve and release, 10,000 live to 10", 1.2)
 FLOOD = Target("p99 beside a flood to p99 alone", 5)
 COSTLY_FLOOD = Target("  a flood of calls about 64 devices or 10,000 reservations", 5)

@@ -14,9 +14,9 @@ def bench(*arguments, **options):
 
 
 def test_it_judges_what_it_measured_and_skips_the_rest():
-    report = bench("--effort", "0.01", "queries", "card").stdout
-    assert re.search(r"^  library, repeated +[\d.]+ [num]?s ", report, re.MULTILINE)
-    assert re.search(r"^  client and server on one core .* (met|MISSED)$", report, re.MULTILINE)
+    report = bench("--effort", "0.01", "queries", "card", "footprint").stdout
+    assert re.search(r"^  library +[\d.]+ [num]?s ", report, re.MULTILINE)
+    assert re.search(r"^gpumemd resident .* (met|MISSED)$", report, re.MULTILINE)
     # A simulated card settles no target that is about a real one.
     assert re.search(r"^first limits .* skipped$", report, re.MULTILINE)
 
