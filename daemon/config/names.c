@@ -171,8 +171,8 @@ static void check_comment(const struct name_reader *reader, char *comment)
     if (is_list && scratch.unknown_names == 0 &&
         !ids_contain(reader->names->ids, more.ids.items[0]))
         warn_at(reader->place, reader->config,
-                "the %s " QUOTED " is left out, since ; starts a comment; put commas in a list, or "
-                                 "start the comment with #",
+                "the %s " QUOTED " is left out, since ; starts a comment; put commas in a "
+                "list, or start the comment with #",
                 kinds[reader->kind].noun, more.names.items[0]);
     arena_free(&scratch.arena);
 }
