@@ -1,0 +1,130 @@
+"""A program that takes memory as it is told on standard input, through OpenCL or CUDA.
+
+server.py starts and drives it. A card is known by the start of its name. The program tells a
+refusal from a block that was granted and then does not work, which a lazy driver shows.
+"""
+
+import contextlib
+import json
+import os
+import sys
+from ctypes import CDLL, byref, c_char_p, c_uint64, c_void_p
+
+import bindings as cuda
+from opencl_puppet import SUCCESS, Program, array
+
+GRANTED, REFUSED, BROKEN = "granted", "refused", "granted, but the driver has no memory for it"
+NOT_ENOUGH_MEMORY, LIMIT_EXCEEDED = -6, -7
+
+
+class OpenCL:
+    def __init__(self, name):
+        self.name = name
+        self.program = Program("libOpenCL.so.1")
+
+    def _index(self):
+        names = enumerate(self.program.devices())
+        return next((index for index, name in names if name.startswith(self.name)), None)
+
+    def open(self):
+        if self.program.context:
+            return True
+        return self._index() is not None and self.program.open(self._index()) == SUCCESS
+
+    def take(self, size, touch):
+        if self.program.buffer(size) != SUCCESS:
+            return REFUSED
+        return BROKEN if touch and self.program.touch(last=1) != SUCCESS else GRANTED
+
+    def touch(self):
+        return self.program.touch() == SUCCESS
+
+    def free(self, index):
+        assert self.program.release(index) == SUCCESS
+
+    def total(self):
+        return self.program.figures(self._index())[0]
+
+
+class Cuda:
+    """On its first device. Memory is taken at once, so there is nothing to touch."""
+
+    def __init__(self, _name):
+        self.context, self.blocks = None, []
+
+    def open(self):
+        with contextlib.suppress(cuda.CudaError):
+            self.context = self.context or cuda.start()
+        return bool(self.context)
+
+    def take(self, size, _touch):
+        try:
+            self.blocks.append(cuda.get("cuMemAlloc_v2", size))
+        except cuda.OutOfMemory:
+            return REFUSED
+        return GRANTED
+
+    def touch(self):
+        return True
+
+    def free(self, index):
+        cuda.call("cuMemFree_v2", self.blocks.pop(index))
+
+    def total(self):
+        return cuda.memory_info()[1]
+
+
+class Commands:
+    def __init__(self):
+        self.cards, self.children = {}, []
+
+    def open(self, card, api):
+        """Makes a context, unless there is one. False if that is refused."""
+        return self.cards.setdefault(card, {"opencl": OpenCL, "cuda": Cuda}[api](card)).open()
+
+    def on(self, card, method, *arguments):
+        return getattr(self.cards[card], method)(*arguments)
+
+    def identify(self):
+        """Its pid, its parent's, and the job that `gpumemctl run` put it in."""
+        return os.getpid(), os.getppid(), os.environ.get("GPUMEM_RESERVATION")
+
+    def enter(self, reservation):
+        """For a process that has not called a driver yet."""
+        os.environ["GPUMEM_RESERVATION"] = reservation
+
+    def reserve(self, size, device):
+        """For itself, through the library. Returns the id, or None if there is no room."""
+        library = CDLL("libgpumem.so.0")
+        library.gpumem_new.restype = c_void_p
+        library.gpumem_reservation_id.restype = c_char_p
+        service, made = c_void_p(library.gpumem_new(None)), c_void_p()
+        devices = array(c_char_p, device.encode(), None)
+        status = library.gpumem_reserve(service, c_uint64(size), devices, c_uint64(0), byref(made))
+        library.gpumem_free(service)
+        assert status in (0, NOT_ENOUGH_MEMORY, LIMIT_EXCEEDED), status
+        return library.gpumem_reservation_id(made).decode() if status == 0 else None
+
+    def start_child(self):
+        """Another such program. Returns its number, for relay()."""
+        import subprocess  # here, since it would double the time that every actor takes to start
+
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self.children.append(subprocess.Popen(COMMAND, text=True, **pipes))
+        return len(self.children) - 1
+
+    def relay(self, number, *command):
+        child = self.children[number]
+        print(json.dumps(command), file=child.stdin, flush=True)
+        return json.loads(child.stdout.readline())
+
+
+# As a module, which unlike a script need not be compiled at each start.
+COMMAND = [sys.executable, "-BES", "-c", "import actor; actor.main()"]
+
+
+def main():
+    commands = Commands()
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        print(json.dumps(getattr(commands, method)(*arguments)), flush=True)

@@ -1,0 +1,156 @@
+"""An upgrade from the first release, under running jobs. The release is built from git's history."""
+
+import os
+import shutil
+
+import pytest
+
+from harness import GIB, SOURCE_DIR, build_variable, need_program, run, staged
+from harness.paths import temporary_directory
+from harness.reserving import SECOND, grants, reservations
+from harness.sources import build_step, own_build
+from server import Server, measured_card, unmeasured_card
+
+pytestmark = own_build
+
+RELEASE = "be95b5c"
+
+
+@pytest.fixture(scope="module")
+def release():
+    """The folder that it is installed under."""
+    git = [need_program("git"), "-c", "safe.directory=*", "-C", SOURCE_DIR]
+    if run([*git, "cat-file", "-e", f"{RELEASE}:./configure.ac"], status=None).returncode:
+        pytest.skip(f"this checkout has no commit {RELEASE}")
+    with temporary_directory() as directory:
+        run([*git, "archive", "--output", directory / "release.tar", RELEASE])
+        (directory / "m4").mkdir()
+        folders = [f"--{name}={build_variable(name)}"
+                   for name in ("prefix", "bindir", "sbindir", "libdir")]
+        for command in (
+            ["tar", "--no-same-owner", "-xf", "release.tar"],
+            [need_program("autoreconf"), "--install"],
+            ["./configure", "--disable-dependency-tracking", *folders, "CFLAGS=-O0"],
+            ["make", f"-j{len(os.sched_getaffinity(0))}"],
+            ["make", "install", f"DESTDIR={directory}/stage"],
+        ):
+            build_step(command, directory)
+        yield directory / "stage" / build_variable("prefix").lstrip("/")
+
+
+class UpgradedServer(Server):
+    """It has an installation of its own, whose files are replaced as a package manager does."""
+
+    def __init__(self, directory, gpus, config, release):
+        super().__init__(directory, gpus, config)
+        self.prefix = shutil.copytree(release, directory / "installation", symlinks=True)
+        self.variables["LD_LIBRARY_PATH"] = f"{self.libraries}:{self.installed('libdir', '')}"
+
+    def installed(self, directory, name):
+        return self.prefix / staged(directory, name).relative_to(staged("prefix"))
+
+    @property
+    def command(self):
+        return [self.installed("sbindir", "gpumemd"), *super().command[1:]]
+
+    def upgrade(self, how="stop"):
+        getattr(self, how)()
+        shutil.rmtree(self.prefix)
+        shutil.copytree(staged("prefix"), self.prefix, symlinks=True)
+        self.start()
+        assert self.problems() == []
+
+
+@pytest.fixture
+def server(serve, gpu, release):
+    return serve(gpu, kind=UpgradedServer, release=release)
+
+
+def ledger(server):
+    """All that must not change, by id."""
+    return {
+        each["id"]: (each["name"], each["uid"], grants(each), each["parent"], sorted(each["pids"]),
+                     each["enforced"], each["expires_in_ms"] is None)
+        for each in reservations(server) if not each["elastic"]
+    }
+
+
+@pytest.mark.parametrize("how", ["stop", "kill"])
+def test_the_ledger_and_the_proofs_load_whole(serve, release, alice, how):
+    gpus = measured_card(80), unmeasured_card(8, SECOND)
+    server = serve(*gpus, kind=UpgradedServer, release=release)
+
+    def proofs():
+        return [[driver["proof"] for driver in server.explain(gpu.device)["drivers"]]
+                for gpu in gpus]
+
+    server.call("Verify")
+    server.reserve("endless", 2 * GIB, ttl_ms=None, devices=[gpu.device for gpu in gpus])
+    outer = server.reserve("outer", 20 * GIB, alice)
+    server.reserve("inner", 5 * GIB, alice, parent=outer)
+    nested = server.job(6 * GIB, inside=outer, user=alice, holding=GIB)
+    unnamed = server.job(10 * GIB, holding=GIB)
+    bundler = server.program()
+    assert bundler.reserve(3 * GIB) and bundler.reserve(4 * GIB) and bundler.take(5 * GIB)
+    unreserved = server.job(holding=GIB)
+    before = ledger(server), proofs()
+    assert len(before[0]) == 7 and all(any(drivers) for drivers in before[1])
+
+    server.upgrade(how)
+    assert (ledger(server), proofs()) == before
+    assert all(server.limits(gpu.device)["proved"] for gpu in gpus)
+    server.await_available(40 * GIB, processes=1)
+    for job, size in [(nested, 6 * GIB), (unnamed, 10 * GIB), (bundler, 7 * GIB)]:
+        assert server.gpu.is_about(job.fill(), size)
+    assert server.gpu.is_about(server.job(inside=outer, user=alice).fill(), 9 * GIB)
+
+    # The new daemon reads what it has written over the old records, and ends them as it should.
+    for job in (nested, unnamed, bundler, unreserved):
+        job.kill()
+    server.restart()
+    assert sorted(name for name, *_ in ledger(server).values()) == ["endless", "inner", "outer"]
+    assert server.problems() == []
+
+
+def test_a_running_job_keeps_its_limit(server, gpu):
+    job = server.job(30 * GIB, holding=10 * GIB)
+    server.upgrade()
+    assert gpu.is_about(job.fill(), 30 * GIB)
+    server.await_available(50 * GIB)
+    job.kill()
+    server.await_available(80 * GIB)
+
+
+def test_new_processes_share_the_count_of_a_running_job(server, gpu):
+    job = server.job(30 * GIB, holding=10 * GIB)
+    server.upgrade()
+    child, joiner = job.child(), server.job(inside=job.reservation)
+    assert child.take(5 * GIB, touch=False)
+    assert gpu.is_about(joiner.fill(touch=False), 15 * GIB, processes=3)
+    assert not job.take(2 * GIB)
+    joiner.free_all()
+    assert gpu.is_about(job.fill(), 25 * GIB, processes=3)
+
+
+def test_a_resize_reaches_a_running_job(server, gpu):
+    job = server.job(30 * GIB, holding=10 * GIB)
+    server.upgrade()
+    for size in (20 * GIB, 40 * GIB):
+        server.call("Resize", id=job.reservation, size=size)
+        assert gpu.is_about(job.fill(), size)
+
+
+def test_a_running_job_with_no_reservation_still_grows(server, gpu):
+    server.reserve("promised", 30 * GIB)
+    job = server.job(holding=10 * GIB)
+    server.upgrade()
+    assert gpu.is_about(job.fill(), 50 * GIB)
+
+
+def test_a_running_job_with_no_reservation_cannot_take_a_later_one(server, gpu):
+    old = server.job(holding=10 * GIB)
+    server.upgrade()
+    server.job(holding=20 * GIB)
+    reserved = server.job(40 * GIB)
+    assert old.fill() <= 20 * GIB
+    assert gpu.is_about(reserved.fill(), 40 * GIB)
