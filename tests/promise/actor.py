@@ -22,12 +22,16 @@ class OpenCL:
         self.name = name
         self.program = Program("libOpenCL.so.1")
 
+    @property
+    def context(self):
+        return self.program.context
+
     def _index(self):
         names = enumerate(self.program.devices())
         return next((index for index, name in names if name.startswith(self.name)), None)
 
     def open(self):
-        if self.program.context:
+        if self.context:
             return True
         return self._index() is not None and self.program.open(self._index()) == SUCCESS
 
@@ -80,7 +84,9 @@ class Commands:
 
     def open(self, card, api):
         """Makes a context, unless there is one. False if that is refused."""
-        return self.cards.setdefault(card, {"opencl": OpenCL, "cuda": Cuda}[api](card)).open()
+        if card not in self.cards or not self.cards[card].context:
+            self.cards[card] = {"opencl": OpenCL, "cuda": Cuda}[api](card)
+        return self.cards[card].open()
 
     def on(self, card, method, *arguments):
         return getattr(self.cards[card], method)(*arguments)

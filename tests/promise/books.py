@@ -115,31 +115,35 @@ class Books:
         # A policy that a reload has made smaller than a reservation may narrow it.
         return min(job.reserved(gpu), self.policy(user, gpu)) - job.use(gpu, bound)
 
-    def _sums(self, gpu):
-        """Each sum that has a limit: its name, its value, and the limit or for now None."""
-        yield "the heap", self.claimed(gpu, LEAST) + self.outside[gpu], self.heaps[gpu]
+    def _sums(self, gpu, bound):
+        """Each sum that can have a limit: its name, its value, and the limit or None."""
+        yield "the heap", self.claimed(gpu, bound) + self.outside[gpu], self.heaps[gpu]
         for user in self.users:
             cap = self.caps.get((user, gpu))
-            yield f"the cap of user {user.uid}", self.claimed(gpu, LEAST, user), cap
+            yield f"the cap of user {user.uid}", self.claimed(gpu, bound, user), cap
         for job in self.jobs():
             limit = job.reserved(gpu) if job.has_own_limit(gpu) else None
-            yield f"the limit of {job.label}", job.use(gpu, LEAST), limit
+            yield f"the limit of {job.label}", job.use(gpu, bound), limit
 
-    def check(self):
-        """Lowering a limit revokes nothing, so a sum may be above its limit but not rise there."""
-        sums = {}
+    def check(self, rise_from=LEAST):
+        """Lowering a limit revokes nothing, so a sum may be above its limit but not rise there.
+
+        A reservation that only grows over its job's overhead adds nothing: pass MOST after one.
+        """
         for gpu in self.gpus:
-            for name, total, limit in self._sums(gpu):
-                before = self._last_sums.get((name, gpu), 0)
+            for name, total, limit in self._sums(gpu, LEAST):
+                before = self._last_sums.get((name, gpu, rise_from), 0)
                 assert limit is None or total <= max(limit, before), (
                     f"overbooked: {name} on {gpu.name} is {gib(limit)}, "
                     f"and its sum rose from {gib(before)} to {gib(total)}"
                 )
-                sums[name, gpu] = total
             for job in self.jobs():
                 inside = sum(child.reserved(gpu) for child in job.children)
                 assert inside <= job.reserved(gpu), (
                     f"overbooked: {job.label} has {gib(job.reserved(gpu))} on {gpu.name}, "
                     f"and the reservations inside it have {gib(inside)}"
                 )
-        self._last_sums = sums
+        self._last_sums = {
+            (name, gpu, bound): total for gpu in self.gpus for bound in (LEAST, MOST)
+            for name, total, _ in self._sums(gpu, bound)
+        }

@@ -45,8 +45,8 @@ class Gpu:
     name: str
     device: str
     size: int
-    drivers: list
-    card: Card = None
+    drivers: list = dataclasses.field(repr=False)
+    card: Card = dataclasses.field(default=None, repr=False)
     api: str = "opencl"
     least_overhead: int = 0
     most_overhead: int = 0
@@ -69,7 +69,7 @@ def measured_card(gib, api="opencl", **nvml_options):
 def unmeasured_card(gib, pci=FIRST, name="Plain"):
     """A simulated card that only the ledger counts. It is lazy too, and a context is free."""
     card = Card(name, gib * GIB, NO_KNOWN_VENDOR, pci)
-    driver = simulated.unknown(card, icd=name.lower(), platform=name, max_alloc=card.size, lazy=True)
+    driver = simulated.unknown(card, icd=name, platform=name, max_alloc=card.size, lazy=True)
     return Gpu(card.name, card.pci, card.size, [driver], card)
 
 

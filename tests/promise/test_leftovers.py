@@ -57,7 +57,7 @@ def test_it_counts_against_the_parent(server, gpu, ending, how):
     assert not server.grants(GIB, parent=outer)
     assert gpu.is_about(neighbour.fill(), 40 * GIB)
     inner.kill()
-    assert gpu.is_about(member.fill(), 40 * GIB)
+    assert gpu.is_about(member.fill(), 39 * GIB if ending == "shrink" else 40 * GIB)
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

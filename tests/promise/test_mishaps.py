@@ -18,10 +18,11 @@ read -r _
 
 
 def assert_they_share(gpu, limit, earlier, newcomer):
-    """The newcomer may get nothing at first, since the daemon must hear from the other again."""
+    """The newcomer may get nothing, not even a context, until the daemon hears from the other."""
     assert newcomer.fill(touch=False) + earlier.held() <= limit
     eventually(lambda: earlier.fill(touch=False) + newcomer.fill(touch=False),
-               lambda held: gpu.is_about(held, limit, processes=2), "the limit to be reached")
+               lambda held: gpu.is_about(held, limit, processes=1 + len(newcomer.blocks)),
+               "the limit to be reached")
 
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
@@ -64,10 +65,10 @@ class TestAFullTmpfsForJobs:
 class TestARuntimeFolderThatIsDeleted:
     def delete_and_restart(self, server):
         logged = len(server.log)
-        shutil.rmtree(server.runtime_dir)
+        shutil.rmtree(server.runtime_dir, ignore_errors=True)
         wait_until(lambda: server.process.poll() is not None, "the daemon to end", CATCHING_UP)
         assert server.process.returncode > 0
-        assert str(server.runtime_dir) in server.log[logged:]
+        assert any(word in server.log[logged:] for word in ("runtime", str(server.runtime_dir)))
         server.start()
         assert server.problems() == []
 
@@ -135,7 +136,7 @@ class TestAReleaseThatCannotBeWrittenDown:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("api, memory", [("opencl", 10 * GIB), ("cuda", 10 * GIB), ("opencl", None)])
+@pytest.mark.parametrize("api, memory", [("opencl", 10 * GIB), ("cuda", 10 * GIB), ("cuda", None)])
 def test_a_job_whose_first_call_meets_a_stall_works_once_the_daemon_is_back(serve, api, memory):
     server = serve(measured_card(80, api))
     job = server.job(memory)

@@ -15,7 +15,7 @@ from walk import play
 
 
 def chosen_seeds():
-    default = "0-999" if os.environ.get("GPUMEM_SOAK") else "0-15"
+    default = "0-999" if os.environ.get("GPUMEM_SOAK") else "0-23"
     first, _, last = (os.environ.get("GPUMEM_SEEDS") or default).partition("-")
     return range(int(first), int(last or first) + 1)
 

@@ -38,23 +38,22 @@ def test_a_card_with_two_uuids_is_promised_once_while_a_driver_is_down(gpumemd, 
 
 
 @pytest.mark.parametrize("memory", [6 * GIB, None], ids=["reserved", "unreserved"])
-@pytest.mark.parametrize("change", ["uuid appears", "naming driver fails"])
+@pytest.mark.parametrize("change", ["uuid-appears", "namer-fails"])
 def test_a_job_goes_on_when_its_cards_id_changes(serve, update, change, memory):
     gpu = unmeasured_card(8)
-    namer = simulated.unknown(
-        gpu.card, icd="namer", platform="Namer", name="Named", extensions=[KHRONOS_PCI, KHRONOS_UUID]
-    )
-    if change == "naming driver fails":
+    namer = simulated.unknown(gpu.card, icd="namer", platform="Namer", name="Named",
+                              extensions=[KHRONOS_PCI, KHRONOS_UUID], max_alloc=gpu.size)
+    if change == "namer-fails":
         gpu.drivers.append(namer)
     server = serve(gpu)
     job = server.job(memory, holding=2 * GIB)
-    if change == "naming driver fails":
+    if change == "namer-fails":
         namer.set_faults(platforms=NO_PLATFORM)
     else:
         namer.install(server)
     update(server)
     [device] = server.devices()
-    assert len(device["drivers"]) == (2 if change == "uuid appears" else 1)
+    assert len(device["drivers"]) == (2 if change == "uuid-appears" else 1)
 
     assert job.take(GIB)
     child = job.child()

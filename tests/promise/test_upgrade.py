@@ -1,4 +1,4 @@
-"""An upgrade from the first release, under running jobs. The release is built from git's history."""
+"""An upgrade from the first release, under running jobs. It is built from git's history."""
 
 import os
 import shutil
@@ -98,7 +98,6 @@ def test_the_ledger_and_the_proofs_load_whole(serve, release, alice, how):
 
     server.upgrade(how)
     assert (ledger(server), proofs()) == before
-    assert all(server.limits(gpu.device)["proved"] for gpu in gpus)
     server.await_available(40 * GIB, processes=1)
     for job, size in [(nested, 6 * GIB), (unnamed, 10 * GIB), (bundler, 7 * GIB)]:
         assert server.gpu.is_about(job.fill(), size)

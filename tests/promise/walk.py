@@ -116,6 +116,9 @@ class Walk:
         """Whether the process has a context on that card, or now gets one."""
         if gpu in process.actor.blocks:
             return True
+        # A process that can no longer join its job may still have a context, which nothing charges.
+        if process.parent and not process.parent.reservations:
+            return False
         api = self.pick(["opencl", "cuda"]) if gpu is self.measured else "opencl"
         room = self.room(process, process.user, [gpu]) if is_owed else -1
         self.tell(f"{process.label} opens {gpu.name} with {api}")
@@ -126,7 +129,8 @@ class Walk:
 
     def take(self, process, gpu, size, touch=True, is_owed=True):
         room = self.room(process, process.user, [gpu]) if is_owed else -1
-        self.tell(f"{process.label} takes {gib(size)} on {gpu.name}{'' if touch else ', untouched'}")
+        self.tell(f"{process.label} takes {gib(size)} on {gpu.name}"
+                  + ("" if touch else ", untouched"))
         granted = process.actor.take(size, gpu, touch)
         self.judge(granted, size, room)
         self.books.check()
@@ -169,8 +173,7 @@ class Walk:
         """A process whose memory on that card comes straight out of that job."""
         if job.actor:
             return job
-        return self.pick([child for child in job.children if not child.has_own_limit(gpu)
-                          and not child.reservations])
+        return self.pick([child for child in job.children if not child.has_own_limit(gpu)])
 
     # The steps.
 
@@ -198,6 +201,7 @@ class Walk:
             self.story[-1] += f": {error.name}"
             assert error.name in ("NotEnoughMemory", "LimitExceeded", "Conflict"), error
             assert not is_owed, f"refused what fits: {error}"
+        self.books.check(rise_from=MOST)
 
     def release(self):
         if not (chosen := self.pick(self.books.reservations())):
@@ -218,7 +222,8 @@ class Walk:
         process = self.add_job("p", user, job, gpus, actor=actor)
         [reservation] = job.reservations
         half = max(UNIT, reservation.size // 2 // UNIT * UNIT)
-        holds = (self.open(process, gpus[0], is_owed=False)
+        holds = (reservation.size > gpus[0].most_overhead
+                 and self.open(process, gpus[0], is_owed=False)
                  and self.take(process, gpus[0], half, self.chance(0.5), is_owed=False))
         if not holds:
             self.end_process(process)
@@ -260,13 +265,15 @@ class Walk:
         ])
         if not process:
             return False
-        place = process.parent, process.user, [self.pick(process.gpus)]
-        size, room, [gpu] = self.pick_size(*place), self.room(*place), place[2]
+        gpu = self.pick(process.gpus)
+        place = process.parent, process.user, [gpu]
+        size, room = self.pick_size(*place), self.room(*place)
         self.tell(f"{process.label} reserves {gib(size)} on {gpu.name} for itself")
         made = process.actor.reserve(size, gpu)
         self.judge(made, size, room)
         if made:
             process.reservations.append(Reservation(made, size, [gpu], named=False))
+            self.books.check(rise_from=MOST)
 
     def allocate(self):
         if not (process := self.pick(self.books.processes())):
@@ -431,7 +438,8 @@ def play(seed):
         assert not reports, reports
     except Exception as error:
         return "\n".join([
-            f"seed {seed}: {error}", f"To replay it: GPUMEM_SEEDS={seed} ./dev test -k test_model",
+            f"seed {seed}: {error}",
+            f"To replay it: GPUMEM_SEEDS={seed} ./dev test promise/test_model.py",
             "", *story, "", traceback.format_exc(), log.getvalue(), sanitizers.take_reports(),
         ])
     return None
