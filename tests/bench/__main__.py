@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from . import card, commands, enforcement, footprint, ledger, load, queries, race, rigs, targets
+from . import card, commands, enforcement, footprint, growth, ledger, load, queries, race, rigs
+from . import targets
 
 
 def on(make_rig, measure):
@@ -23,6 +24,7 @@ GROUPS = {
     "queries": queries.measure,
     "load": load.measure,
     "ledger": ledger.measure,
+    "growth": growth.measure,
     "commands": commands.measure,
     "footprint": footprint.measure,
     "layer": on(rigs.on_pocl, enforcement.measure_layer),

@@ -15,6 +15,7 @@ from harness import (
 from harness.libraries import Cuda
 from harness.machine import Machine
 from harness.paths import temporary_directory
+from harness.reserving import plain_cards
 
 from .race import Timer
 
@@ -152,6 +153,11 @@ def on_many_simulated_cards():
     cards = [amd_card(64 * GIB, pci=f"0000:{bus:02x}:00.0") for bus in range(1, 65)]
     return _started(Rig, "64 simulated Radeons, 1,000 rules", [simulated.rocr(*cards)],
                     config=_rules(1000), devices=len(cards))
+
+
+def on_plain_cards(count):
+    """Simulated cards of 80 GiB, which nothing measures."""
+    return _started(Rig, f"{count} simulated cards", [plain_cards(*[80] * count)], devices=count)
 
 
 def on_pocl():

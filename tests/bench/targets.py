@@ -37,6 +37,11 @@ LATER_QUERY = {
 }
 CROWD = Target("time for a reply to Redis's, 50 clients", 1)
 FULL_LEDGER = Target("reserve and release, 10,000 live to 10", 1.2)
+MORE_JOBS = Target("daemon's CPU for ten times the jobs with no reservation", 12)
+MORE_ALLOCATING_JOBS = Target("  that allocate", 12)
+MORE_RESERVED_JOBS = Target("  the jobs with a reservation", 12)
+MORE_WAITERS = Target("  the waiters", 12)
+MORE_RULES = Target("  the rules", 12)
 FLOOD = Target("p99 beside a flood to p99 alone", 5)
 COSTLY_FLOOD = Target("  a flood of calls about 64 devices or 10,000 reservations", 5)
 START = Target("start to a complete table, to clinfo -l", 1.5)
