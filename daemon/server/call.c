@@ -31,10 +31,8 @@ void calls_move(struct call **from, struct call **to)
 
 void call_wake(struct call *call)
 {
-    struct server_connection *connection = connection_of(call);
-
     call->woken = true;
-    turn_request(&connection->server->fair_queue, &connection->turn);
+    connection_schedule(connection_of(call));
 }
 
 void calls_resume(struct call **list)
@@ -58,9 +56,9 @@ void call_end(struct call *call)
         quota_refund(connection->server->quota, call->peer->user.uid, RESOURCE_BUFFERED_BYTES,
                      call->charged);
     connection->calling = false;
-    /* A call that ends later than its own turn may have requests, or the end, waiting behind it. */
+    /* A call that had to wait may have more requests, or the end of input, behind it. */
     if (connection->frame.length == 0)
-        turn_request(&connection->server->fair_queue, &connection->turn);
+        connection_schedule(connection);
 }
 
 /* Takes `message`. */

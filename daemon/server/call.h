@@ -43,8 +43,17 @@ void call_park(struct call *call, struct call **list);
 /* Parks every call of one list in another, in order. */
 void calls_move(struct call **from, struct call **to);
 
-/* Has `resume` called in the connection's next turn, so that many calls cannot run in one go. */
+/*
+ * Has `resume` called when the connection is next served, so that many calls cannot run in one go.
+ */
 void call_wake(struct call *call);
 
 /* Empties the list, and wakes each call that was in it. */
 void calls_resume(struct call **list);
+
+/* For the server: parses the request that the connection has framed, and hands it on. */
+struct server_connection;
+void call_begin(struct server_connection *connection);
+
+/* For the server: ends the call, with no further reply. */
+void call_end(struct call *call);

@@ -11,12 +11,12 @@
 
 static void on_event(uv_poll_t *poll, int status, int events);
 
-static void request_turn(struct server_connection *connection)
+void connection_schedule(struct server_connection *connection)
 {
-    turn_request(&connection->server->fair_queue, &connection->turn);
+    fair_queue_schedule(&connection->server->fair_queue, &connection->entry);
 }
 
-static void watch(struct server_connection *connection)
+void connection_watch(struct server_connection *connection)
 {
     bool reading = !connection->input_ended && !connection->closing &&
                    (connection->starved || connection->input.length < READ_AHEAD);
@@ -34,7 +34,7 @@ static void give_up(struct server_connection *connection)
 {
     connection->hung_up = connection->closing = true;
     buffer_clear(&connection->output);
-    request_turn(connection);
+    connection_schedule(connection);
 }
 
 static void refuse(struct server_connection *connection, const struct fault *fault)
@@ -43,7 +43,7 @@ static void refuse(struct server_connection *connection, const struct fault *fau
     give_up(connection);
 }
 
-void send_last_word(int socket, const struct fault *fault)
+void send_refusal(int socket, const struct fault *fault)
 {
     size_t length;
     struct json_object *reply = must(fault_encode(fault));
@@ -78,8 +78,7 @@ static size_t transmit(struct server_connection *connection, struct iovec *parts
     return sent < 0 ? 0 : (size_t)sent;
 }
 
-/* One reply may pass the user's limit, since other users' reservations decide how long a list is.
- */
+/* One reply may exceed the user's limit: other users' reservations decide how long a list is. */
 static void keep_output(struct server_connection *connection, const char *text, size_t length)
 {
     struct fault fault;
@@ -101,7 +100,7 @@ void connection_send(struct server_connection *connection, const char *text, siz
 
     if (sent <= length && !connection->hung_up)
         keep_output(connection, text + sent, length - sent);
-    watch(connection);
+    connection_watch(connection);
 }
 
 static void flush(struct server_connection *connection)
@@ -120,7 +119,7 @@ static void keep_input(struct server_connection *connection, const char *bytes, 
         return;
     }
     if (connection->output.length == 0)
-        send_last_word(connection->peer.socket, &fault);
+        send_refusal(connection->peer.socket, &fault);
     refuse(connection, &fault);
 }
 
@@ -142,7 +141,7 @@ static void on_event(uv_poll_t *poll, int status, int events)
 {
     struct server_connection *connection = poll->data;
 
-    /* What a client sent before it left is still served, in its turns; see find_request. */
+    /* What a client sent before it left is still served; see connection_find_request. */
     connection->hung_up |= status < 0 || (events & UV_PRIORITIZED);
     if (connection->hung_up)
         buffer_clear(&connection->output);
@@ -150,8 +149,8 @@ static void on_event(uv_poll_t *poll, int status, int events)
         flush(connection);
     if (events & UV_READABLE)
         receive(connection);
-    watch(connection);
-    request_turn(connection);
+    connection_watch(connection);
+    connection_schedule(connection);
 }
 
 static void free_connection(uv_handle_t *poll)
@@ -162,22 +161,20 @@ static void free_connection(uv_handle_t *poll)
     free(connection);
 }
 
-static void close_connection(struct server_connection *connection)
+void connection_close(struct server_connection *connection)
 {
     struct server *server = connection->server;
 
-    if (connection->calling)
-        call_end(&connection->call);
     buffer_clear(&connection->input);
     buffer_clear(&connection->output);
-    turn_close(&server->fair_queue, &connection->turn);
+    fair_queue_remove(&server->fair_queue, &connection->entry);
     DL_DELETE(server->connections, connection);
     quota_refund(server->quota, connection->peer.user.uid, RESOURCE_CONNECTIONS, 1);
     uv_close((uv_handle_t *)&connection->poll, free_connection);
     in_flight_close_socket(&server->in_flight, &connection->sent, connection->peer.socket);
 }
 
-static bool find_request(struct server_connection *connection)
+bool connection_find_request(struct server_connection *connection)
 {
     struct buffer *input = &connection->input;
 
@@ -195,34 +192,9 @@ static bool find_request(struct server_connection *connection)
     /* Nothing polls the socket after a hang-up, so the rest is fetched here. */
     if (connection->hung_up && !connection->input_ended) {
         connection->input_ended = !receive(connection);
-        request_turn(connection);
+        connection_schedule(connection);
     }
     return false;
-}
-
-void connection_serve(struct turn *turn)
-{
-    struct server_connection *connection = CONTAINER_OF(turn, struct server_connection, turn);
-
-    if (connection->calling && connection->call.woken) {
-        connection->call.woken = false;
-        connection->call.resume(&connection->call);
-    } else if (connection->output.length > 0) {
-        /* A client that does not read its replies gets no more: that is the back-pressure. */
-        return;
-    } else if (!connection->calling && !connection->closing && find_request(connection)) {
-        if (connection->frame.length > 0)
-            call_begin(connection);
-        buffer_consume(&connection->input, connection->frame.consumed);
-        connection->frame.length = 0;
-        if (connection->input.length > 0 || connection->input_ended || connection->hung_up)
-            request_turn(connection);
-    }
-    if (connection->calling ? connection->hung_up
-                            : connection->closing && connection->output.length == 0)
-        close_connection(connection);
-    else
-        watch(connection);
 }
 
 void connection_open(struct server *server, const struct peer *peer)
@@ -242,7 +214,7 @@ void connection_open(struct server *server, const struct peer *peer)
     connection->poll.data = connection;
     quota_charge(server->quota, peer->user.uid, RESOURCE_CONNECTIONS, 1);
     DL_APPEND(server->connections, connection);
-    turn_open(&server->fair_queue, &connection->turn, peer->user.uid);
+    fair_queue_add(&server->fair_queue, &connection->entry, peer->user.uid);
     /* The request has usually arrived with the connection. */
     on_event(&connection->poll, 0, UV_READABLE);
 }

@@ -16,9 +16,9 @@ static void pass_on_signal(void)
     if (read(SIGNALS_FD, &info, sizeof(info)) != sizeof(info))
         return;
 
-    struct signal_note note = {info.ssi_signo, info.ssi_pid};
+    struct signal_message message = {info.ssi_signo, info.ssi_pid};
 
-    send(CHANNEL_FD, &note, sizeof(note), MSG_NOSIGNAL);
+    send(CHANNEL_FD, &message, sizeof(message), MSG_NOSIGNAL);
 }
 
 static _Noreturn void end_as(int status)
@@ -34,19 +34,19 @@ static _Noreturn void end_as(int status)
     sigemptyset(&fatal);
     sigaddset(&fatal, WTERMSIG(status));
     sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    /* A container's first process cannot be killed so. */
+    /* A container's first process cannot be killed by its own signal. */
     _exit(128 + WTERMSIG(status));
 }
 
 static int await_command(pid_t keeper)
 {
-    struct end_note end;
+    struct end_message end;
     ssize_t length;
     int status;
 
     while (await_event() == SIGNALS_FD)
         pass_on_signal();
-    /* A keeper that left notes unread causes one error, ahead of what it sent. */
+    /* A keeper that left messages unread causes one error, ahead of what it sent. */
     do
         length = recv(CHANNEL_FD, &end, sizeof(end), 0);
     while (length < 0 && errno == ECONNRESET);

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "client/enforce/nvidia_padding.h"
 #include "client/enforce/opencl/device_map.h"
-#include "proto/job_limits.h"
 
 /* cl_khr_external_memory: a list of devices ended by 0, and the kinds of handle to import. */
 #define PROPERTY_DEVICE_LIST 0x2051
@@ -14,8 +14,6 @@
 #define MEM_ALLOW_UNRESTRICTED_SIZE_INTEL (1 << 23)
 #define PROPERTY_FLAGS 0x1101
 #define PROPERTY_FLAGS_INTEL 0x10001
-
-#define NVIDIA_ALIGNMENT 512
 
 void *refuse(cl_int *error, cl_int code)
 {
@@ -48,7 +46,23 @@ void context_devices_free(struct context_devices *devices)
         free(devices->items);
 }
 
-/* Adds any flags among the properties to the order's. False for memory that is imported. */
+void *extension_beneath(cl_context context, const char *name)
+{
+    const cl_icd_dispatch *next = beneath(context);
+    struct context_devices devices;
+    cl_platform_id platform = NULL;
+
+    /* A driver whose table was taken over has nothing beneath it that would reject NULL. */
+    if (!context)
+        return NULL;
+    if (context_devices_get(context, &devices) && devices.count > 0)
+        next->clGetDeviceInfo(devices.items[0], CL_DEVICE_PLATFORM, sizeof(cl_platform_id),
+                              &platform, NULL);
+    context_devices_free(&devices);
+    return platform ? next->clGetExtensionFunctionAddressForPlatform(platform, name) : NULL;
+}
+
+/* Adds any flags among the properties to the allocation's. False for memory that is imported. */
 static bool read_properties(struct allocation *allocation)
 {
     for (const cl_mem_properties *at = allocation->properties; at && at[0]; at += 2) {
@@ -83,17 +97,18 @@ static bool takes_memory_of(const struct allocation *allocation, unsigned accoun
 }
 
 /*
- * NVIDIA's driver gives a large allocation whole pages, and packs small ones into a page while they
- * fit. It does so at first use, too late for a measurement to bring a refusal.
+ * NVIDIA's OpenCL driver takes memory at first use, too late for a measurement to bring a refusal.
+ * So a small allocation also pays its part of what a page full of its like would leave unused.
  */
-static uint64_t nvidia_padding(uint64_t size)
+static uint64_t padding_on_nvidia(uint64_t size)
 {
-    if (size > DEVICE_PAGE)
-        return -size % DEVICE_PAGE;
-    return DEVICE_PAGE / (DEVICE_PAGE / (size + -size % NVIDIA_ALIGNMENT)) - size;
+    uint64_t padding = nvidia_padding(size);
+
+    return nvidia_shares_pages(size) ? DEVICE_PAGE / (DEVICE_PAGE / (size + padding)) - size
+                                     : padding;
 }
 
-static void bill(struct allocation *allocation, cl_device_id device)
+static void add_device(struct allocation *allocation, cl_device_id device)
 {
     struct mapped_device mapped = device_map_find(device);
 
@@ -102,23 +117,23 @@ static void bill(struct allocation *allocation, cl_device_id device)
     budget_include(&allocation->charge.accounts, mapped.account);
     allocation->charge.size = allocation->size;
     if (mapped.nvidia)
-        allocation->charge.padding = nvidia_padding(allocation->size);
+        allocation->charge.padding = padding_on_nvidia(allocation->size);
 }
 
 /* The driver may move an object to any device of its context, so each of them pays. */
-static bool draw_up_charge(struct allocation *allocation)
+static bool compute_charge(struct allocation *allocation)
 {
     struct context_devices devices;
 
     if (allocation->device) {
-        bill(allocation, allocation->device);
+        add_device(allocation, allocation->device);
         return true;
     }
 
     bool listed = context_devices_get(allocation->context, &devices);
 
     for (size_t i = 0; i < devices.count; i++)
-        bill(allocation, devices.items[i]);
+        add_device(allocation, devices.items[i]);
     context_devices_free(&devices);
     return listed;
 }
@@ -131,7 +146,7 @@ bool allocation_charge(struct allocation *allocation, cl_int *error)
         return true;
     if (allocation->shape != BUDGET_BULK && allocation->flags & MEM_ALLOW_UNRESTRICTED_SIZE_INTEL)
         allocation->charge.shape = BUDGET_OVERSIZE;
-    if (!draw_up_charge(allocation))
+    if (!compute_charge(allocation))
         return refuse(error, CL_OUT_OF_HOST_MEMORY);
     if (allocation->charge.size == 0)
         return true;

@@ -3,14 +3,15 @@
 
 #include "client/enforce/opencl/dispatch.h"
 
-struct device_list {
+struct visible_cl_devices {
     cl_device_id *items; /* for the caller to free */
     cl_uint count;
     cl_uint n_hidden;
 };
 
-/* The platform that stands in for NULL. That is NULL itself while the loader's choice will do. */
+/* The platform to use where a program passes NULL. NULL leaves the choice to the loader. */
 cl_platform_id visibility_default_platform(void);
 
 /* Returns what clGetDeviceIDs() should. */
-cl_int visibility_list(cl_platform_id platform, cl_device_type type, struct device_list *list);
+cl_int visibility_list(cl_platform_id platform, cl_device_type type,
+                       struct visible_cl_devices *list);
