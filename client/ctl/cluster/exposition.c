@@ -2,18 +2,18 @@
 
 #include <inttypes.h>
 
-static struct family begin(FILE *out, const char *type, const char *name, const char *help)
+static struct metric_family begin(FILE *out, const char *type, const char *name, const char *help)
 {
     fprintf(out, "# HELP gpumem_%s %s\n# TYPE gpumem_%s %s\n", name, help, name, type);
-    return (struct family){out, name};
+    return (struct metric_family){out, name};
 }
 
-struct family gauge(FILE *out, const char *name, const char *help)
+struct metric_family gauge(FILE *out, const char *name, const char *help)
 {
     return begin(out, "gauge", name, help);
 }
 
-struct family counter(FILE *out, const char *name, const char *help)
+struct metric_family counter(FILE *out, const char *name, const char *help)
 {
     return begin(out, "counter", name, help);
 }
@@ -31,7 +31,7 @@ static void print_escaped(FILE *out, const char *text)
 }
 
 /* A full ledger has a quarter of a million labels, which is too many for fprintf. */
-static void print_series(struct family family, const char *const labels[])
+static void print_series(struct metric_family family, const char *const labels[])
 {
     char separator = '{';
 
@@ -50,7 +50,7 @@ static void print_series(struct family family, const char *const labels[])
     fputs_unlocked(separator == ',' ? "} " : " ", family.out);
 }
 
-void sample(struct family family, maybe_u64 value, const char *const labels[])
+void sample(struct metric_family family, maybe_u64 value, const char *const labels[])
 {
     if (!value.known)
         return;
@@ -58,7 +58,7 @@ void sample(struct family family, maybe_u64 value, const char *const labels[])
     fprintf(family.out, "%" PRIu64 "\n", value.value);
 }
 
-void sample_seconds(struct family family, maybe_u64 milliseconds, const char *const labels[])
+void sample_seconds(struct metric_family family, maybe_u64 milliseconds, const char *const labels[])
 {
     if (!milliseconds.known)
         return;

@@ -6,19 +6,20 @@
 #include "proto/basics.h"
 
 /* The family that samples are being added to. */
-struct family {
+struct metric_family {
     FILE *out;
     const char *name;
 };
 
 /* Each begins the family gpumem_NAME. */
-struct family gauge(FILE *out, const char *name, const char *help);
-struct family counter(FILE *out, const char *name, const char *help);
+struct metric_family gauge(FILE *out, const char *name, const char *help);
+struct metric_family counter(FILE *out, const char *name, const char *help);
 
 /* Pairs of a name and a value. A label whose value is NULL is left out. */
 #define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define NO_LABELS ((const char *const[]){NULL})
 
 /* An unknown value gives no sample. */
-void sample(struct family family, maybe_u64 value, const char *const labels[]);
-void sample_seconds(struct family family, maybe_u64 milliseconds, const char *const labels[]);
+void sample(struct metric_family family, maybe_u64 value, const char *const labels[]);
+void sample_seconds(struct metric_family family, maybe_u64 milliseconds,
+                    const char *const labels[]);

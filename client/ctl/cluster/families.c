@@ -8,24 +8,24 @@
 #include "client/ctl/output.h"
 
 /* One reservation's part of one device. */
-struct holding {
+struct listed_grant {
     const struct reservation_info *reservation;
     const struct grant_info *grant;
 };
 
-typedef LIST_OF(struct holding) holding_list;
+typedef LIST_OF(struct listed_grant) holding_list;
 
 /* A gauge with one sample for each element of a list; `value` is worked out from `it`. */
-#define PER_DEVICE(list, id, name, help, value)              \
-    do {                                                     \
-        struct family family = gauge(out, name, help);       \
-        EACH (it, list)                                      \
-            sample(family, value, LABELS("device", it->id)); \
+#define PER_DEVICE(list, id, name, help, value)               \
+    do {                                                      \
+        struct metric_family family = gauge(out, name, help); \
+        EACH (it, list)                                       \
+            sample(family, value, LABELS("device", it->id));  \
     } while (0)
 
 static void print_devices(FILE *out, const struct devices_reply *table)
 {
-    struct family info = gauge(out, "device_info", "What each device is.");
+    struct metric_family info = gauge(out, "device_info", "What each device is.");
 
     EACH (device, table->devices)
         sample(info, known(1),
@@ -57,15 +57,15 @@ static void print_capacity(FILE *out, const struct capacity_reply *reply)
     PER_DEVICE(reply->capacity, device, "available_bytes",
                "What can be reserved now; absent while unknown.", it->available);
 
-    struct family source = gauge(out, "source_info", "What measures the device's use.");
+    struct metric_family source = gauge(out, "source_info", "What measures the device's use.");
     EACH (capacity, reply->capacity)
         sample(source, known(1), LABELS("device", capacity->device, "source", capacity->source));
 }
 
 static int by_device_and_user(const void *left, const void *right)
 {
-    const struct holding *a = left;
-    const struct holding *b = right;
+    const struct listed_grant *a = left;
+    const struct listed_grant *b = right;
     int order = strcmp(a->grant->device, b->grant->device);
 
     return order != 0 ? order
@@ -83,24 +83,24 @@ static holding_list sorted_holdings(const struct reservations_reply *ledger)
     holdings.items = must(calloc(count + 1, sizeof(*holdings.items)));
     EACH (reservation, ledger->reservations)
         EACH (grant, reservation->grants)
-            holdings.items[holdings.count++] = (struct holding){reservation, grant};
+            holdings.items[holdings.count++] = (struct listed_grant){reservation, grant};
     qsort(holdings.items, holdings.count, sizeof(*holdings.items), by_device_and_user);
     return holdings;
 }
 
-typedef maybe_u64 figure_of(const struct holding *holding);
+typedef maybe_u64 figure_of(const struct listed_grant *holding);
 
-static maybe_u64 size_of(const struct holding *holding)
+static maybe_u64 size_of(const struct listed_grant *holding)
 {
     return known(holding->grant->size);
 }
 
-static maybe_u64 use_of(const struct holding *holding)
+static maybe_u64 use_of(const struct listed_grant *holding)
 {
     return holding->grant->used;
 }
 
-static maybe_u64 overrun_of(const struct holding *holding)
+static maybe_u64 overrun_of(const struct listed_grant *holding)
 {
     const struct grant_info *grant = holding->grant;
 
@@ -109,12 +109,12 @@ static maybe_u64 overrun_of(const struct holding *holding)
                : UNKNOWN;
 }
 
-static maybe_u64 enforcement_of(const struct holding *holding)
+static maybe_u64 enforcement_of(const struct listed_grant *holding)
 {
     return known(holding->reservation->enforced.count > 0);
 }
 
-static void per_reservation(struct family family, holding_list holdings, figure_of *figure)
+static void per_reservation(struct metric_family family, holding_list holdings, figure_of *figure)
 {
     EACH (holding, holdings) {
         const struct reservation_info *it = holding->reservation;
@@ -126,7 +126,7 @@ static void per_reservation(struct family family, holding_list holdings, figure_
 }
 
 /* A nested reservation is part of its parent's figures already. */
-static void per_user(struct family family, holding_list holdings, figure_of *figure)
+static void per_user(struct metric_family family, holding_list holdings, figure_of *figure)
 {
     maybe_u64 sum = UNKNOWN;
 
@@ -182,7 +182,7 @@ static void print_statistics(FILE *out, const struct statistics_reply *statistic
     sample(counter(out, "grants_total", "Reservations granted."), known(statistics->granted),
            NO_LABELS);
 
-    struct family refusals = counter(out, "refusals_total", "Requests for memory refused.");
+    struct metric_family refusals = counter(out, "refusals_total", "Requests for memory refused.");
     EACH (refusal, statistics->refusals)
         sample(refusals, known(refusal->count), LABELS("reason", refusal->reason));
 }
@@ -207,7 +207,7 @@ static void print_problem_families(FILE *out, problem_list problems)
     sample(gauge(out, "problems", "Drivers, devices and rules with something wrong."),
            known(problems.count), NO_LABELS);
 
-    struct family info = gauge(out, "problem_info", "What is wrong.");
+    struct metric_family info = gauge(out, "problem_info", "What is wrong.");
     EACH (problem, sorted)
         if (problem == sorted.items || by_source_and_message(problem - 1, problem) != 0)
             sample(info, known(1), LABELS("source", problem->source, "message", problem->message));

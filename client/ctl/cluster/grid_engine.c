@@ -20,7 +20,7 @@ static void print_value(const char *host, const char *name, maybe_u64 value)
 static void report(struct client *client, const char *host)
 {
     static bool complained;
-    struct pool pool;
+    struct offered pool;
     struct fault fault;
     bool taken = pool_take(&pool, client, &fault);
 

@@ -13,7 +13,7 @@ static bool is_cpu(const struct device_info *device)
     return same_text(device->type, "cpu");
 }
 
-static void add_member(struct pool *pool, const struct device_info *device,
+static void add_member(struct offered *pool, const struct device_info *device,
                        const struct capacity *capacity)
 {
     struct member *member = &pool->members.items[pool->members.count++];
@@ -30,7 +30,7 @@ static void add_member(struct pool *pool, const struct device_info *device,
     }
 }
 
-static void gather(struct pool *pool)
+static void gather(struct offered *pool)
 {
     bool has_gpu = false;
 
@@ -47,9 +47,9 @@ static void gather(struct pool *pool)
         pool->total_available = pool->most_available = known(0);
 }
 
-bool pool_take(struct pool *pool, struct client *client, struct fault *fault)
+bool pool_take(struct offered *pool, struct client *client, struct fault *fault)
 {
-    *pool = (struct pool){0};
+    *pool = (struct offered){0};
     if (!client_call(client, &method_list_devices, NULL, &pool->table, &pool->raws[0], fault) ||
         !client_call(client, &method_get_capacity, &(struct device_request){0}, &pool->capacities,
                      &pool->raws[1], fault))
@@ -58,7 +58,7 @@ bool pool_take(struct pool *pool, struct client *client, struct fault *fault)
     return true;
 }
 
-void pool_free(struct pool *pool)
+void pool_free(struct offered *pool)
 {
     free(pool->members.items);
     raw_reply_free(&pool->raws[0]);

@@ -11,7 +11,7 @@ struct member {
     const struct capacity *capacity;
 };
 
-struct pool {
+struct offered {
     LIST_OF(struct member) members; /* CPU devices only on a machine with no other */
     uint64_t heap_size;
     /* Over the members whose figure is known; unknown if there are members, and none is. */
@@ -24,8 +24,8 @@ struct pool {
 };
 
 /* Whether it succeeds or not, the pool is to be freed. */
-bool pool_take(struct pool *pool, struct client *client, struct fault *fault);
-void pool_free(struct pool *pool);
+bool pool_take(struct offered *pool, struct client *client, struct fault *fault);
+void pool_free(struct offered *pool);
 
 /* Just after its start the daemon lists only some devices, which must not pass for all. */
 bool pool_await_probes(struct client *client, uint64_t wait_ms, struct fault *fault);

@@ -1,4 +1,4 @@
-/* The module's interface: one lock around the accounts and the handles. */
+/* The module's interface: one lock around the views and the handles. */
 #include "client/enforce/budget/budget.h"
 
 #include <errno.h>
@@ -18,7 +18,7 @@
 /* Adaptive: it is held so briefly that spinning beats a system call. */
 static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static pthread_cond_t refunded = PTHREAD_COND_INITIALIZER;
-static struct accounts accounts = {.n_accounts = BUDGET_STRANGER + 1};
+static struct views views = {.n_views = BUDGET_STRANGER + 1};
 static struct handles handles;
 static bool stepped_aside;
 
@@ -54,7 +54,7 @@ static void after_fork_in_child(void)
 
     inherited = handles.table;
     handles = (struct handles){0};
-    accounts_disown(&accounts);
+    views_disown(&views);
     refunded = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     pthread_mutex_unlock(&lock);
 }
@@ -64,19 +64,20 @@ __attribute__((constructor)) static void watch_for_fork(void)
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-static bool attach(enum budget_api api)
+static bool attach(enum api api)
 {
     LOCKED;
-    const struct job *job = &accounts.job;
+    const struct attachment *attachment = &views.attachment;
 
     if (stepped_aside)
         return false;
-    job_attach(&accounts.job, api);
-    accounts_rebind(&accounts);
-    stepped_aside =
-        job->n_rows == 0 && job->trouble.kind == FAULT_NO_DAEMON && !environment_reservation();
+    attachment_attach(&views.attachment, api);
+    views_rebind(&views);
+    stepped_aside = attachment->n_rows == 0 && attachment->trouble.kind == FAULT_NO_DAEMON &&
+                    !environment_reservation();
     if (stepped_aside)
-        dprintf(STDERR_FILENO, "gpumem: limits are not enforced: %s\n", job->trouble.message);
+        dprintf(STDERR_FILENO, "gpumem: limits are not enforced: %s\n",
+                attachment->trouble.message);
     return !stepped_aside;
 }
 
@@ -84,38 +85,38 @@ static const struct devices_reply *devices(void)
 {
     LOCKED;
 
-    accounts_renew(&accounts);
-    return job_devices(&accounts.job);
+    views_renew(&views);
+    return attachment_devices(&views.attachment);
 }
 
-static unsigned find_account(const char *device, const char *platform)
+static unsigned find_view(const char *device, const char *platform)
 {
     LOCKED;
 
-    accounts_renew(&accounts);
-    return accounts_find(&accounts, device, platform);
+    views_renew(&views);
+    return views_find(&views, device, platform);
 }
 
-static bool get_limits(unsigned account, struct budget_limits *limits)
+static bool get_limits(unsigned view, struct budget_limits *limits)
 {
     LOCKED;
 
-    accounts_renew(&accounts);
-    return account_limits(&accounts, &accounts.list[account], limits);
+    views_renew(&views);
+    return view_limits(&views, &views.list[view], limits);
 }
 
-static uint64_t room(unsigned account)
+static uint64_t room(unsigned view)
 {
     LOCKED;
 
-    accounts_renew(&accounts);
-    charging_measure(&accounts, false);
-    return charging_room(&accounts, &accounts.list[account]);
+    views_renew(&views);
+    charging_measure(&views, false);
+    return charging_room(&views, &views.list[view]);
 }
 
 /* Tries again as the refunds that are due come in. Returns what charging_take() last did. */
-static const struct account *take_when_refunded(const struct budget_charge *charge,
-                                                const struct account *full)
+static const struct budget_view *take_when_refunded(const struct budget_charge *charge,
+                                                    const struct budget_view *full)
 {
     struct timespec deadline;
 
@@ -124,7 +125,7 @@ static const struct account *take_when_refunded(const struct budget_charge *char
     while (full && handles.n_due > 0) {
         if (pthread_cond_clockwait(&refunded, &lock, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT)
             handles_give_up_waiting(&handles);
-        full = charging_take(&accounts, charge);
+        full = charging_take(&views, charge);
     }
     return full;
 }
@@ -133,22 +134,22 @@ static enum budget_verdict take(const struct budget_charge *charge)
 {
     LOCKED;
 
-    accounts_renew(&accounts);
+    views_renew(&views);
 
-    const struct account *refuser = charging_too_large(&accounts, charge);
+    const struct budget_view *refuser = charging_too_large(&views, charge);
 
     if (refuser) {
         if (!charge->quiet)
-            refusal_too_large(&accounts, refuser, charge);
+            refusal_too_large(&views, refuser, charge);
         return BUDGET_TOO_LARGE;
     }
-    refuser = charging_take(&accounts, charge);
+    refuser = charging_take(&views, charge);
     if (refuser)
         refuser = take_when_refunded(charge, refuser);
     if (!refuser)
         return BUDGET_GRANTED;
     if (!charge->quiet)
-        refusal_no_room(&accounts, refuser, charge->size);
+        refusal_no_room(&views, refuser, charge->size);
     return BUDGET_NO_ROOM;
 }
 
@@ -156,13 +157,13 @@ static void force(const struct budget_charge *charge)
 {
     LOCKED;
 
-    accounts_renew(&accounts);
-    charging_force(&accounts, charge);
+    views_renew(&views);
+    charging_force(&views, charge);
 }
 
 static void give_back(const struct budget_charge *charge)
 {
-    charging_refund(&accounts, charge);
+    charging_refund(&views, charge);
     pthread_cond_broadcast(&refunded);
 }
 
@@ -175,7 +176,7 @@ static void refund(const struct budget_charge *charge)
 
 static void give_back_live(const struct budget_charge *charge)
 {
-    charging_set_live(&accounts, charge, false);
+    charging_set_live(&views, charge, false);
     give_back(charge);
 }
 
@@ -193,7 +194,7 @@ static void remember(unsigned kind, uint64_t handle, const struct budget_charge 
 
     give_back_handle(kind, handle);
     handles_add(&handles, kind, handle, charge);
-    charging_set_live(&accounts, charge, true);
+    charging_set_live(&views, charge, true);
 }
 
 static bool recall(unsigned kind, uint64_t handle, struct budget_charge *charge)
@@ -209,7 +210,7 @@ static bool forget(unsigned kind, uint64_t handle, struct budget_charge *charge)
 
     if (!handles_remove(&handles, kind, handle, charge))
         return false;
-    charging_set_live(&accounts, charge, false);
+    charging_set_live(&views, charge, false);
     return true;
 }
 
@@ -239,29 +240,29 @@ static void refund_owned(uintptr_t owner)
     LOCKED;
 
     handles_remove_owned(&handles, owner, give_back_live);
-    charging_context_ended(&accounts);
+    charging_context_ended(&views);
 }
 
-static bool begin_context(const struct budget_accounts *set)
+static bool begin_context(const struct view_set *set)
 {
     LOCKED;
 
-    accounts_renew(&accounts);
+    views_renew(&views);
 
-    const struct account *refuser = charging_begin_context(&accounts, set);
+    const struct budget_view *refuser = charging_begin_context(&views, set);
 
     if (refuser)
-        refusal_of_context(&accounts, refuser);
+        refusal_of_context(&views, refuser);
     return !refuser;
 }
 
-static bool end_context(const struct budget_accounts *set)
+static bool end_context(const struct view_set *set)
 {
     LOCKED;
-    const struct account *overrun = charging_end_context(&accounts, set);
+    const struct budget_view *overrun = charging_end_context(&views, set);
 
     if (overrun)
-        refusal_of_context(&accounts, overrun);
+        refusal_of_context(&views, overrun);
     return !overrun;
 }
 
@@ -269,15 +270,15 @@ static bool measure(void)
 {
     LOCKED;
 
-    accounts_renew(&accounts);
-    charging_measure(&accounts, true);
-    return charging_within_limits(&accounts);
+    views_renew(&views);
+    charging_measure(&views, true);
+    return charging_within_limits(&views);
 }
 
 __attribute__((visibility("default"))) const struct budget gpumem_budget = {
     .attach = attach,
     .devices = devices,
-    .account = find_account,
+    .view = find_view,
     .limits = get_limits,
     .room = room,
     .charge = take,

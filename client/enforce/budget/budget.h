@@ -7,7 +7,7 @@
  * no system call while there is room and the allowance stands. The first refusal in a process
  * prints one line.
  *
- *     struct budget_charge charge = {.accounts = budget_only(account), .size = size};
+ *     struct budget_charge charge = {.views = budget_only(view), .size = size};
  *
  *     if (budget->charge(&charge) != BUDGET_GRANTED)
  *         return out_of_memory;
@@ -25,57 +25,57 @@
 
 struct devices_reply;
 
-enum budget_api {
-    BUDGET_OPENCL,
-    BUDGET_CUDA,
+enum api {
+    API_OPENCL,
+    API_CUDA,
 };
 
-/* An account is one device under one driver. Its number lasts as long as the process. */
-#define BUDGET_ACCOUNTS 256
+/* A view is one device under one driver. Its number lasts as long as the process. */
+#define BUDGET_VIEWS 256
 
 /* Stands for any device that the daemon does not know, or cannot be asked about. Gets no memory. */
 #define BUDGET_STRANGER 0U
 
-struct budget_accounts {
-    uint64_t bits[BUDGET_ACCOUNTS / 64];
+struct view_set {
+    uint64_t bits[BUDGET_VIEWS / 64];
 };
 
-static inline void budget_include(struct budget_accounts *accounts, unsigned account)
+static inline void budget_include(struct view_set *views, unsigned view)
 {
-    accounts->bits[account / 64] |= UINT64_C(1) << account % 64;
+    views->bits[view / 64] |= UINT64_C(1) << view % 64;
 }
 
-static inline struct budget_accounts budget_only(unsigned account)
+static inline struct view_set budget_only(unsigned view)
 {
-    struct budget_accounts accounts;
+    struct view_set views;
 
     /* With no variable index, this stays in registers. */
-    for (unsigned i = 0; i < COUNT_OF(accounts.bits); i++)
-        accounts.bits[i] = (uint64_t)(account / 64 == i) << account % 64;
-    return accounts;
+    for (unsigned i = 0; i < COUNT_OF(views.bits); i++)
+        views.bits[i] = (uint64_t)(view / 64 == i) << view % 64;
+    return views;
 }
 
 /* Of a set that is not empty. */
-static inline unsigned budget_first(const struct budget_accounts *accounts)
+static inline unsigned budget_first(const struct view_set *views)
 {
     unsigned word = 0;
 
-    while (!accounts->bits[word])
+    while (!views->bits[word])
         word++;
-    return word * 64 + __builtin_ctzll(accounts->bits[word]);
+    return word * 64 + __builtin_ctzll(views->bits[word]);
 }
 
 /* Which limit on a single allocation applies. */
 enum budget_shape {
-    BUDGET_BUFFER,   /* too large if above max_alloc_size in every account */
-    BUDGET_SVM,      /* too large if above max_svm_alloc_size in any account */
+    BUDGET_BUFFER,   /* too large if above max_alloc_size in every view */
+    BUDGET_SVM,      /* too large if above max_svm_alloc_size in any view */
     BUDGET_OVERSIZE, /* a buffer that the driver exempts from its own limit: only the policy's */
     BUDGET_BULK,     /* none: an image, or the growth of a pool */
 };
 
-/* Plain data, which the caller may copy and keep. Each of its accounts pays in full. */
+/* Plain data, which the caller may copy and keep. Each of its views pays in full. */
 struct budget_charge {
-    struct budget_accounts accounts;
+    struct view_set views;
     uint64_t size;
     uint64_t padding; /* what the driver is known to add; charged, but no part of the size */
     uintptr_t owner;  /* for refund_owned(): the context that takes it along, say */
@@ -113,7 +113,7 @@ struct budget {
      * no reservation and no daemon: that has been said, and the caller steps aside. A process that
      * cannot join its reservation gets true, and is refused memory with the reason.
      */
-    bool (*attach)(enum budget_api api);
+    bool (*attach)(enum api api);
 
     /* The daemon's devices, which stay valid for good. NULL while the job cannot be joined. */
     const struct devices_reply *(*devices)(void);
@@ -122,22 +122,22 @@ struct budget {
      * `device` is an id, UUID or PCI address as the daemon writes them, and `platform` is a
      * Driver.platform. Keep the answer, unless it is BUDGET_STRANGER, which may not last.
      */
-    unsigned (*account)(const char *device, const char *platform);
+    unsigned (*view)(const char *device, const char *platform);
 
     /* What the job may use there now. False, with all sizes 0, for a device outside the job. */
-    bool (*limits)(unsigned account, struct budget_limits *limits);
+    bool (*limits)(unsigned view, struct budget_limits *limits);
 
     /* Slow. What charge() would still grant. */
-    uint64_t (*room)(unsigned account);
+    uint64_t (*room)(unsigned view);
 
     /* All or nothing. Slow only before it refuses, and a few times as use nears the limit; in a
-     * restless account (see accounts.h) also when the last measurement has grown old. */
+     * restless view (see views.h) also when the last measurement has grown old. */
     enum budget_verdict (*charge)(const struct budget_charge *charge);
 
     /* Charges, beyond the limit if need be, for memory that the driver has already taken. */
     void (*force)(const struct budget_charge *charge);
 
-    /* Any part of what was charged, with the same accounts and flags. */
+    /* Any part of what was charged, with the same views and flags. */
     void (*refund)(const struct budget_charge *charge);
 
     /*
@@ -168,8 +168,8 @@ struct budget {
      * overhead, or refuses; the second follows only if it did not, and charges what was measured.
      * If that proves too much it refuses too: the caller destroys the context, and says so.
      */
-    bool (*begin_context)(const struct budget_accounts *accounts);
-    bool (*end_context)(const struct budget_accounts *accounts);
+    bool (*begin_context)(const struct view_set *views);
+    bool (*end_context)(const struct view_set *views);
 
     /*
      * Slow. Charges what the process is measured to use beyond its charges: call it after code is

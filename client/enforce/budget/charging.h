@@ -1,33 +1,31 @@
-/* Decides on charges, and reconciles them with measured use. Calls must take turns. */
+/* Decides on charges, and reconciles them with measured use. The caller holds the lock. */
 #pragma once
 
-#include "client/enforce/budget/accounts.h"
+#include "client/enforce/budget/views.h"
 
-/* These return the account that stands in the way, or NULL. */
+/* These return the view that stands in the way, or NULL. */
 
-const struct account *charging_too_large(struct accounts *accounts,
-                                         const struct budget_charge *charge);
+const struct budget_view *charging_too_large(struct views *views,
+                                             const struct budget_charge *charge);
 
 /* Refuses only after refunding the dead and measuring. */
-const struct account *charging_take(struct accounts *accounts, const struct budget_charge *charge);
+const struct budget_view *charging_take(struct views *views, const struct budget_charge *charge);
 
-const struct account *charging_begin_context(struct accounts *accounts,
-                                             const struct budget_accounts *set);
+const struct budget_view *charging_begin_context(struct views *views, const struct view_set *set);
 
-const struct account *charging_end_context(struct accounts *accounts,
-                                           const struct budget_accounts *set);
+const struct budget_view *charging_end_context(struct views *views, const struct view_set *set);
 
-void charging_force(struct accounts *accounts, const struct budget_charge *charge);
-void charging_refund(struct accounts *accounts, const struct budget_charge *charge);
+void charging_force(struct views *views, const struct budget_charge *charge);
+void charging_refund(struct views *views, const struct budget_charge *charge);
 
-void charging_set_live(struct accounts *accounts, const struct budget_charge *charge, bool live);
+void charging_set_live(struct views *views, const struct budget_charge *charge, bool live);
 
 /* See usage_measure(). Where no device in use is measured, it calls nobody. */
-void charging_measure(struct accounts *accounts, bool after_load);
+void charging_measure(struct views *views, bool after_load);
 
 /* Measures, knowing that the process may have left a device altogether. */
-void charging_context_ended(struct accounts *accounts);
+void charging_context_ended(struct views *views);
 
-uint64_t charging_room(struct accounts *accounts, const struct account *account);
+uint64_t charging_room(struct views *views, const struct budget_view *view);
 
-bool charging_within_limits(struct accounts *accounts);
+bool charging_within_limits(struct views *views);

@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
-struct key {
+struct handle_key {
     uint64_t kind;
     uint64_t value;
 };
 
 /* Handles are mostly aligned addresses; one multiplication spreads them over the low bits. */
-static unsigned hash_key(const struct key *key)
+static unsigned hash_key(const struct handle_key *key)
 {
     uint64_t mixed = (key->value + key->kind) * UINT64_C(0x9e3779b97f4a7c15);
 
@@ -20,7 +20,7 @@ static unsigned hash_key(const struct key *key)
 #include <uthash.h>
 
 struct handle {
-    struct key key;
+    struct handle_key key;
     struct budget_charge charge;
     uint64_t references;
     uint64_t due_in_round;
@@ -29,7 +29,7 @@ struct handle {
 
 static struct handle *find(struct handles *handles, unsigned kind, uint64_t value)
 {
-    struct key key = {kind, value};
+    struct handle_key key = {kind, value};
     struct handle *handle;
 
     HASH_FIND(hh, handles->table, &key, sizeof(key), handle);
@@ -57,7 +57,7 @@ void handles_add(struct handles *handles, unsigned kind, uint64_t value,
 
     if (!handle)
         return;
-    handle->key = (struct key){kind, value};
+    handle->key = (struct handle_key){kind, value};
     handle->charge = *charge;
     handle->references = 1;
     HASH_ADD(hh, handles->table, key, sizeof(handle->key), handle);

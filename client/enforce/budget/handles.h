@@ -1,4 +1,4 @@
-/* The charges of live allocations, by handle. Calls must take turns. */
+/* The charges of live allocations, by handle. The caller holds the lock. */
 #pragma once
 
 #include "client/enforce/budget/budget.h"

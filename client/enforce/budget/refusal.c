@@ -12,13 +12,12 @@
 static bool spoken;
 
 PRINTF_LIKE(3, 4)
-static void say(const struct account *account, const char *what, const char *format, ...)
+static void say(const struct budget_view *view, const char *what, const char *format, ...)
 {
     char line[1400];
     va_list arguments;
-    int length =
-        snprintf(line, sizeof(line), "refused %s%s%.200s: ", what, account->card ? " on " : "",
-                 account->card ? account->card->device->name : "");
+    int length = snprintf(line, sizeof(line), "refused %s%s%.200s: ", what,
+                          view->held ? " on " : "", view->held ? view->held->device->name : "");
 
     va_start(arguments, format);
     vsnprintf(line + length, sizeof(line) - (size_t)length, format, arguments);
@@ -28,11 +27,11 @@ static void say(const struct account *account, const char *what, const char *for
     spoken = true;
 }
 
-static const char *heap_name(const struct accounts *accounts, const struct account *account)
+static const char *heap_name(const struct views *views, const struct budget_view *view)
 {
-    const struct limit_slot *slot = account_slot(accounts, account);
+    const struct limit_slot *slot = view_slot(views, view);
 
-    if (account->bounds->heap_size < slot->heap_size)
+    if (view->bounds->heap_size < slot->heap_size)
         return "the heap that the driver grants";
     switch (atomic_load(&slot->bound)) {
     case LIMIT_RESERVATION:
@@ -46,59 +45,58 @@ static const char *heap_name(const struct accounts *accounts, const struct accou
     }
 }
 
-static void explain(struct accounts *accounts, const struct account *account, const char *what)
+static void explain(struct views *views, const struct budget_view *view, const char *what)
 {
-    const struct job *job = &accounts->job;
+    const struct attachment *attachment = &views->attachment;
 
-    if (!job->limits && environment_reservation())
-        say(account, what, "cannot join reservation %s: %s", environment_reservation(),
-            job->trouble.message);
-    else if (!job->limits)
-        say(account, what, "cannot start a job: %s", job->trouble.message);
-    else if (job->limits->ended)
-        say(account, what, "reservation %s has ended", job->terms.reservation);
-    else if (!account->card)
-        say(account, what, "gpumemd does not know the device");
-    else if (!account->bounds)
-        say(account, what, "the device is no part of reservation %s", job->terms.reservation);
-    else if (account_slot(accounts, account)->bound == LIMIT_ADMINS_ONLY)
-        say(account, what, "this site gives device memory only through reservations");
+    if (!attachment->limits && environment_reservation())
+        say(view, what, "cannot join reservation %s: %s", environment_reservation(),
+            attachment->trouble.message);
+    else if (!attachment->limits)
+        say(view, what, "cannot start a job: %s", attachment->trouble.message);
+    else if (attachment->limits->ended)
+        say(view, what, "reservation %s has ended", attachment->terms.reservation);
+    else if (!view->held)
+        say(view, what, "gpumemd does not know the device");
+    else if (!view->bounds)
+        say(view, what, "the device is no part of reservation %s", attachment->terms.reservation);
+    else if (view_slot(views, view)->bound == LIMIT_ADMINS_ONLY)
+        say(view, what, "this site gives device memory only through reservations");
     else
-        say(account, what, "%s is %s, of which %s is left", heap_name(accounts, account),
-            format_size(account_heap(accounts, account)).text,
-            format_size(charging_room(accounts, account)).text);
+        say(view, what, "%s is %s, of which %s is left", heap_name(views, view),
+            format_size(view_heap(views, view)).text, format_size(charging_room(views, view)).text);
 }
 
-void refusal_no_room(struct accounts *accounts, const struct account *account, uint64_t size)
+void refusal_no_room(struct views *views, const struct budget_view *view, uint64_t size)
 {
     if (!spoken)
-        explain(accounts, account, format_size(size).text);
+        explain(views, view, format_size(size).text);
 }
 
-void refusal_of_context(struct accounts *accounts, const struct account *account)
+void refusal_of_context(struct views *views, const struct budget_view *view)
 {
     if (!spoken)
-        explain(accounts, account, "the driver's own memory for a context");
+        explain(views, view, "the driver's own memory for a context");
 }
 
-void refusal_too_large(struct accounts *accounts, const struct account *account,
+void refusal_too_large(struct views *views, const struct budget_view *view,
                        const struct budget_charge *charge)
 {
     if (spoken)
         return;
 
-    uint64_t heap = account_heap(accounts, account);
-    uint64_t most = account_most(accounts, account, charge->shape);
-    uint32_t share = account_slot(accounts, account)->alloc_share;
+    uint64_t heap = view_heap(views, view);
+    uint64_t most = view_most(views, view, charge->shape);
+    uint32_t share = view_slot(views, view)->alloc_share;
     struct short_text what = format_size(charge->size);
 
-    if (most < account_most(accounts, account, BUDGET_OVERSIZE))
-        say(account, what.text, "the driver's largest buffer is %s", format_size(most).text);
+    if (most < view_most(views, view, BUDGET_OVERSIZE))
+        say(view, what.text, "the driver's largest buffer is %s", format_size(most).text);
     else if (share < SHARE_WHOLE && most == share_of(heap, share))
-        say(account, what.text, "the largest buffer is %s, since alloc_percent is %s and %s is %s",
-            format_size(most).text, format_percent(share).text, heap_name(accounts, account),
+        say(view, what.text, "the largest buffer is %s, since alloc_percent is %s and %s is %s",
+            format_size(most).text, format_percent(share).text, heap_name(views, view),
             format_size(heap).text);
     else
-        say(account, what.text, "the largest buffer is %s, since %s is %s", format_size(most).text,
-            heap_name(accounts, account), format_size(heap).text);
+        say(view, what.text, "the largest buffer is %s, since %s is %s", format_size(most).text,
+            heap_name(views, view), format_size(heap).text);
 }

@@ -1,10 +1,10 @@
-/* Tells the user, on standard error, which limit was met. Calls must take turns. */
+/* Tells the user, on standard error, which limit was met. The caller holds the lock. */
 #pragma once
 
-#include "client/enforce/budget/accounts.h"
+#include "client/enforce/budget/views.h"
 
 /* Only the first of these three in a process prints anything. */
-void refusal_too_large(struct accounts *accounts, const struct account *account,
+void refusal_too_large(struct views *views, const struct budget_view *view,
                        const struct budget_charge *charge);
-void refusal_no_room(struct accounts *accounts, const struct account *account, uint64_t size);
-void refusal_of_context(struct accounts *accounts, const struct account *account);
+void refusal_no_room(struct views *views, const struct budget_view *view, uint64_t size);
+void refusal_of_context(struct views *views, const struct budget_view *view);

@@ -1,6 +1,7 @@
 /*
  * One process's row in the job's tally. Between processes it is exact and lock-free: one that is
- * stopped or killed at any instruction holds nobody up. Within a process, calls must take turns.
+ * stopped or killed at any instruction holds nobody up. Within a process, the caller holds the
+ * lock.
  */
 #pragma once
 
@@ -17,7 +18,7 @@ struct row {
     ino_t inode;
 };
 
-/* Claims a row. On success the sheet owns `fd`. */
+/* Claims a row. On success the row owns `fd`. */
 bool row_open(struct row *row, int fd, struct fault *fault);
 
 /* Lets go of the row, whose charges then count as a dead process's. Safe in a forked child. */
@@ -26,7 +27,7 @@ void row_close(struct row *row);
 /* False once the program has closed it. The row stays, but the dead cannot be told. */
 bool row_has_descriptor(const struct row *row);
 
-/* If `fd` is the sheet's file, the sheet keeps its row, and keeps or closes `fd`. */
+/* If `fd` is the row's file, the row keeps its row, and keeps or closes `fd`. */
 bool row_reopen(struct row *row, int fd);
 
 /* Must come before any other use of the slot. */

@@ -12,7 +12,7 @@
  * The driver serves a small block from a page that it has, in two microseconds. Likewise up to a
  * page of what small blocks paid is kept when they are freed, and the next ones draw on that.
  */
-static _Atomic uint64_t credits[BUDGET_ACCOUNTS];
+static _Atomic uint64_t credits[BUDGET_VIEWS];
 
 /* False if the charge is not for a small block, or the credit would run out or pass a page. */
 static bool change_credit(const struct budget_charge *charge, int sign)
@@ -20,7 +20,7 @@ static bool change_credit(const struct budget_charge *charge, int sign)
     if (!nvidia_shares_pages(charge->size) || charge->unmeasured)
         return false;
 
-    _Atomic uint64_t *credit = &credits[budget_first(&charge->accounts)];
+    _Atomic uint64_t *credit = &credits[budget_first(&charge->views)];
     uint64_t change = sign * (charge->size + charge->padding), before = *credit;
 
     return before + change <= DEVICE_PAGE &&
@@ -39,7 +39,7 @@ bool block_charge(struct block *block, uint64_t size, bool managed)
         return true;
     }
     block->charge = (struct budget_charge){
-        .accounts = budget_only(job_account(device)),
+        .views = budget_only(job_view(device)),
         .size = size,
         .padding = nvidia_padding(size),
         .owner = (uintptr_t)context,

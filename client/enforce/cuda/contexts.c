@@ -3,7 +3,7 @@
 
 struct creation {
     const struct budget *budget;
-    struct budget_accounts accounts;
+    struct view_set views;
 };
 
 static bool begin(struct creation *creation, CUdevice device)
@@ -17,14 +17,14 @@ static bool begin(struct creation *creation, CUdevice device)
         creation->budget = NULL;
         return true;
     }
-    creation->accounts = budget_only(job_account(device));
-    return creation->budget->begin_context(&creation->accounts);
+    creation->views = budget_only(job_view(device));
+    return creation->budget->begin_context(&creation->views);
 }
 
 /* False if the context turned out larger than there was room for. */
 static bool may_stay(const struct creation *creation, CUresult result)
 {
-    return !creation->budget || creation->budget->end_context(&creation->accounts) ||
+    return !creation->budget || creation->budget->end_context(&creation->views) ||
            result != CUDA_SUCCESS;
 }
 

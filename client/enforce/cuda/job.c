@@ -17,7 +17,7 @@ static void step_aside(void)
 
 static void attach(void)
 {
-    if (module && module->attach(BUDGET_CUDA)) {
+    if (module && module->attach(API_CUDA)) {
         pthread_atfork(NULL, NULL, step_aside);
         budget = module;
     }
@@ -42,7 +42,7 @@ const struct budget *job_budget(void)
     return decided ? budget : decide();
 }
 
-FIRST_USE static unsigned find_account(CUdevice device)
+FIRST_USE static unsigned find_view(CUdevice device)
 {
     uint8_t uuid[UUID_SIZE];
     char text[UUID_TEXT_SIZE];
@@ -50,16 +50,16 @@ FIRST_USE static unsigned find_account(CUdevice device)
     if (driver()->cuDeviceGetUuid_v2(uuid, device) != CUDA_SUCCESS)
         return BUDGET_STRANGER;
     uuid_print(uuid, text);
-    return budget->account(text, PLATFORM_CUDA);
+    return budget->view(text, PLATFORM_CUDA);
 }
 
-unsigned job_account(CUdevice device)
+unsigned job_view(CUdevice device)
 {
-    static atomic_uint accounts[JOB_SLOTS];
+    static atomic_uint views[JOB_SLOTS];
 
     if (device < 0 || device >= JOB_SLOTS)
         return BUDGET_STRANGER;
-    if (accounts[device] == BUDGET_STRANGER)
-        accounts[device] = find_account(device);
-    return accounts[device];
+    if (views[device] == BUDGET_STRANGER)
+        views[device] = find_view(device);
+    return views[device];
 }

@@ -22,4 +22,4 @@ enum {
 const struct budget *job_budget(void);
 
 /* Only where job_budget() is not NULL. */
-unsigned job_account(CUdevice device);
+unsigned job_view(CUdevice device);

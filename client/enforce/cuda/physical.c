@@ -17,7 +17,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     if (!budget || !properties || properties->location_type != CU_MEM_LOCATION_TYPE_DEVICE)
         return driver()->cuMemCreate(handle, size, properties, flags);
 
-    struct budget_charge charge = {.accounts = budget_only(job_account(properties->location_id)),
+    struct budget_charge charge = {.views = budget_only(job_view(properties->location_id)),
                                    .size = size};
 
     if (!charge_or_reclaim(budget, &charge))

@@ -12,7 +12,7 @@
 struct cuda_pool {
     CUmemoryPool handle;
     bool on_device;
-    unsigned account;
+    unsigned view;
     struct budget_charge taken;
     struct cuda_pool *next;
 };
@@ -95,7 +95,7 @@ bool charge_or_reclaim(const struct budget *budget, struct budget_charge *charge
 bool would_fit(const struct budget *budget, CUdevice device, uint64_t size)
 {
     struct budget_charge trial = {
-        .accounts = budget_only(job_account(device)), .size = size, .shape = BUDGET_BULK};
+        .views = budget_only(job_view(device)), .size = size, .shape = BUDGET_BULK};
 
     if (size && !charge_or_reclaim(budget, &trial))
         return false;
@@ -118,9 +118,8 @@ static CUresult locate(struct cuda_pool *pool, CUstream stream)
     result = driver()->cuPointerGetAttributes(COUNT_OF(attributes), attributes, values, byte);
     driver()->cuMemFreeAsync(byte, stream);
     pool->on_device = type == CU_MEMORYTYPE_DEVICE;
-    pool->account = job_account(device);
-    pool->taken =
-        (struct budget_charge){.accounts = budget_only(pool->account), .unmeasured = managed};
+    pool->view = job_view(device);
+    pool->taken = (struct budget_charge){.views = budget_only(pool->view), .unmeasured = managed};
     return result;
 }
 
@@ -154,7 +153,7 @@ static bool idle_memory_suffices(const struct budget *budget, const struct cuda_
     uint64_t used = figure_of(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
     struct budget_limits limits;
 
-    budget->limits(pool->account, &limits);
+    budget->limits(pool->view, &limits);
     return size <= min_u64(sub_capped(pool->taken.size, used), limits.max_alloc_size);
 }
 
@@ -178,7 +177,7 @@ static CUresult try_pool(const struct budget *budget, struct cuda_pool *pool,
     CUresult result = allocate(request);
 
     if (follow(budget, pool, growth.size + growth.padding) || result != CUDA_SUCCESS || last ||
-        budget->room(pool->account) > 0)
+        budget->room(pool->view) > 0)
         return result;
     driver()->cuMemFreeAsync(*request->pointer, request->stream);
     return CUDA_ERROR_OUT_OF_MEMORY;

@@ -5,7 +5,7 @@ static void narrow_total(const struct budget *budget, CUdevice device, size_t *t
 {
     struct budget_limits limits;
 
-    budget->limits(job_account(device), &limits);
+    budget->limits(job_view(device), &limits);
     *total = min_u64(*total, limits.heap_size);
 }
 
@@ -13,7 +13,7 @@ static void narrow_total(const struct budget *budget, CUdevice device, size_t *t
 static void narrow_available(const struct budget *budget, CUdevice device, size_t *available)
 {
     pools_refresh(budget);
-    *available = min_u64(*available, budget->room(job_account(device)) / DEVICE_PAGE * DEVICE_PAGE);
+    *available = min_u64(*available, budget->room(job_view(device)) / DEVICE_PAGE * DEVICE_PAGE);
 }
 
 CUresult cuDeviceTotalMem_v2(size_t *total, CUdevice device)

@@ -85,13 +85,13 @@ static bool lies_over_svm(const struct allocation *allocation)
            the_budget()->recall(BUDGET_OPENCL_POINTER, (uintptr_t)allocation->host_ptr, &charge);
 }
 
-static bool takes_memory_of(const struct allocation *allocation, unsigned account)
+static bool takes_memory_of(const struct allocation *allocation, unsigned view)
 {
     struct budget_limits limits;
 
     if (!(allocation->flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR)))
         return true;
-    the_budget()->limits(account, &limits);
+    the_budget()->limits(view, &limits);
     return allocation->flags & CL_MEM_USE_HOST_PTR ? limits.charge_use_host_ptr
                                                    : limits.charge_alloc_host_ptr;
 }
@@ -112,9 +112,9 @@ static void add_device(struct allocation *allocation, cl_device_id device)
 {
     struct mapped_device mapped = device_map_find(device);
 
-    if (!takes_memory_of(allocation, mapped.account))
+    if (!takes_memory_of(allocation, mapped.view))
         return;
-    budget_include(&allocation->charge.accounts, mapped.account);
+    budget_include(&allocation->charge.views, mapped.view);
     allocation->charge.size = allocation->size;
     if (mapped.nvidia)
         allocation->charge.padding = padding_on_nvidia(allocation->size);

@@ -9,16 +9,15 @@ typedef void(CL_CALLBACK *context_notifier)(const char *, const void *, size_t, 
 typedef void(CL_CALLBACK *program_notifier)(cl_program, void *);
 
 /* False leaves the list for the driver to reject. */
-static bool find_accounts(cl_uint count, const cl_device_id *devices,
-                          struct budget_accounts *accounts)
+static bool find_views(cl_uint count, const cl_device_id *devices, struct view_set *views)
 {
-    *accounts = (struct budget_accounts){0};
+    *views = (struct view_set){0};
     if (!devices || !the_budget())
         return false;
     for (cl_uint i = 0; i < count; i++) {
         if (!devices[i])
             return false;
-        budget_include(accounts, device_map_find(devices[i]).account);
+        budget_include(views, device_map_find(devices[i]).view);
     }
     return true;
 }
@@ -28,15 +27,15 @@ static cl_context CL_API_CALL create_context(const cl_context_properties *proper
                                              void *data, cl_int *error)
 {
     const cl_icd_dispatch *next = beneath(count > 0 && devices ? devices[0] : NULL);
-    struct budget_accounts accounts;
-    bool charged = find_accounts(count, devices, &accounts);
+    struct view_set views;
+    bool charged = find_views(count, devices, &views);
 
-    if (charged && !the_budget()->begin_context(&accounts))
+    if (charged && !the_budget()->begin_context(&views))
         return refuse(error, CL_OUT_OF_RESOURCES);
 
     cl_context context = next->clCreateContext(properties, count, devices, notify, data, error);
 
-    if (!charged || the_budget()->end_context(&accounts) || !context)
+    if (!charged || the_budget()->end_context(&views) || !context)
         return context;
     next->clReleaseContext(context);
     the_budget()->refund_owned((uintptr_t)context);

@@ -24,7 +24,7 @@ static void join_job(void)
 {
     const struct budget *loaded = budget_load();
 
-    if (loaded && loaded->attach(BUDGET_OPENCL))
+    if (loaded && loaded->attach(API_OPENCL))
         budget = loaded;
 }
 
@@ -65,7 +65,7 @@ static void report_stranger(cl_device_id device)
 static struct mapped_device identify(cl_device_id handle)
 {
     const struct devices_reply *table = budget->devices();
-    struct mapped_device mapped = {.account = BUDGET_STRANGER};
+    struct mapped_device mapped = {.view = BUDGET_STRANGER};
     const struct driver *driver;
 
     if (!table)
@@ -76,9 +76,9 @@ static struct mapped_device identify(cl_device_id handle)
 
     asking = false;
     if (device)
-        mapped = (struct mapped_device){budget->account(device->id, driver->platform),
+        mapped = (struct mapped_device){budget->view(device->id, driver->platform),
                                         same_text(driver->family, "nvidia")};
-    if (mapped.account == BUDGET_STRANGER)
+    if (mapped.view == BUDGET_STRANGER)
         report_stranger(handle);
     else
         enter(handle, mapped);
@@ -105,5 +105,5 @@ bool device_map_hides(cl_device_id device)
 {
     struct budget_limits limits;
 
-    return !budget->limits(device_map_find(device).account, &limits) && budget->devices();
+    return !budget->limits(device_map_find(device).view, &limits) && budget->devices();
 }

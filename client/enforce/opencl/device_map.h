@@ -1,4 +1,4 @@
-/* Which account of the budget an OpenCL device draws on. */
+/* Which view of the budget an OpenCL device draws on. */
 #pragma once
 
 #include "client/enforce/budget/budget.h"
@@ -10,11 +10,11 @@ const struct budget *the_budget(void);
 /* The rest need the_budget(). */
 
 struct mapped_device {
-    unsigned account;
+    unsigned view;
     bool nvidia;
 };
 
-/* A sub-device draws on its root's account. */
+/* A sub-device draws on its root's view. */
 struct mapped_device device_map_find(cl_device_id device);
 
 /* Whether the device lies outside the job. A process that could not join its job sees all. */

@@ -7,9 +7,9 @@ static void store(void *value, cl_ulong figure)
 }
 
 /* AMD's figure is one or two size_t, in KiB: all that is free, and the largest free block. */
-static void narrow_free_memory(unsigned account, size_t *kib, size_t count)
+static void narrow_free_memory(unsigned view, size_t *kib, size_t count)
 {
-    uint64_t room = the_budget()->room(account) / KIB;
+    uint64_t room = the_budget()->room(view) / KIB;
 
     for (size_t i = 0; i < min_u64(count, 2); i++)
         kib[i] = min_u64(kib[i], room);
@@ -17,14 +17,14 @@ static void narrow_free_memory(unsigned account, size_t *kib, size_t count)
 
 static void narrow(cl_device_id device, cl_device_info name, size_t size, void *value)
 {
-    unsigned account = device_map_find(device).account;
+    unsigned view = device_map_find(device).view;
     struct budget_limits limits;
     cl_ulong total = 0;
 
-    if (!the_budget()->limits(account, &limits))
+    if (!the_budget()->limits(view, &limits))
         return;
     if (name == CL_DEVICE_GLOBAL_FREE_MEMORY_AMD) {
-        narrow_free_memory(account, value, size / sizeof(size_t));
+        narrow_free_memory(view, value, size / sizeof(size_t));
         return;
     }
     beneath(device)->clGetDeviceInfo(device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(total), &total,

@@ -1,15 +1,15 @@
-#include "client/lib/api/rows.h"
+#include "client/lib/api/results.h"
 #include "client/lib/watcher.h"
 
 static gpumem_status hand_out(const struct capacity_reply *reply, struct raw_reply *raw,
                               gpumem_capacity **first)
 {
-    struct row *rows;
+    struct result *results;
     struct fault fault;
 
-    if (!ROWS_NEW(&rows, reply->capacity, raw, &fault))
+    if (!RESULTS_NEW(&results, reply->capacity, raw, &fault))
         return report(&fault);
-    *first = (gpumem_capacity *)rows;
+    *first = (gpumem_capacity *)results;
     return GPUMEM_OK;
 }
 
@@ -28,17 +28,17 @@ gpumem_status gpumem_get_capacity(gpumem *service, const char *device, gpumem_ca
 
 void gpumem_capacity_free(gpumem_capacity *capacity)
 {
-    rows_free(capacity);
+    results_free(capacity);
 }
 
 const gpumem_capacity *gpumem_capacity_next(const gpumem_capacity *capacity)
 {
-    return row_next(capacity);
+    return result_next(capacity);
 }
 
 static const struct capacity *record(const gpumem_capacity *capacity)
 {
-    return row_record(capacity);
+    return result_record(capacity);
 }
 
 const char *gpumem_capacity_device(const gpumem_capacity *capacity)

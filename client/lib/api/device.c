@@ -1,20 +1,20 @@
-#include "client/lib/api/rows.h"
+#include "client/lib/api/results.h"
 #include "client/lib/devices.h"
 
 /* Lists `count` of the survey's devices, and frees the survey. */
 static gpumem_status hand_out(struct visibility *visibility, const struct device_info *devices,
                               size_t count, const char *platform, gpumem_device **first)
 {
-    struct row *rows;
+    struct result *results;
     struct fault fault;
-    bool made = rows_new(&rows, devices, sizeof(*devices), count, &visibility->raw, &fault);
+    bool made = results_new(&results, devices, sizeof(*devices), count, &visibility->raw, &fault);
 
     for (size_t i = 0; made && i < count; i++) {
-        rows[i].visible = ids_contain(visibility->visible, devices[i].id);
-        rows[i].platform = platform;
+        results[i].visible = ids_contain(visibility->visible, devices[i].id);
+        results[i].platform = platform;
     }
     visibility_free(visibility);
-    *first = (gpumem_device *)rows;
+    *first = (gpumem_device *)results;
     return made ? GPUMEM_OK : report(&fault);
 }
 
@@ -78,17 +78,17 @@ gpumem_status gpumem_find_opencl_device(gpumem *service, struct _cl_device_id *h
 
 void gpumem_device_free(gpumem_device *device)
 {
-    rows_free(device);
+    results_free(device);
 }
 
 const gpumem_device *gpumem_device_next(const gpumem_device *device)
 {
-    return row_next(device);
+    return result_next(device);
 }
 
 static const struct device_info *record(const gpumem_device *device)
 {
-    return row_record(device);
+    return result_record(device);
 }
 
 const char *gpumem_device_id(const gpumem_device *device)
@@ -118,7 +118,7 @@ const char *gpumem_device_pci(const gpumem_device *device)
 
 const char *gpumem_device_platform(const gpumem_device *device)
 {
-    return ((const struct row *)device)->platform;
+    return ((const struct result *)device)->platform;
 }
 
 uint64_t gpumem_device_size(const gpumem_device *device)
@@ -133,5 +133,5 @@ bool gpumem_device_unified_memory(const gpumem_device *device)
 
 bool gpumem_device_visible(const gpumem_device *device)
 {
-    return ((const struct row *)device)->visible;
+    return ((const struct result *)device)->visible;
 }

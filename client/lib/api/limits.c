@@ -1,4 +1,4 @@
-#include "client/lib/api/rows.h"
+#include "client/lib/api/results.h"
 #include "client/lib/api/view.h"
 
 /* `size` is unknown for the limits themselves, and known for how that size fits them. */
@@ -17,7 +17,7 @@ static bool check_one(size_t count, const char *device, struct raw_reply *raw, s
 }
 
 static bool ask_fit(gpumem *service, const struct limits_request *program, uint64_t size,
-                    struct row **row, struct fault *fault)
+                    struct result **result, struct fault *fault)
 {
     struct fit_request request = self_fit_request(program, size);
     struct fit_reply reply;
@@ -25,10 +25,10 @@ static bool ask_fit(gpumem *service, const struct limits_request *program, uint6
 
     return client_call(service->client, &method_fit, &request, &reply, &raw, fault) &&
            check_one(reply.fits.count, request.device, &raw, fault) &&
-           ROWS_NEW(row, reply.fits, &raw, fault);
+           RESULTS_NEW(result, reply.fits, &raw, fault);
 }
 
-static bool ask_about_named(gpumem *service, struct inquiry inquiry, struct row **row,
+static bool ask_about_named(gpumem *service, struct inquiry inquiry, struct result **result,
                             struct fault *fault)
 {
     struct limits_request request = {.device = inquiry.device, .platform = inquiry.platform};
@@ -40,15 +40,15 @@ static bool ask_about_named(gpumem *service, struct inquiry inquiry, struct row 
         return false;
 
     bool answered = inquiry.size.known
-                        ? ask_fit(service, &request, inquiry.size.value, row, fault)
+                        ? ask_fit(service, &request, inquiry.size.value, result, fault)
                         : check_one(reply.limits.count, request.device, &raw, fault) &&
-                              ROWS_NEW(row, reply.limits, &raw, fault);
+                              RESULTS_NEW(result, reply.limits, &raw, fault);
     raw_reply_free(&raw);
     view_give_back(service, view);
     return answered;
 }
 
-static gpumem_status ask_about(gpumem *service, struct inquiry inquiry, struct row **row)
+static gpumem_status ask_about(gpumem *service, struct inquiry inquiry, struct result **result)
 {
     gpumem_device *device = NULL;
     struct fault fault;
@@ -63,7 +63,7 @@ static gpumem_status ask_about(gpumem *service, struct inquiry inquiry, struct r
 
     bool answered = require_printable(inquiry.device, "the device's name", &fault) &&
                     require_printable(inquiry.platform, "the platform's name", &fault) &&
-                    ask_about_named(service, inquiry, row, &fault);
+                    ask_about_named(service, inquiry, result, &fault);
     gpumem_device_free(device);
     return answered ? GPUMEM_OK : report(&fault);
 }
@@ -71,25 +71,25 @@ static gpumem_status ask_about(gpumem *service, struct inquiry inquiry, struct r
 gpumem_status gpumem_get_limits(gpumem *service, const char *device, const char *platform,
                                 gpumem_limits **limits)
 {
-    struct row *row = NULL;
+    struct result *result = NULL;
     struct fault fault;
 
     if (!BEGIN(service, limits, &fault))
         return report(&fault);
 
-    gpumem_status status = ask_about(service, (struct inquiry){device, platform, UNKNOWN}, &row);
-    *limits = (gpumem_limits *)row;
+    gpumem_status status = ask_about(service, (struct inquiry){device, platform, UNKNOWN}, &result);
+    *limits = (gpumem_limits *)result;
     return status;
 }
 
 void gpumem_limits_free(gpumem_limits *limits)
 {
-    rows_free(limits);
+    results_free(limits);
 }
 
 static const struct limits *limits_of(const gpumem_limits *limits)
 {
-    return row_record(limits);
+    return result_record(limits);
 }
 
 const char *gpumem_limits_device(const gpumem_limits *limits)
@@ -130,26 +130,26 @@ bool gpumem_limits_proved(const gpumem_limits *limits)
 gpumem_status gpumem_get_fit(gpumem *service, const char *device, const char *platform,
                              uint64_t size, gpumem_fit **fit)
 {
-    struct row *row = NULL;
+    struct result *result = NULL;
     struct fault fault;
 
     if (!BEGIN(service, fit, &fault) || !require_size(size, &fault))
         return report(&fault);
 
     gpumem_status status =
-        ask_about(service, (struct inquiry){device, platform, known(size)}, &row);
-    *fit = (gpumem_fit *)row;
+        ask_about(service, (struct inquiry){device, platform, known(size)}, &result);
+    *fit = (gpumem_fit *)result;
     return status;
 }
 
 void gpumem_fit_free(gpumem_fit *fit)
 {
-    rows_free(fit);
+    results_free(fit);
 }
 
 static const struct fit *fit_of(const gpumem_fit *fit)
 {
-    return row_record(fit);
+    return result_record(fit);
 }
 
 uint64_t gpumem_fit_passes(const gpumem_fit *fit)

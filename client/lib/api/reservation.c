@@ -1,13 +1,13 @@
-#include "client/lib/api/rows.h"
+#include "client/lib/api/results.h"
 
 static bool hand_out(const struct reservation_reply *reply, struct raw_reply *raw,
                      gpumem_reservation **reservation, struct fault *fault)
 {
-    struct row *row;
+    struct result *result;
 
-    if (!rows_new(&row, &reply->reservation, sizeof(reply->reservation), 1, raw, fault))
+    if (!results_new(&result, &reply->reservation, sizeof(reply->reservation), 1, raw, fault))
         return false;
-    *reservation = (gpumem_reservation *)row;
+    *reservation = (gpumem_reservation *)result;
     return true;
 }
 
@@ -145,29 +145,29 @@ gpumem_status gpumem_list_reservations(gpumem *service, gpumem_reservation **fir
     struct reservations_reply reply;
     struct raw_reply raw;
     struct fault fault;
-    struct row *rows;
+    struct result *results;
 
     if (!BEGIN(service, first, &fault) ||
         !client_call(service->client, &method_list_reservations, NULL, &reply, &raw, &fault) ||
-        !ROWS_NEW(&rows, reply.reservations, &raw, &fault))
+        !RESULTS_NEW(&results, reply.reservations, &raw, &fault))
         return report(&fault);
-    *first = (gpumem_reservation *)rows;
+    *first = (gpumem_reservation *)results;
     return GPUMEM_OK;
 }
 
 void gpumem_reservation_free(gpumem_reservation *reservation)
 {
-    rows_free(reservation);
+    results_free(reservation);
 }
 
 const gpumem_reservation *gpumem_reservation_next(const gpumem_reservation *reservation)
 {
-    return row_next(reservation);
+    return result_next(reservation);
 }
 
 static const struct reservation_info *record(const gpumem_reservation *reservation)
 {
-    return row_record(reservation);
+    return result_record(reservation);
 }
 
 const char *gpumem_reservation_id(const gpumem_reservation *reservation)

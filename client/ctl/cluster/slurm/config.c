@@ -35,7 +35,7 @@ static bool is_control_file(const char *path)
 }
 
 /* A MIG instance shares its card's file, and has its own after that. */
-static const char *own_file(const struct pool *pool, const struct member *member)
+static const char *own_file(const struct offered *pool, const struct member *member)
 {
     const char *file = NULL;
     struct fault fault;
@@ -47,7 +47,7 @@ static const char *own_file(const struct pool *pool, const struct member *member
 }
 
 /* Slurm sets the variable of each vendor named here, and the flags must agree across a node. */
-static const char *flags_for(struct invocation *invocation, const struct pool *pool)
+static const char *flags_for(struct invocation *invocation, const struct offered *pool)
 {
     static const char *const names[RULE_NONE] = {[RULE_NVIDIA] = "nvidia_gpu_env",
                                                  [RULE_ROCR] = "amd_gpu_env",
@@ -85,7 +85,8 @@ static const char *type_of(struct invocation *invocation, const struct device_in
 }
 
 /* Those with shards come first, as Slurm needs them to. */
-static void make_offers(struct invocation *invocation, struct plan *plan, const struct pool *pool)
+static void make_offers(struct invocation *invocation, struct plan *plan,
+                        const struct offered *pool)
 {
     uint64_t margin = value_or(option_number(invocation, "margin"), DEFAULT_MARGIN);
     size_t with_shards = 0;
@@ -160,7 +161,7 @@ static void print_gres_lines(const struct plan *plan)
                 offer->file, offer->shards);
 }
 
-static bool print_plan(struct invocation *invocation, struct plan *plan, const struct pool *pool,
+static bool print_plan(struct invocation *invocation, struct plan *plan, const struct offered *pool,
                        struct fault *fault)
 {
     const char *only = invocation->operands.items[0];
@@ -190,7 +191,7 @@ static int run_config(struct invocation *invocation)
         .node = slurm_node(invocation),
         .shard_size = value_or(option_number(invocation, "shard-size"), DEFAULT_SHARD_SIZE),
     };
-    struct pool pool = {0};
+    struct offered pool = {0};
     struct fault fault;
 
     if (only && !same_text(only, "slurm.conf") && !same_text(only, "gres.conf"))

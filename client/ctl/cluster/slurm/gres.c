@@ -340,7 +340,7 @@ static bool device_has(const struct device_info *device, const char *file)
     return false;
 }
 
-const struct member *gres_find_member(const char *file, const struct pool *pool,
+const struct member *gres_find_member(const char *file, const struct offered *pool,
                                       struct fault *fault)
 {
     const struct member *found = NULL;

@@ -27,5 +27,5 @@ bool gres_read(struct invocation *invocation, const char *node, struct gres *gre
                struct fault *fault);
 
 /* The one device that has that device file. */
-const struct member *gres_find_member(const char *file, const struct pool *pool,
+const struct member *gres_find_member(const char *file, const struct offered *pool,
                                       struct fault *fault);

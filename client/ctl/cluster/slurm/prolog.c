@@ -56,7 +56,7 @@ static bool release(struct slurm_job *job)
 }
 
 static bool add_device(struct slurm_job *job, const char *index, const struct gres *gres,
-                       const struct pool *pool)
+                       const struct offered *pool)
 {
     uint64_t number = value_or(parse_digits(index), UINT64_MAX);
 
@@ -75,7 +75,7 @@ static bool add_device(struct slurm_job *job, const char *index, const struct gr
 }
 
 /* slurmd keeps the GPU numbers that it detected at its start, even if a GPU has since gone. */
-static bool numbers_hold(const struct gres *gres, const struct pool *pool, struct fault *fault)
+static bool numbers_hold(const struct gres *gres, const struct offered *pool, struct fault *fault)
 {
     EACH (gpu, gres->gpus)
         if (gres->detected && !gres_find_member(gpu->file, pool, fault))
@@ -87,7 +87,7 @@ static bool find_devices(struct slurm_job *job, const struct gres *gres, uint64_
 {
     struct client *client = job->invocation->client;
     char *indices = keep(job->invocation, "%s", job_gpus());
-    struct pool pool;
+    struct offered pool;
 
     job->handover.indices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
     job->handover.devices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));

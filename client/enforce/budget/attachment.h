@@ -1,4 +1,5 @@
-/* This process's place in a job: all that the budget asks of the daemon. Calls must take turns. */
+/* This process's place in a job: all that the budget asks of the daemon. The caller holds the lock.
+ */
 #pragma once
 
 #include "client/enforce/budget/budget.h"
@@ -6,10 +7,10 @@
 #include "client/lib/client.h"
 
 /* A zeroed one has joined nothing. */
-struct job {
+struct attachment {
     const struct job_limits *limits; /* NULL until the job is joined */
     struct row row;
-    uint64_t n_rows; /* rises when the sheet is replaced by an empty one */
+    uint64_t n_rows; /* rises when the row is replaced by an empty one */
     struct attach_reply terms;
     struct device_list *devices;
     struct fault trouble; /* why the last attempt to join failed */
@@ -26,22 +27,23 @@ struct job {
 };
 
 /* Joins, or joins again, on behalf of one more API. On failure the old terms stand. */
-void job_attach(struct job *job, enum budget_api api);
+void attachment_attach(struct attachment *attachment, enum api api);
 
 /* Joins again if that is needed, but seldom while the daemon is away. True if it tried. */
-bool job_renew(struct job *job);
+bool attachment_renew(struct attachment *attachment);
 
 /* If the program has closed the tally, the next renewal fetches it again. Makes a system call. */
-void job_check_descriptor(struct job *job);
+void attachment_check_descriptor(struct attachment *attachment);
 
 /* The list stays valid for good. NULL until the job is joined. */
-const struct devices_reply *job_devices(const struct job *job);
+const struct devices_reply *attachment_devices(const struct attachment *attachment);
 
 /* Asks for this process's measured use. If the daemon is away, `use` is empty. */
-void job_measure(struct job *job, struct use_reply *use, struct raw_reply *raw);
+void attachment_measure(struct attachment *attachment, struct use_reply *use,
+                        struct raw_reply *raw);
 
 /* Reads a clock that needs no system call. */
-bool job_measurement_is_old(const struct job *job);
+bool attachment_measurement_is_old(const struct attachment *attachment);
 
 /* For a forked child, which must join by itself. */
-void job_leave(struct job *job);
+void attachment_leave(struct attachment *attachment);
