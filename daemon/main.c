@@ -9,6 +9,7 @@
 #include "daemon/config/reader.h"
 #include "daemon/methods/methods.h"
 #include "daemon/service/reload.h"
+#include "daemon/service/service.h"
 
 #define DEFAULT_CONFIG SYSCONFDIR "/gpumem/gpumem.conf"
 #define DEFAULT_STATE_DIR "/var/lib/gpumem"
@@ -136,11 +137,12 @@ static int serve(struct service *service)
     sd_notify(false, "READY=1");
     uv_run(service->loop, UV_RUN_DEFAULT);
     sd_notify(false, "STOPPING=1");
-    service_stop(service);
+
+    int status = service_stop(service) ? EXIT_SUCCESS : EXIT_FAILURE;
     /* exit() would run destructors under a thread that still waits for a directory server. */
     if (service->reload.reading || service->lookups > 0)
-        _Exit(EXIT_SUCCESS);
-    return EXIT_SUCCESS;
+        _Exit(status);
+    return status;
 }
 
 int main(int argc, char **argv)

@@ -65,7 +65,7 @@ static void find_living(int fd, clock_t patience, bool lives[], size_t rows)
     }
 }
 
-void counters_read(int fd, clock_t patience, uint64_t charged[JOB_SLOTS])
+void counters_read(int fd, clock_t patience, size_t n_slots, uint64_t charged[JOB_SLOTS])
 {
     struct counters_header header;
     bool lives[COUNTERS_ROWS];
@@ -77,7 +77,7 @@ void counters_read(int fd, clock_t patience, uint64_t charged[JOB_SLOTS])
     size_t rows = counters_rows_used(&header);
 
     find_living(fd, patience, lives, rows);
-    for (size_t slot = 0; slot < JOB_SLOTS; slot++)
+    for (size_t slot = 0; slot < n_slots; slot++)
         if (header.column_used[slot])
             charged[slot] = read_column(fd, slot, lives, rows);
 }

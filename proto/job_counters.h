@@ -1,8 +1,8 @@
 /*
- * A job's tally file: what each of its processes has charged. The daemon creates it, zeroed; the
+ * A job's counters file: what each of its processes has charged. The daemon creates it, zeroed; the
  * job's processes map and write it. To the daemon it is untrusted input, read but never mapped.
  *
- * There is a column for each slot of the allowance and a row for each process. A process holds a
+ * There is a column for each slot of the limits file and a row for each process. A process holds a
  * lock on the byte whose offset is its row's number, so a row with no lock is a dead process's.
  * Locks belong to the open file description: each process must be given one of its own.
  */
@@ -55,4 +55,4 @@ bool counters_row_lives(int fd, size_t row);
  * but the sums are the job's own word: believe none above what the job was allowed. A job can make
  * its locks slow to look at, so rows that are left when `patience` is spent count as living.
  */
-void counters_read(int fd, clock_t patience, uint64_t charged[JOB_SLOTS]);
+void counters_read(int fd, clock_t patience, size_t n_slots, uint64_t charged[JOB_SLOTS]);

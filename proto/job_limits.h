@@ -1,6 +1,7 @@
 /*
- * A job's allowance file: what the job may use. Only the daemon writes it; the job's processes map
- * it read-only, so a resize reaches them with no call. It outlives a restart of the daemon.
+ * A job's limits file: what its processes may charge without asking. Only the daemon writes it;
+ * they map it read-only, so a resize reaches them with no call. It outlives a restart of the
+ * daemon.
  */
 #pragma once
 
@@ -12,25 +13,51 @@
 #define JOB_SLOTS 128
 #define DEVICE_ID_SIZE 80
 
-/* What sets a slot's heap_size, so that a refusal can name it. */
+/* What sets a job's limit on a device. The numbers are stored, so a new one comes last. */
 enum limit_bound {
     LIMIT_POLICY,
-    LIMIT_RESERVATION,
-    LIMIT_UNRESERVED, /* what others have not reserved */
+    LIMIT_RESERVATION, /* in the file, the only one that asking the daemon cannot raise */
+    LIMIT_POOL,
     LIMIT_USER_CAP,
-    LIMIT_ADMINS_ONLY, /* the site gives GPU memory only through reservations */
+    LIMIT_ADMINS_ONLY,
+    LIMIT_RESERVATION_LEFT,
+    LIMIT_NO_ACCESS,
+    LIMIT_UNMEASURED,
 };
 
+/* It reads well before "is 10 GiB". */
+static inline const char *limit_bound_text(enum limit_bound bound)
+{
+    switch (bound) {
+    case LIMIT_RESERVATION:
+        return "the job's reservation";
+    case LIMIT_RESERVATION_LEFT:
+        return "the job's reservation, less what others hold of it,";
+    case LIMIT_POOL:
+        return "the memory that others have neither reserved nor used";
+    case LIMIT_USER_CAP:
+        return "what is left of the user's cap";
+    case LIMIT_ADMINS_ONLY:
+        return "what this site gives without a reservation";
+    case LIMIT_NO_ACCESS:
+        return "what a user who may not open the device gets";
+    case LIMIT_UNMEASURED:
+        return "what is sure to be there while the device's use cannot be measured";
+    default:
+        return "the policy's heap_size";
+    }
+}
+
 struct limit_slot {
-    _Atomic uint64_t heap_size;
-    _Atomic uint32_t alloc_share; /* the largest buffer's share of heap_size */
+    _Atomic uint64_t limit;
+    _Atomic uint32_t alloc_share; /* the largest buffer's share of the job's heap */
     _Atomic uint32_t bound;
     char device[DEVICE_ID_SIZE]; /* never changes once set; empty if the slot is unused */
 };
 
 struct job_limits {
     uint32_t version;
-    /* The reservation is over, and every heap_size is 0. */
+    /* The job's last reservation is over, and every limit is 0. */
     _Atomic uint32_t ended;
     /* Differs from Attach's once that reply is out of date: the process attaches again. */
     _Atomic uint64_t epoch;

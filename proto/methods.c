@@ -5,13 +5,13 @@ static CODEC_TYPE(device_request_type, OPTIONAL(device));
 #undef THIS
 
 #define THIS struct limits_request
-static CODEC_TYPE(limits_request_type, OPTIONAL(device), OPTIONAL(platform), OPTIONAL(visible),
-                  OPTIONAL(untouched), OPTIONAL(pointer_bits));
-#undef THIS
-
-#define THIS struct fit_request
+#define ABOUT_CALLER                                                                     \
+    OPTIONAL(visible), OPTIONAL(untouched), OPTIONAL(pointer_bits), OPTIONAL(variables), \
+        OPTIONAL(id)
+static CODEC_TYPE(limits_request_type, OPTIONAL(device), OPTIONAL(platform), ABOUT_CALLER);
 static CODEC_TYPE(fit_request_type, FIELD(size), OPTIONAL(device), OPTIONAL(platform),
-                  OPTIONAL(visible), OPTIONAL(untouched), OPTIONAL(pointer_bits));
+                  ABOUT_CALLER);
+static CODEC_TYPE(attach_request_type, FIELD(api), OPTIONAL(in_steps), ABOUT_CALLER);
 #undef THIS
 
 #define THIS struct verify_request
@@ -36,23 +36,22 @@ static CODEC_TYPE(release_request_type, OPTIONAL(id), OPTIONAL(name), OPTIONAL(u
 static CODEC_TYPE(join_request_type, OPTIONAL(id), OPTIONAL(pid));
 #undef THIS
 
-#define THIS struct attach_request
-static CODEC_TYPE(attach_request_type, FIELD(api), OPTIONAL(id), OPTIONAL(visible),
-                  OPTIONAL(untouched), OPTIONAL(pointer_bits));
+#define THIS struct extend_request
+static CODEC_TYPE(extend_request_type, FIELD(device), FIELD(size));
 #undef THIS
 
 #define THIS struct devices_reply
 static CODEC_TYPE(devices_reply_type, RECORDS(devices, device_info_type),
-                  RECORDS(problems, problem_type));
+                  RECORDS(problems, problem_type), OPTIONAL(probing));
 #undef THIS
 
 #define THIS struct limits_reply
 static CODEC_TYPE(limits_reply_type, RECORDS(limits, limits_type), FIELD(environment),
-                  FIELD(conflicts));
+                  FIELD(conflicts), OPTIONAL(untouched));
 #undef THIS
 
 #define THIS struct fit_reply
-static CODEC_TYPE(fit_reply_type, RECORDS(fits, fit_type));
+static CODEC_TYPE(fit_reply_type, RECORDS(fits, fit_type), OPTIONAL(untouched));
 #undef THIS
 
 #define THIS struct explain_reply
@@ -74,12 +73,17 @@ static CODEC_TYPE(reservation_reply_type, RECORD(reservation, reservation_info_t
 #undef THIS
 
 #define THIS struct reservations_reply
-static CODEC_TYPE(reservations_reply_type, RECORDS(reservations, reservation_info_type));
+static CODEC_TYPE(reservations_reply_type, RECORDS(reservations, reservation_info_type),
+                  OPTIONAL_RECORDS(ended, reservation_info_type));
 #undef THIS
 
 #define THIS struct attach_reply
-static CODEC_TYPE(attach_reply_type, FIELD(reservation), FIELD(epoch),
-                  RECORDS(bounds, bounds_type));
+static CODEC_TYPE(attach_reply_type, FIELD(reservation), FIELD(epoch), RECORDS(bounds, bounds_type),
+                  RECORD(table, devices_reply_type), OPTIONAL(untouched));
+#undef THIS
+
+#define THIS struct extend_reply
+static CODEC_TYPE(extend_reply_type, FIELD(granted), FIELD(heap_size), FIELD(bound));
 #undef THIS
 
 #define THIS struct use_reply
@@ -110,6 +114,7 @@ const struct method method_list_reservations = {"io.gpumem.ListReservations", &e
                                                 &reservations_reply_type};
 const struct method method_join = {"io.gpumem.Join", &join_request_type, &reservation_reply_type};
 const struct method method_attach = {"io.gpumem.Attach", &attach_request_type, &attach_reply_type};
+const struct method method_extend = {"io.gpumem.Extend", &extend_request_type, &extend_reply_type};
 const struct method method_get_use = {"io.gpumem.GetUse", &empty_type, &use_reply_type};
 const struct method method_get_statistics = {"io.gpumem.GetStatistics", &empty_type,
                                              &statistics_reply_type};

@@ -16,21 +16,21 @@ struct device_request {
     const char *device;
 };
 
+/* The names of all the driver variables that we hand out start so. */
+#define DRIVER_VARIABLE_PREFIX "GPU_"
+
+/* For GetLimits, Fit and Attach, each of which takes only some of these. */
 struct limits_request {
     const char *device;
     const char *platform;
     string_list visible;
     bool untouched;
     maybe_u64 pointer_bits;
-};
-
-struct fit_request {
+    string_map variables;
+    const char *id;
     uint64_t size;
-    const char *device;
-    const char *platform;
-    string_list visible;
-    bool untouched;
-    maybe_u64 pointer_bits;
+    const char *api;
+    bool in_steps;
 };
 
 struct verify_request {
@@ -69,27 +69,27 @@ struct join_request {
     maybe_u64 pid;
 };
 
-struct attach_request {
-    const char *api;
-    const char *id;
-    string_list visible;
-    bool untouched;
-    maybe_u64 pointer_bits;
+struct extend_request {
+    const char *device;
+    uint64_t size;
 };
 
 struct devices_reply {
     LIST_OF(struct device_info) devices;
     problem_list problems;
+    bool probing;
 };
 
 struct limits_reply {
     LIST_OF(struct limits) limits;
     string_map environment;
     string_list conflicts;
+    bool untouched;
 };
 
 struct fit_reply {
     LIST_OF(struct fit) fits;
+    bool untouched;
 };
 
 struct explain_reply {
@@ -110,14 +110,31 @@ struct reservation_reply {
     struct reservation_info reservation;
 };
 
+typedef LIST_OF(struct reservation_info) reservation_list;
+
 struct reservations_reply {
-    LIST_OF(struct reservation_info) reservations;
+    reservation_list reservations;
+    reservation_list ended;
 };
+
+/* Declares `item` and points it at each element of both those lists in turn. */
+#define EACH_LISTED(item, reply)                                       \
+    for (const reservation_list *list_ = &(reply).reservations; list_; \
+         list_ = list_ == &(reply).ended ? NULL : &(reply).ended)      \
+        EACH (item, *list_)
 
 struct attach_reply {
     const char *reservation;
     uint64_t epoch;
     LIST_OF(struct bounds) bounds;
+    struct devices_reply table;
+    bool untouched;
+};
+
+struct extend_reply {
+    bool granted;
+    uint64_t heap_size;
+    const char *bound;
 };
 
 struct use_reply {
@@ -132,5 +149,5 @@ struct statistics_reply {
 
 extern const struct method method_list_devices, method_get_limits, method_fit, method_explain,
     method_verify, method_get_capacity, method_reserve, method_resize, method_release,
-    method_list_reservations, method_join, method_attach, method_get_use, method_get_statistics,
-    method_reload, method_rescan;
+    method_list_reservations, method_join, method_attach, method_extend, method_get_use,
+    method_get_statistics, method_reload, method_rescan;

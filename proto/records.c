@@ -9,7 +9,7 @@ CODEC_TYPE(driver_type, FIELD(platform), FIELD(global_mem_size), FIELD(max_alloc
 #define THIS struct device_info
 CODEC_TYPE(device_info_type, FIELD(id), FIELD(name), FIELD(type), OPTIONAL(uuid), OPTIONAL(pci),
            FIELD(unified_memory), OPTIONAL(physical_size), RECORDS(drivers, driver_type),
-           FIELD(vendor), FIELD(size), FIELD(partition), FIELD(nodes));
+           FIELD(vendor), FIELD(size), FIELD(partition), FIELD(nodes), OPTIONAL(aliases));
 #undef THIS
 
 #define THIS struct problem
@@ -24,7 +24,7 @@ CODEC_TYPE(limits_type, FIELD(device), FIELD(heap_size), FIELD(max_alloc_size),
 
 #define THIS struct capacity
 CODEC_TYPE(capacity_type, FIELD(device), FIELD(heap_size), FIELD(reserved), OPTIONAL(other_use),
-           OPTIONAL(available), FIELD(source), OPTIONAL(age_ms));
+           OPTIONAL(available), OPTIONAL(machine_available), FIELD(source), OPTIONAL(age_ms));
 #undef THIS
 
 #define THIS struct grant_info
@@ -76,7 +76,7 @@ CODEC_TYPE(explanation_type, FIELD(device), FIELD(name), OPTIONAL(physical_size)
 #define THIS struct bounds
 CODEC_TYPE(bounds_type, FIELD(device), FIELD(platform), FIELD(slot), FIELD(heap_size),
            FIELD(max_alloc_size), OPTIONAL(max_svm_alloc_size), FIELD(overhead), FIELD(measured),
-           FIELD(charge_use_host_ptr), FIELD(charge_alloc_host_ptr));
+           FIELD(charge_use_host_ptr), FIELD(charge_alloc_host_ptr), OPTIONAL(outside));
 #undef THIS
 
 #define THIS struct use

@@ -31,6 +31,7 @@ struct device_info {
     uint64_t size;
     bool partition;
     string_list nodes;
+    string_list aliases;
 };
 
 struct problem {
@@ -56,6 +57,7 @@ struct capacity {
     uint64_t reserved;
     maybe_u64 other_use;
     maybe_u64 available;
+    maybe_u64 machine_available;
     const char *source;
     maybe_u64 age_ms;
 };
@@ -151,6 +153,7 @@ struct bounds {
     bool measured;
     bool charge_use_host_ptr;
     bool charge_alloc_host_ptr;
+    bool outside;
 };
 
 struct use {

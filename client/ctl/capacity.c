@@ -56,7 +56,7 @@ static void print_change(struct invocation *invocation, const struct capacity_re
     char clock[32];
     time_t now = time(NULL);
 
-    /* A device may have come since the last survey. */
+    /* A device may have come since they were last listed. */
     EACH (capacity, reply->capacity)
         if (!devices_find(&invocation->visibility.table, capacity->device))
             visibility_free(&invocation->visibility);

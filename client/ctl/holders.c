@@ -25,11 +25,18 @@ static struct cell format_pids(int_list pids)
     return cell;
 }
 
+maybe_u64 grant_overrun(const struct reservation_info *reservation, const struct grant_info *grant)
+{
+    return grant->used.known && !reservation->elastic
+               ? known(sub_capped(grant->used.value, grant->size))
+               : UNKNOWN;
+}
+
 static struct cell format_note(const struct reservation_info *reservation,
                                const struct grant_info *grant)
 {
     struct cell cell = {""};
-    uint64_t excess = reservation->elastic ? 0 : sub_capped(value_or(grant->used, 0), grant->size);
+    uint64_t excess = grant_overrun(reservation, grant).value;
     size_t end = 0;
 
     if (excess > 0)
@@ -41,13 +48,14 @@ static struct cell format_note(const struct reservation_info *reservation,
 }
 
 static void add_row(struct invocation *invocation, struct text_table *table,
-                    const struct reservation_info *reservation, const struct grant_info *grant)
+                    const struct reservation_info *reservation, const struct grant_info *grant,
+                    const char *unreserved)
 {
     const char *enforced = join_texts(invocation, reservation->enforced, ",");
     maybe_u64 left = reservation->expires_in_ms;
 
     TABLE_ROW(table, reservation->id, reservation->name, user_name(reservation->uid), grant->device,
-              reservation->elastic ? "elastic" : format_size(grant->size).text,
+              reservation->elastic ? unreserved : format_size(grant->size).text,
               format_maybe_size(grant->used).text, enforced ? enforced : "no",
               left.known ? format_duration(left.value).text : NULL,
               format_pids(reservation->pids).text, format_note(reservation, grant).text);
@@ -55,19 +63,20 @@ static void add_row(struct invocation *invocation, struct text_table *table,
 
 /* An elastic job has a grant on every device, but only those that it uses are news. */
 static void add_rows(struct invocation *invocation, struct text_table *table,
-                     const struct reservation_info *reservation, const char *device)
+                     const struct reservation_info *reservation, const char *device,
+                     const char *unreserved)
 {
     bool shown = false;
 
     EACH (grant, reservation->grants) {
         if (device ? same_text(grant->device, device)
                    : !reservation->elastic || value_or(grant->used, 0) > 0) {
-            add_row(invocation, table, reservation, grant);
+            add_row(invocation, table, reservation, grant, unreserved);
             shown = true;
         }
     }
     if (!shown)
-        add_row(invocation, table, reservation, &(struct grant_info){.device = "any"});
+        add_row(invocation, table, reservation, &(struct grant_info){.device = "any"}, unreserved);
 }
 
 bool holder_passes(const struct reservation_info *reservation, struct holder_filter filter)
@@ -81,7 +90,7 @@ bool holder_passes(const struct reservation_info *reservation, struct holder_fil
 
 bool any_holder_passes(const struct reservations_reply *reply, struct holder_filter filter)
 {
-    EACH (reservation, reply->reservations)
+    EACH_LISTED (reservation, *reply)
         if (holder_passes(reservation, filter))
             return true;
     return false;
@@ -95,6 +104,9 @@ void print_holders(struct invocation *invocation, const struct reservations_repl
 
     EACH (reservation, reply->reservations)
         if (holder_passes(reservation, filter))
-            add_rows(invocation, table, reservation, filter.device);
+            add_rows(invocation, table, reservation, filter.device, "elastic");
+    EACH (reservation, reply->ended)
+        if (holder_passes(reservation, filter))
+            add_rows(invocation, table, reservation, filter.device, "ended");
     table_print(table, 0);
 }

@@ -15,3 +15,6 @@ bool any_holder_passes(const struct reservations_reply *reply, struct holder_fil
 /* One row for each grant. */
 void print_holders(struct invocation *invocation, const struct reservations_reply *reply,
                    struct holder_filter filter);
+
+/* Use beyond the grant. Unknown for a job that reserved nothing. */
+maybe_u64 grant_overrun(const struct reservation_info *reservation, const struct grant_info *grant);

@@ -72,9 +72,11 @@ struct json_object *ask(struct invocation *invocation, const struct method *meth
     struct fault fault;
     struct json_object *parameters = try_ask(invocation, method, request, reply, &fault);
 
-    if (!parameters)
-        die(invocation, &fault);
-    return parameters;
+    if (parameters)
+        return parameters;
+    if (method == &method_get_limits || method == &method_fit)
+        self_blame_environment(&fault);
+    die(invocation, &fault);
 }
 
 const struct visibility *ask_visibility(struct invocation *invocation)

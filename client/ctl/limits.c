@@ -17,11 +17,8 @@
 
 static struct limits_request describe_program(struct invocation *invocation, const char *device)
 {
-    struct fault fault;
-
-    if (!self_join(invocation->client, &fault))
-        die(invocation, &fault);
     return (struct limits_request){
+        .id = environment_reservation(),
         .device = device,
         .platform = option_text(invocation, "platform"),
         .visible = visibility_subset(ask_visibility(invocation)),
@@ -133,9 +130,9 @@ static int run_fit(struct invocation *invocation)
 {
     uint64_t size = operand_size(invocation, 0);
     struct limits_request program = describe_program(invocation, chosen_device(invocation, 1));
-    struct fit_request request = self_fit_request(&program, size);
+    program.size = size;
     struct fit_reply reply;
-    struct json_object *parameters = ask(invocation, &method_fit, &request, &reply);
+    struct json_object *parameters = ask(invocation, &method_fit, &program, &reply);
 
     if (invocation->json)
         print_json(parameters);

@@ -22,7 +22,7 @@ static int print_reservation(struct invocation *invocation, struct reservation_i
     if (option_given(invocation, "quiet"))
         say("%s", reservation->id);
     else
-        print_holders(invocation, &(struct reservations_reply){{reservation, 1}},
+        print_holders(invocation, &(struct reservations_reply){.reservations = {reservation, 1}},
                       (struct holder_filter){0});
     return STATUS_OK;
 }
@@ -172,21 +172,16 @@ const struct command command_release = {
     .run = run_release,
 };
 
-/* The reply with only the reservations that pass. */
-static int print_passing(struct json_object *parameters, const struct reservations_reply *reply,
+static void keep_passing(struct json_object *parameters, const char *name, reservation_list listed,
                          struct holder_filter filter)
 {
-    struct json_object *all = json_object_object_get(parameters, "reservations");
+    struct json_object *all = json_object_object_get(parameters, name);
     struct json_object *passing = must(json_object_new_array());
-    struct json_object *result = must(json_object_new_object());
 
-    for (size_t i = 0; i < reply->reservations.count; i++)
-        if (holder_passes(&reply->reservations.items[i], filter))
+    for (size_t i = 0; i < listed.count; i++)
+        if (holder_passes(&listed.items[i], filter))
             json_object_array_add(passing, json_object_get(json_object_array_get_idx(all, i)));
-    json_object_object_add(result, "reservations", passing);
-    print_json(result);
-    json_object_put(result);
-    return STATUS_OK;
+    json_object_object_add(parameters, name, passing);
 }
 
 static int run_reservations(struct invocation *invocation)
@@ -198,8 +193,11 @@ static int run_reservations(struct invocation *invocation)
 
     if (name)
         filter.device = device_id(invocation, name);
-    if (invocation->json)
-        return print_passing(parameters, &reply, filter);
+    if (invocation->json) {
+        keep_passing(parameters, "reservations", reply.reservations, filter);
+        keep_passing(parameters, "ended", reply.ended, filter);
+        return print_json(parameters);
+    }
     print_holders(invocation, &reply, filter);
     if (!any_holder_passes(&reply, filter))
         puts("No reservations.");
@@ -213,8 +211,8 @@ const struct command command_reservations = {
     .summary = "list the reservations",
     .details = "Lists each reservation's grants beside their measured use. ENFORCED names the\n"
                "APIs whose enforcement has attached, and OVERRUN marks use above the grant. An\n"
-               "elastic one is a job that reserved nothing, and may use what others have not\n"
-               "reserved.\n",
+               "elastic one is a job that reserved nothing, and draws on what is neither reserved\n"
+               "nor in use. An ended one has lost its reservation, and still holds memory.\n",
     .examples = "gpumemctl reservations --user \"$USER\"\n",
     .options = OPTIONS(DEVICE_OPTION, {"user", 'u', OPTION_USER, "USER", "only this user's"}),
     .run = run_reservations,

@@ -26,11 +26,12 @@ static struct bar draw_bar(const struct capacity *capacity)
     struct bar bar = {0};
     uint64_t heap_size = capacity->heap_size;
     uint64_t taken = capacity->reserved + value_or(capacity->other_use, 0);
-    uint64_t unavailable = sub_capped(heap_size, value_or(capacity->available, 0));
+    uint64_t unavailable = sub_capped(heap_size, value_or(capacity->machine_available, 0));
 
     /* Each part is drawn from the left, over the one that reaches further. */
     memset(bar.text, '.', BAR_CELLS);
-    memset(bar.text, capacity->available.known ? '+' : '?', cells_for(unavailable, heap_size));
+    memset(bar.text, capacity->machine_available.known ? '+' : '?',
+           cells_for(unavailable, heap_size));
     memset(bar.text, '+', cells_for(taken, heap_size));
     memset(bar.text, '#', cells_for(capacity->reserved, heap_size));
     return bar;

@@ -15,6 +15,8 @@
 #define RESTART_GRACE_MS 2000
 #define RESTART_PAUSE_MS 50
 
+#define PROBE_POLL_MS 200
+
 /* These end by the daemon's own deadlines for its helpers. Ours only catch a daemon that hangs. */
 #define PROBE_TIMEOUT_MS (UINT64_C(15) * 60 * 1000)
 #define VERIFY_TIMEOUT_MS (UINT64_C(2) * 60 * 60 * 1000)
@@ -235,6 +237,23 @@ bool client_call(struct client *client, const struct method *method, const void 
         call.reserve.wait_ms.value = deadline_left(call.wait_ends);
     }
     return true;
+}
+
+bool client_await_probes(struct client *client, uint64_t wait_ms, struct fault *fault)
+{
+    uint64_t deadline = deadline_after(wait_ms);
+    struct devices_reply table;
+    struct raw_reply raw;
+
+    while (client_call(client, &method_list_devices, NULL, &table, &raw, fault)) {
+        raw_reply_free(&raw);
+        if (!table.probing)
+            return true;
+        if (deadline_after(PROBE_POLL_MS) > deadline)
+            return fail_about(fault, FAULT_NOT_READY, NULL);
+        poll(NULL, 0, PROBE_POLL_MS);
+    }
+    return false;
 }
 
 struct connection *client_stream(struct client *client, const struct method *method,

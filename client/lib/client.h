@@ -35,6 +35,9 @@ void client_set_timeout(struct client *client, uint64_t milliseconds);
 bool client_call(struct client *client, const struct method *method, const void *request,
                  void *reply, struct raw_reply *raw, struct fault *fault);
 
+/* Until every driver has answered. FAULT_NOT_READY if that takes longer than `wait_ms`. */
+bool client_await_probes(struct client *client, uint64_t wait_ms, struct fault *fault);
+
 /* Makes a call with "more" on a connection of its own, which the caller reads and closes. */
 struct connection *client_stream(struct client *client, const struct method *method,
                                  const void *request, struct fault *fault);

@@ -20,7 +20,8 @@ const struct device_info *devices_find(const struct devices_reply *table, const 
     EACH (device, table->devices) {
         if (same_text(device->id, name))
             return device;
-        if (same_name(device->uuid, name) || same_name(device->pci, name)) {
+        if (same_name(device->uuid, name) || same_name(device->pci, name) ||
+            ids_contain(device->aliases, name)) {
             found = device;
             matches++;
         }
@@ -81,7 +82,7 @@ bool devices_visible(const struct devices_reply *table, string_list *ids)
     }
     ids->items = calloc(table->devices.count + 1, sizeof(*ids->items));
     EACH (device, table->devices)
-        if (ids->items && environment_shows(device->id) && is_visible(device, shown))
+        if (ids->items && environment_shows(device) && is_visible(device, shown))
             ids->items[ids->count++] = device->id;
     free(shown[0].items);
     return ids->items;

@@ -6,7 +6,8 @@
 
 struct _cl_device_id;
 
-/* By id, UUID or PCI address. NULL if there is none, or if slices of one card share the address. */
+/* By id, alias, UUID or address. NULL if there is none, or if slices of one card share the address.
+ */
 const struct device_info *devices_find(const struct devices_reply *table, const char *name);
 
 /* NULL if no driver of the device has that platform. */

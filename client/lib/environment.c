@@ -3,8 +3,13 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "client/lib/raw_reply.h"
+#include "proto/text.h"
+
+/* Longer than any that we hand out. */
+#define VARIABLE_MOST 64
 
 bool environment_matches(string_map wanted)
 {
@@ -12,6 +17,32 @@ bool environment_matches(string_map wanted)
         if (!same_text(getenv(variable->name), variable->value))
             return false;
     return true;
+}
+
+static bool is_driver_variable(const char *entry)
+{
+    return starts_with(entry, DRIVER_VARIABLE_PREFIX) && strchr(entry, '=') &&
+           strlen(entry) < VARIABLE_MOST && text_is_printable(entry);
+}
+
+bool environment_read_driver_variables(string_map *variables)
+{
+    size_t count = 0;
+
+    for (char **entry = environ; entry && *entry; entry++)
+        count += is_driver_variable(*entry);
+    *variables = (string_map){calloc(count + 1, sizeof(*variables->items) + VARIABLE_MOST), 0};
+    for (char **entry = environ; variables->items && variables->count < count && *entry; entry++) {
+        if (!is_driver_variable(*entry))
+            continue;
+
+        char *text = (char *)&variables->items[count] + variables->count * VARIABLE_MOST;
+        snprintf(text, VARIABLE_MOST, "%s", *entry);
+
+        const char *name = strsep(&text, "=");
+        variables->items[variables->count++] = (struct variable_value){name, text};
+    }
+    return variables->items;
 }
 
 bool environment_set(const char *name, const char *value, struct fault *fault)
@@ -103,11 +134,17 @@ bool environment_remove(const char *name, const char *entry, struct fault *fault
     return set && environment_remove(name, entry, fault);
 }
 
-bool environment_shows(const char *id)
+/* The device may have had another id when the variable was set. */
+bool environment_shows(const struct device_info *device)
 {
     const char *list = secure_getenv(DEVICES_VARIABLE);
 
-    return !list || !*list || find_in_list(list, ",", id);
+    if (!list || !*list || find_in_list(list, ",", device->id))
+        return true;
+    EACH (alias, device->aliases)
+        if (find_in_list(list, ",", *alias))
+            return true;
+    return false;
 }
 
 const char *environment_reservation(void)

@@ -17,10 +17,13 @@
 const char *environment_reservation(void);
 
 /* Whether DEVICES_VARIABLE leaves the device in sight. */
-bool environment_shows(const char *id);
+bool environment_shows(const struct device_info *device);
 
 /* Whether the process's environment holds every one of these values. */
 bool environment_matches(string_map wanted);
+
+/* A copy of those that drivers may read. The caller frees its items. False: no memory. */
+bool environment_read_driver_variables(string_map *variables);
 
 bool environment_apply(string_map wanted, struct fault *fault);
 

@@ -41,11 +41,17 @@ struct json_object *raw_reply_parameters(const struct raw_reply *raw)
     return json_object_object_get(raw->message, "parameters");
 }
 
-void raw_reply_free(struct raw_reply *raw)
+void raw_reply_close_fds(struct raw_reply *raw)
 {
-    json_object_put(raw->message);
     for (size_t i = 0; i < raw->n_fds; i++)
         if (raw->fds[i] >= 0)
             close(raw->fds[i]);
+    raw->n_fds = 0;
+}
+
+void raw_reply_free(struct raw_reply *raw)
+{
+    raw_reply_close_fds(raw);
+    json_object_put(raw->message);
     *raw = (struct raw_reply){0};
 }

@@ -19,6 +19,8 @@ bool raw_reply_decode(struct raw_reply *raw, const char *text, size_t length,
 /* The reply's parameters as they came. Not for use across threads. */
 struct json_object *raw_reply_parameters(const struct raw_reply *raw);
 
+void raw_reply_close_fds(struct raw_reply *raw);
+
 /* Leaves it empty. */
 void raw_reply_free(struct raw_reply *raw);
 

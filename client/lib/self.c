@@ -46,7 +46,7 @@ const struct device_info *visibility_find(const struct visibility *visibility, c
     EACH (limits, reply.limits)
         device = devices_find(&visibility->table, limits->device);
     raw_reply_free(&raw);
-    /* It was found after the survey. */
+    /* It was found after the devices were listed. */
     if (!device)
         fail_about(fault, FAULT_NOT_READY, NULL);
     return device;
@@ -172,7 +172,7 @@ bool self_confine(struct reserve_request *request, const struct visibility *visi
                 "every device is hidden from this process by " WHY_HIDDEN);
 }
 
-/* Takes the survey again, if the process now sees a device that it did not. */
+/* Reads the devices again, if the process now sees a device that it did not. */
 static bool visibility_grow(struct visibility *visibility)
 {
     struct visibility later;
@@ -204,14 +204,4 @@ bool self_reserve(struct visibility *visibility, struct reserve_request request,
             return self_blame_environment(fault);
     }
     return false;
-}
-
-struct fit_request self_fit_request(const struct limits_request *program, uint64_t size)
-{
-    return (struct fit_request){size,
-                                program->device,
-                                program->platform,
-                                program->visible,
-                                program->untouched,
-                                program->pointer_bits};
 }

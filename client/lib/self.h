@@ -14,7 +14,7 @@ struct visibility {
     struct client *client;
 };
 
-/* On failure the survey is left empty, which visibility_free accepts. */
+/* On failure it is left empty, which visibility_free accepts. */
 bool visibility_read(struct visibility *visibility, struct client *client, struct fault *fault);
 void visibility_free(struct visibility *visibility);
 
@@ -25,7 +25,7 @@ string_list visibility_subset(const struct visibility *visibility);
 const struct device_info *visibility_find(const struct visibility *visibility, const char *name,
                                           struct fault *fault);
 
-/* Points enforcement and child processes at the link's daemon, from any working directory. */
+/* Points enforcement and child processes at the client's daemon, from any working directory. */
 bool self_share_socket(const struct client *client, struct fault *fault);
 
 /* Joins the reservation that the environment names, if it names one. */
@@ -42,7 +42,7 @@ bool visibility_default(const struct visibility *visibility, const struct device
 bool self_confine(struct reserve_request *request, const struct visibility *visibility,
                   struct fault *fault);
 
-/* Reserves, so confined. If devices appear during a wait, it may take the survey again. */
+/* Reserves, so confined. If devices appear during a wait, it may read them again. */
 bool self_reserve(struct visibility *visibility, struct reserve_request request,
                   struct reservation_reply *reply, struct raw_reply *raw, struct fault *fault);
 
@@ -51,6 +51,3 @@ bool self_blame_environment(struct fault *fault);
 
 /* The fault's message; but for InvalidParameter, which only names one, what is wrong with it. */
 const char *self_describe(const struct fault *fault);
-
-/* Asks how `size` fits the limits that `program` asks for. */
-struct fit_request self_fit_request(const struct limits_request *program, uint64_t size);

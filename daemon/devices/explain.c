@@ -6,12 +6,13 @@
 #include "proto/units.h"
 
 /* One driver's view of one card, with all that was worked out about it. */
-struct subject {
+struct explained {
     const struct device *device;
     const struct driver_view *view;
     const struct policy *policy;
     const struct environment *environment;
     struct effective limits;
+    const char *job_bound;
     struct arena *arena;
 };
 
@@ -44,12 +45,12 @@ static void list_settings(struct explanation *out, const struct device *device,
             settings->host_memory_size.origin};
 }
 
-static const char *set_at(const struct subject *subject, const char *key, origin where)
+static const char *set_at(const struct explained *subject, const char *key, origin where)
 {
     return arena_printf(subject->arena, "the policy: %s at %s", key, where);
 }
 
-static const char *bound_text(const struct subject *subject, enum bound bound,
+static const char *bound_text(const struct explained *subject, enum bound bound,
                               const char *policy_text)
 {
     switch (bound) {
@@ -61,8 +62,8 @@ static const char *bound_text(const struct subject *subject, enum bound bound,
         return subject->policy->narrow
                    ? set_at(subject, "pointer_mode", subject->policy->settings.pointer_bits.origin)
                    : "the driver's 32-bit pointers";
-    case BOUND_RESERVATION:
-        return "your reservation";
+    case BOUND_JOB:
+        return subject->job_bound;
     case BOUND_OVERHEAD:
         return arena_printf(subject->arena, "the heap, less %s for the driver's own use",
                             format_size(subject->limits.overhead).text);
@@ -71,7 +72,7 @@ static const char *bound_text(const struct subject *subject, enum bound bound,
     }
 }
 
-static void name_bounds(struct driver_explanation *out, const struct subject *subject)
+static void name_bounds(struct driver_explanation *out, const struct explained *subject)
 {
     const struct settings *settings = &subject->policy->settings;
 
@@ -86,7 +87,7 @@ static void name_bounds(struct driver_explanation *out, const struct subject *su
                        : set_at(subject, "alloc_percent", settings->alloc_share.origin));
 }
 
-static void list_variables(struct driver_explanation *out, const struct subject *subject)
+static void list_variables(struct driver_explanation *out, const struct explained *subject)
 {
     for (size_t i = 0; i < N_VARIABLES; i++) {
         struct variable *variable = ARENA_APPEND(subject->arena, out->variables);
@@ -100,7 +101,7 @@ static void list_variables(struct driver_explanation *out, const struct subject 
 }
 
 /* Whether the driver alone keeps the largest buffer well below the heap. */
-static bool buffer_is_capped(const struct subject *subject)
+static bool buffer_is_capped(const struct explained *subject)
 {
     const struct effective *limits = &subject->limits;
 
@@ -108,7 +109,7 @@ static bool buffer_is_capped(const struct subject *subject)
            limits->max_alloc.size < limits->heap.size / 4 * 3;
 }
 
-static const char *pointer_note(const struct subject *subject)
+static const char *pointer_note(const struct explained *subject)
 {
     uint64_t asked = subject->policy->settings.pointer_bits.value;
 
@@ -120,7 +121,7 @@ static const char *pointer_note(const struct subject *subject)
         (unsigned)subject->limits.address_bits);
 }
 
-static const char *heap_note(const struct subject *subject)
+static const char *heap_note(const struct explained *subject)
 {
     struct size_setting asked = subject->policy->settings.heap_size;
 
@@ -130,7 +131,7 @@ static const char *heap_note(const struct subject *subject)
                         format_size(asked.value).text);
 }
 
-static const char *proof_note(const struct subject *subject)
+static const char *proof_note(const struct explained *subject)
 {
     const struct proof *proof = view_proof(subject->view);
 
@@ -141,7 +142,7 @@ static const char *proof_note(const struct subject *subject)
                         format_size(proof->total_size).text);
 }
 
-static const char *host_memory_note(const struct subject *subject)
+static const char *host_memory_note(const struct explained *subject)
 {
     if (!subject->device->host_memory_size.known ||
         !subject->view->family->host_pointers_escape_limits)
@@ -153,7 +154,7 @@ static const char *host_memory_note(const struct subject *subject)
         format_size(subject->device->host_memory_size.value).text);
 }
 
-static void list_notes(struct driver_explanation *out, const struct subject *subject)
+static void list_notes(struct driver_explanation *out, const struct explained *subject)
 {
     const char *notes[] = {
         driver_record_describe_change(subject->view->record, subject->arena),
@@ -169,7 +170,7 @@ static void list_notes(struct driver_explanation *out, const struct subject *sub
             *ARENA_APPEND(subject->arena, out->notes) = notes[i];
 }
 
-static const char *next_step(const struct subject *subject)
+static const char *next_step(const struct explained *subject)
 {
     const struct driver_view *view = subject->view;
     bool unproved = !view_proof(view) && !view_is_cuda(view);
@@ -188,7 +189,7 @@ static const char *next_step(const struct subject *subject)
     return unproved ? "as an admin, run gpumemctl verify to prove these figures" : NULL;
 }
 
-static struct driver_explanation explain_view(const struct subject *subject)
+static struct driver_explanation explain_view(const struct explained *subject)
 {
     const struct driver_view *view = subject->view;
     struct driver_explanation out = {
@@ -210,8 +211,8 @@ static struct driver_explanation explain_view(const struct subject *subject)
 }
 
 struct explanation explain_device(const struct device *device, const struct user *user,
-                                  const struct environment *environment, maybe_u64 reserved,
-                                  struct arena *arena)
+                                  const struct environment *environment, uint64_t job_limit,
+                                  const char *job_bound, struct arena *arena)
 {
     struct policy policy = policy_for(device, user);
     struct program program = {.narrow_environment = environment->narrow};
@@ -225,12 +226,14 @@ struct explanation explain_device(const struct device *device, const struct user
 
     list_settings(&out, device, &policy.settings, arena);
     EACH (view, device->views) {
-        struct subject subject = {device,
-                                  view,
-                                  &policy,
-                                  environment,
-                                  limits_of_view(device, view, &policy, program, reserved),
-                                  arena};
+        struct explained subject = {
+            device,
+            view,
+            &policy,
+            environment,
+            limits_of_view(device, view, &policy, program, known(job_limit)),
+            job_bound,
+            arena};
 
         *ARENA_APPEND(arena, out.drivers) = explain_view(&subject);
     }

@@ -4,5 +4,5 @@
 #include "daemon/devices/environment.h"
 
 struct explanation explain_device(const struct device *device, const struct user *user,
-                                  const struct environment *environment, maybe_u64 reserved,
-                                  struct arena *arena);
+                                  const struct environment *environment, uint64_t job_limit,
+                                  const char *job_bound, struct arena *arena);

@@ -91,12 +91,12 @@ struct effective limits_of_driver(const struct device *device, const struct driv
 
 struct effective limits_of_view(const struct device *device, const struct driver_view *view,
                                 const struct policy *policy, struct program program,
-                                maybe_u64 reserved)
+                                maybe_u64 job_limit)
 {
     struct effective limits = limits_of_driver(device, view, policy, program);
 
     lower(&limits.heap, policy->heap_size, BOUND_POLICY);
-    lower(&limits.heap, value_or(reserved, UINT64_MAX), BOUND_RESERVATION);
+    lower(&limits.heap, value_or(job_limit, UINT64_MAX), BOUND_JOB);
 
     uint64_t largest = largest_buffer(limits.heap.size, policy->alloc_share, limits.overhead,
                                       limits.max_alloc.size);
@@ -108,7 +108,7 @@ struct effective limits_of_view(const struct device *device, const struct driver
 }
 
 bool limits_of_device(const struct device *device, const char *platform,
-                      const struct policy *policy, struct program program, maybe_u64 reserved,
+                      const struct policy *policy, struct program program, maybe_u64 job_limit,
                       struct limits *limits)
 {
     bool found = false;
@@ -122,7 +122,7 @@ bool limits_of_device(const struct device *device, const char *platform,
         if (platform && !same_text(platform, view->seen->platform))
             continue;
 
-        struct effective own = limits_of_view(device, view, policy, program, reserved);
+        struct effective own = limits_of_view(device, view, policy, program, job_limit);
         found = true;
         limits->heap_size = min_u64(limits->heap_size, own.heap.size);
         limits->max_alloc_size = min_u64(limits->max_alloc_size, own.max_alloc.size);

@@ -1,4 +1,4 @@
-/* Effective limits: the least of what the driver grants, the policy and the reservation. */
+/* Effective limits: the least of what the driver grants, the policy and the job's limit. */
 #pragma once
 
 #include "daemon/devices/policy.h"
@@ -15,7 +15,7 @@ enum bound {
     BOUND_PROOF,
     BOUND_32_BITS,
     BOUND_POLICY,
-    BOUND_RESERVATION,
+    BOUND_JOB,
     BOUND_OVERHEAD
 };
 
@@ -41,11 +41,11 @@ struct effective limits_of_driver(const struct device *device, const struct driv
 
 struct effective limits_of_view(const struct device *device, const struct driver_view *view,
                                 const struct policy *policy, struct program program,
-                                maybe_u64 reserved);
+                                maybe_u64 job_limit);
 
 /* The least over the card's drivers, or over those of one platform. False if it has none. */
 bool limits_of_device(const struct device *device, const char *platform,
-                      const struct policy *policy, struct program program, maybe_u64 reserved,
+                      const struct policy *policy, struct program program, maybe_u64 job_limit,
                       struct limits *limits);
 
 /* What all programs together may use, through the driver that gives most. */

@@ -64,7 +64,7 @@ struct device {
     maybe_u64 host_memory_size;
     uint64_t heap_size; /* what all programs together may use */
 
-    struct account *account; /* its totals in the ledger */
+    struct books *books; /* its side in the ledger */
 };
 
 struct table {

@@ -1,129 +1,253 @@
 #include "daemon/ledger/account.h"
 
-/* An idle card is never quite empty: the kernel driver keeps page tables and rings on it. */
-#define HOUSEKEEPING_MOST (64 * MIB)
+#include "daemon/ledger/pool.h"
 
-void account_note_address(struct account *account, const char *address)
+struct books *books_open(struct ledger *ledger, const char *id)
 {
-    free(account->address);
-    account->address = xstrdup(address);
+    struct books *books;
+
+    HASH_FIND_STR(ledger->books, id, books);
+    if (!books) {
+        books = xcalloc(1, sizeof(*books));
+        books->id = xstrdup(id);
+        HASH_ADD_KEYPTR(hh, ledger->books, books->id, strlen(id), books);
+    }
+    return books;
 }
 
-static struct holding *find_holding(const struct account *account, uint64_t uid)
+struct account *account_find(const struct job *job, const struct books *books)
 {
-    struct holding *holding;
-
-    HASH_FIND(hh, account->holdings, &uid, sizeof(uid), holding);
-    return holding;
+    EACH_LINKED (account, job ? job->accounts : NULL, job_next)
+        if (account->books == books)
+            return account;
+    return NULL;
 }
 
-struct holding account_holding(const struct account *account, uint64_t uid)
+static struct user_total *join_total(struct books *books, uint64_t uid)
 {
-    const struct holding *holding = find_holding(account, uid);
+    struct user_total *total;
 
-    return holding ? *holding : (struct holding){0};
+    HASH_FIND(hh, books->users, &uid, sizeof(uid), total);
+    if (!total) {
+        total = xcalloc(1, sizeof(*total));
+        total->uid = uid;
+        HASH_ADD(hh, books->users, uid, sizeof(uid), total);
+    }
+    total->n_accounts++;
+    return total;
 }
 
-/* Adds the share to every sum that it is part of, or with -1 takes it out again. */
-static void post(struct grant *share, int direction)
+struct account *account_open(struct job *job, struct books *books)
 {
-    uint64_t sign = (uint64_t)direction;
-    struct account *account = share->account;
-    struct pool *pool = share->parent ? &share->parent->pool : &account->pool;
-    uint64_t reserved = max_u64(share->size, share->used);
+    struct account *account = account_find(job, books);
 
-    pool->promised += sign * share->size;
-    pool->endless += share->endless ? sign * share->size : 0;
-    if (share->parent)
+    if (account)
+        return account;
+    account = xcalloc(1, sizeof(*account));
+    *account = (struct account){
+        .job = job,
+        .books = books,
+        .known_as = books,
+        .parent = job->parent ? account_open(job->parent, books) : NULL,
+        .user = job->parent ? NULL : join_total(books, job->owner.uid),
+    };
+    LL_PREPEND2(job->accounts, account, job_next);
+    DL_APPEND(books->accounts, account);
+    return account;
+}
+
+static struct pool *pool_of(const struct account *account)
+{
+    return account->parent ? &account->parent->inner : &account->books->pool;
+}
+
+enum account_state account_state(const struct job *job, const struct account *account)
+{
+    if (account && account->reserved > 0)
+        return ACCOUNT_RESERVED;
+    return !job || job_is_pooled(job) ? ACCOUNT_POOLED : ACCOUNT_CLOSED;
+}
+
+/* Charges and measurements are of the same memory, so the larger counts. */
+uint64_t account_use_with(const struct account *account, uint64_t charged)
+{
+    return max_u64(charged + account->lost, account->measured) + account->uncharged;
+}
+
+uint64_t account_own_use(const struct account *account)
+{
+    return account_use_with(account, account->charged);
+}
+
+uint64_t account_own_claim(const struct account *account)
+{
+    return account_use_with(account, max_u64(account->charged, account->limit));
+}
+
+static struct sums sums_of(const struct account *account)
+{
+    const struct sums *inner = &account->inner.sums;
+    const struct device *device = account->books->device;
+    bool is_measured = account->measured > 0 && device && device_is_sampled(device);
+    uint64_t shown = is_measured ? account->measured : account->charged + account->lost;
+    uint64_t use = account_own_use(account);
+    uint64_t claim = max_u64(account->reserved, account_own_claim(account) + inner->claimed);
+
+    return (struct sums){
+        .reserved = account->reserved,
+        .claimed = claim,
+        .slack = claim - max_u64(account->reserved, use + inner->claimed - inner->slack),
+        .used = shown + account->uncharged + inner->used,
+        .measured = account->measured + account->uncharged + inner->measured,
+    };
+}
+
+/* A fall wraps round, and so does adding it. */
+static void replace_part(struct sums *sums, const struct sums *before, const struct sums *after)
+{
+    sums->reserved += after->reserved - before->reserved;
+    sums->claimed += after->claimed - before->claimed;
+    sums->slack += after->slack - before->slack;
+    sums->used += after->used - before->used;
+    sums->measured += after->measured - before->measured;
+}
+
+/* Use fills the grants in order, and the first takes any overrun. */
+static void spread_use(struct account *account)
+{
+    uint64_t left = account->sums.used;
+
+    EACH_LINKED (grant, account->grants, next) {
+        if (left == 0 && grant->used == 0)
+            break;
+        grant->used = min_u64(left, grant->size);
+        left -= grant->used;
+    }
+    if (account->grants)
+        account->grants->used += left;
+}
+
+void job_changed(struct job *job, bool outdated)
+{
+    job->outdated |= outdated;
+    LIST_SET(job->ledger->changed_jobs, job, changed, true);
+}
+
+void account_update(struct account *account)
+{
+    struct ledger *ledger = account->job->ledger;
+    struct sums before = account->sums, after = sums_of(account);
+    bool unsettled = account->borrowed > 0 || account->charged > account->limit;
+
+    account->sums = after;
+    replace_part(&pool_of(account)->sums, &before, &after);
+    account->excess.arrival = account->job->serial;
+    pool_hold(pool_of(account), &account->excess, after.claimed - after.slack - after.reserved);
+    spread_use(account);
+    LIST_SET(account->books->unsettled, account, unsettled, unsettled);
+    LIST_SET(ledger->changed_accounts, account, changed, true);
+    ledger->n_changes += before.claimed - before.slack != after.claimed - after.slack;
+    if (before.claimed > 0 && after.claimed == 0)
+        job_changed(account->job, false);
+    if (account->parent)
+        account_update(account->parent);
+    else
+        replace_part(&account->user->sums, &before, &after);
+}
+
+void account_close(struct account *account)
+{
+    struct books *books = account->books;
+
+    account->limit = account->borrowed = account->charged = account->lost = 0;
+    account->measured = account->uncharged = 0;
+    account_update(account);
+    LIST_SET(account->job->ledger->changed_accounts, account, changed, false);
+    if (account->user && --account->user->n_accounts == 0) {
+        HASH_DEL(books->users, account->user);
+        free(account->user);
+    }
+    LL_DELETE2(account->job->accounts, account, job_next);
+    DL_DELETE(books->accounts, account);
+    free(account);
+}
+
+void grant_resize(struct grant *grant, uint64_t size)
+{
+    struct account *account = grant->account;
+    const struct reservation *reservation = grant->reservation;
+    bool endless = reservation->name && !reservation->expires_ms.known;
+    bool was_reserved = account->reserved > 0;
+
+    if (grant->size == 0)
+        DL_APPEND(account->grants, grant);
+    if (size == 0)
+        DL_DELETE(account->grants, grant);
+    account->reserved += size - grant->size;
+    account->borrowed = 0;
+    grant->size = size;
+    grant->used = 0;
+    grant->holding.arrival = reservation->serial;
+    pool_hold(pool_of(account), &grant->holding, endless ? 0 : size);
+    account_update(account);
+    job_changed(account->job, was_reserved != (account->reserved > 0));
+}
+
+void job_read_charges(struct job *job)
+{
+    if (!job->files)
         return;
-    account->reserved += sign * reserved;
-    account->attributed += sign * share->used;
-    share->holding->promised += sign * share->size;
-    share->holding->reserved += sign * reserved;
+    job->ledger->io->read_charges(job->ledger->context, job);
+    EACH_LINKED (account, job->accounts, job_next)
+        account_update(account);
 }
 
-void account_enter(struct account *account, struct grant *share, uint64_t uid)
+void books_read_charges(struct books *books)
 {
-    share->account = account;
-    if (!share->parent) {
-        share->holding = find_holding(account, uid);
-        if (!share->holding) {
-            share->holding = xcalloc(1, sizeof(*share->holding));
-            share->holding->uid = uid;
-            HASH_ADD(hh, account->holdings, uid, sizeof(uid), share->holding);
-        }
-        share->holding->n_grants++;
-    }
-    post(share, 1);
+    struct account *account, *next;
+
+    DL_FOREACH_SAFE2 (books->unsettled, account, next, unsettled_next)
+        job_read_charges(account->job);
 }
 
-void account_leave(struct grant *share)
+static uint64_t due_limit(const struct account *account)
 {
-    struct account *account = share->account;
-
-    post(share, -1);
-    if (share->used > 0)
-        DL_DELETE2(account->measured, share, measured_prev, measured_next);
-    /* Its processes are still inside the parent, and so is their memory. */
-    if (share->parent)
-        share->parent->own_used += share->used;
-    if (share->holding && --share->holding->n_grants == 0) {
-        HASH_DEL(account->holdings, share->holding);
-        free(share->holding);
-    }
+    if (account_state(account->job, account) == ACCOUNT_POOLED)
+        return account->borrowed;
+    return sub_capped(account->reserved, account->inner.sums.claimed + account->uncharged +
+                                             account->lost + account->withheld);
 }
 
-void share_resize(struct grant *share, uint64_t size)
+/*
+ * A process charges and then reads its limit again, while this lowers the limit and then reads the
+ * charges. So either the process sees the new limit and backs out, or its charge is seen here.
+ */
+static void publish(struct account *account)
 {
-    post(share, -1);
-    share->size = size;
-    post(share, 1);
-}
+    struct job *job = account->job;
+    uint64_t limit = due_limit(account);
+    bool lower = limit < account->limit;
+    bool whole = limit == account->reserved;
+    enum limit_bound bound = account_state(job, account) == ACCOUNT_POOLED ? LIMIT_POOL
+                             : whole                                       ? LIMIT_RESERVATION
+                                                                           : LIMIT_RESERVATION_LEFT;
 
-static void set_used(struct grant *share, uint64_t used)
-{
-    post(share, -1);
-    share->used = used;
-    post(share, 1);
-}
-
-void account_forget_use(struct account *account)
-{
-    struct grant *share;
-
-    DL_FOREACH2 (account->measured, share, measured_next) {
-        set_used(share, 0);
-        share->own_used = 0;
-    }
-    account->measured = NULL;
-}
-
-void share_add_use(struct grant *share, uint64_t bytes)
-{
-    if (bytes == 0)
+    if (limit == account->limit && bound == account->bound)
         return;
-    share->own_used += bytes;
-    for (; share; share = share->parent) {
-        if (share->used == 0)
-            DL_APPEND2(share->account->measured, share, measured_prev, measured_next);
-        set_used(share, share->used + bytes);
+    account->limit = limit;
+    account->bound = bound;
+    account->most = max_u64(account->most, limit);
+    if (job->files)
+        job->ledger->io->publish(job->ledger->context, job, account);
+    if (lower)
+        job_read_charges(job);
+    account_update(account);
+}
+
+void accounts_publish(struct ledger *ledger)
+{
+    for (struct account *account; (account = ledger->changed_accounts);) {
+        LIST_SET(ledger->changed_accounts, account, changed, false);
+        publish(account);
     }
-}
-
-uint64_t share_unspent(const struct grant *share)
-{
-    return sub_capped(share->size, max_u64(share->pool.promised + share->own_used, share->used));
-}
-
-maybe_u64 account_other_use(const struct account *account)
-{
-    const struct measurement *last = &account->measurement;
-
-    if (!account->device || !device_is_sampled(account->device) || !last->source || last->failed)
-        return UNKNOWN;
-
-    uint64_t other = sub_capped(sub_capped(account->device->size, last->free), account->attributed);
-    bool strangers = last->listed > account->attributed;
-    return known(
-        !strangers && other <= min_u64(HOUSEKEEPING_MOST, account->device->size / 100) ? 0 : other);
 }

@@ -1,83 +1,57 @@
-/*
- * The books of one device: what is promised, what is measured, and so what is available. Every sum
- * is kept up as it changes, so that no operation's cost grows with the number of reservations.
- */
+/* One job on one device: its limit, its use, and the claim that follows from the two. */
 #pragma once
 
-#include "daemon/base/hash.h"
-#include "daemon/devices/table.h"
+#include "daemon/ledger/ledger.h"
 
-/* What grants are taken from: a device, or a grant on it. */
-struct pool {
-    uint64_t promised; /* the sizes of the grants in it */
-    uint64_t endless;  /* the part of that which will not come back by itself */
-    /* Set aside for earlier waiters, during the pass over the queue that has this number. */
-    uint64_t earmarked;
-    uint64_t pass;
+enum account_state {
+    ACCOUNT_RESERVED,
+    ACCOUNT_POOLED,
+    ACCOUNT_CLOSED, /* the device is outside the job, or the job has ended */
 };
 
-/* One user's top-level grants on one device. */
-struct holding {
-    uint64_t uid;
-    uint64_t promised;
-    uint64_t reserved;
-    size_t n_grants;
-    UT_hash_handle hh;
-};
+/* Opens them if there are none under that id. */
+struct books *books_open(struct ledger *ledger, const char *id);
 
-/* A reservation's part on one device. */
-struct grant {
-    struct account *account;
-    struct grant *parent;    /* NULL at the top level, */
-    struct holding *holding; /* where it has this instead */
-    struct pool pool;
-    uint64_t size;
-    uint64_t used;     /* by its own processes and those of nested reservations */
-    uint64_t own_used; /* by its own alone */
-    bool endless;
-    struct grant *next; /* in its reservation */
-    struct grant *measured_prev, *measured_next;
-};
+static inline struct books *books_current(struct books *books)
+{
+    return books->successor ? books_current(books->successor) : books;
+}
 
-struct measurement {
-    const char *source; /* NULL until the first one */
-    bool failed;
-    uint64_t taken_ms;
-    uint64_t free;
-    uint64_t listed; /* the use of every process that the source lists */
-    bool computing;
-};
+/* Whether it draws on the pool where it has reserved nothing. */
+static inline bool job_is_pooled(const struct job *job)
+{
+    return !job->shared && !job->parent;
+}
 
-struct account {
-    char *id;
-    char *address;               /* where it last was, if it is a whole card with a PCI address */
-    const struct device *device; /* NULL while the device is absent */
-    struct pool pool;
-    uint64_t reserved;   /* the sum of max(size, used) */
-    uint64_t attributed; /* the sum of used */
-    struct holding *holdings;
-    struct grant *measured; /* the shares whose use is not 0 */
-    struct measurement measurement;
-    bool verifying; /* a proof is filling the device */
-    UT_hash_handle hh;
-};
+/* NULL if the job, which may be NULL, has none there. */
+struct account *account_find(const struct job *job, const struct books *books);
 
-void account_note_address(struct account *account, const char *address);
+/* Opens one if there is none, in the job's parents too. */
+struct account *account_open(struct job *job, struct books *books);
 
-/* `share` has its size, parent and endless set, and no use. */
-void account_enter(struct account *account, struct grant *share, uint64_t uid);
-void account_leave(struct grant *share);
-void share_resize(struct grant *share, uint64_t size);
+/* It has no grants, and no account is nested in it. */
+void account_close(struct account *account);
 
-/* A measurement starts by forgetting the last, and then adds each process's use. */
-void account_forget_use(struct account *account);
-void share_add_use(struct grant *share, uint64_t bytes);
+enum account_state account_state(const struct job *job, const struct account *account);
 
-/* What a share has neither passed on to nested reservations nor used itself. */
-uint64_t share_unspent(const struct grant *share);
+/* What the job's own processes would hold with those charges; do hold; and may come to, unasked. */
+uint64_t account_use_with(const struct account *account, uint64_t charged);
+uint64_t account_own_use(const struct account *account);
+uint64_t account_own_claim(const struct account *account);
 
-/* Zeroed if the user has nothing there. */
-struct holding account_holding(const struct account *account, uint64_t uid);
+/* Brings every sum in line with the account's figures. */
+void account_update(struct account *account);
 
-/* Use that belongs to no reservation. Unknown if nothing measures it, or the source failed. */
-maybe_u64 account_other_use(const struct account *account);
+/* With a size of 0, the grant leaves its account. */
+void grant_resize(struct grant *grant, uint64_t size);
+
+/* Tells jobs their new limits. Memory that a lower limit frees counts as free only after this. */
+void accounts_publish(struct ledger *ledger);
+
+void job_read_charges(struct job *job);
+
+/* Those of every job whose claim on the device depends on them. */
+void books_read_charges(struct books *books);
+
+/* Has ledger_settle() look at the job. With `outdated`, its processes must attach again. */
+void job_changed(struct job *job, bool outdated);

@@ -1,235 +1,262 @@
 #include "daemon/ledger/admission.h"
 
-#include "daemon/ledger/capacity.h"
+#include "daemon/ledger/reservation.h"
 #include "proto/units.h"
 
-/* What one device offers one demand. */
-struct room {
-    struct account *account;
-    struct pool *pool;
+typedef uint64_t room_measure(const struct room *room);
+
+/* One device's part in a demand. */
+struct offer {
+    struct room room;
     uint64_t need;
-    maybe_u64 free;     /* now, earmarks aside */
-    uint64_t earmarked; /* by earlier waiters */
-    uint64_t soon;      /* once the reservations that have an end have ended */
-    uint64_t ever;
-    maybe_u64 cap;
-    uint64_t cap_left;
+    enum judgement judgement;
 };
 
-static void survey_device(struct room *room, const struct ledger *ledger, const struct user *owner)
+static uint64_t need_on(const struct demand *demand, const struct books *books)
 {
-    struct account *account = room->account;
-    uint64_t ending = account->pool.promised - account->pool.endless;
-    uint64_t staying = account->reserved - ending + value_or(account_other_use(account), 0);
+    const struct grant *own = demand->growing ? grant_find(demand->growing, books) : NULL;
 
-    room->pool = &account->pool;
-    room->free = capacity_available(ledger, account);
-    room->ever = account->device->heap_size;
-    if (room->free.known)
-        room->soon = min_u64(sub_capped(room->ever, staying), room->free.value + ending);
-    room->cap = policy_for(account->device, owner).cap;
-    if (room->cap.known)
-        room->cap_left = sub_capped(room->cap.value, account_holding(account, owner->uid).reserved);
+    return own ? sub_capped(demand->size, own->size + own->account->excess.size) : demand->size;
 }
 
-static void survey_parent(struct room *room, struct grant *parent)
+static struct offer offer_of(const struct ledger *ledger, const struct demand *demand, size_t index,
+                             room_measure *measure)
 {
-    room->pool = &parent->pool;
-    room->free = known(share_unspent(parent));
-    room->soon = sub_capped(parent->size, parent->own_used + parent->pool.endless);
-    room->ever = parent->size;
+    struct books *books = demand->devices.items[index];
+    struct offer offer = {room_of(ledger, books, demand->taker), need_on(demand, books),
+                          JUDGED_FITS};
+    struct room *room = &offer.room;
+
+    /* Devices that share memory can each have room, although all together do not. */
+    for (size_t i = 0; i < index && !demand->any_one && room->shared != UINT64_MAX; i++)
+        if (books_share_memory(books, demand->devices.items[i]))
+            room->shared = sub_capped(room->shared, need_on(demand, demand->devices.items[i]));
+    if (demand->borrower) {
+        room->slack -= demand->borrower->sums.slack;
+        room->by_owner.slack -= demand->borrower->sums.slack;
+        room->by_owner.claimed -= demand->borrower->sums.slack;
+    }
+    if (demand->size > min_u64(room->whole, value_or(room->cap, UINT64_MAX)))
+        offer.judgement = JUDGED_NEVER;
+    else if (!room->taken.known || offer.need > measure(room))
+        offer.judgement = JUDGED_NOT_NOW;
+    return offer;
 }
 
-static struct room probed(const struct ledger *ledger, const struct demand *demand,
-                          struct account *account, uint64_t pass)
+static bool is_better(const struct offer *a, const struct offer *b)
 {
-    struct grant *parent = demand->parent ? lease_share(demand->parent, account) : NULL;
-    const struct grant *own = demand->growing ? lease_share(demand->growing, account) : NULL;
-    struct room room = {
-        .account = account, .need = demand->size, .free = known(0), .cap_left = UINT64_MAX};
-
-    if (own)
-        room.need = sub_capped(demand->size, parent ? own->size : max_u64(own->size, own->used));
-    if (!account->device || (demand->parent && !parent))
-        return room;
-    if (parent)
-        survey_parent(&room, parent);
-    else
-        survey_device(&room, ledger, demand->owner);
-    room.earmarked = room.pool->pass == pass ? room.pool->earmarked : 0;
-    return room;
+    if (a->judgement != b->judgement)
+        return a->judgement < b->judgement;
+    return a->judgement == JUDGED_NEVER ? a->room.whole > b->room.whole
+                                        : room_free(&a->room) > room_free(&b->room);
 }
 
-static uint64_t unearmarked(const struct room *room)
+/* Of several devices that will do, the best decides; of several that are needed, the worst. */
+static struct offer decisive_offer(const struct ledger *ledger, const struct demand *demand,
+                                   room_measure *measure)
 {
-    return sub_capped(room->free.value, room->earmarked);
-}
+    struct offer decisive = offer_of(ledger, demand, 0, measure);
 
-static enum judgement judge_room(const struct room *room, uint64_t size)
-{
-    if (size > min_u64(room->ever, value_or(room->cap, UINT64_MAX)))
-        return JUDGED_NEVER;
-    return room->free.known && room->need <= min_u64(unearmarked(room), room->cap_left)
-               ? JUDGED_FITS
-               : JUDGED_NOT_NOW;
-}
+    for (size_t i = 1; i < demand->devices.count; i++) {
+        struct offer offer = offer_of(ledger, demand, i, measure);
 
-static bool is_hopeful(const struct room *room)
-{
-    return room->pool && room->need <= min_u64(room->soon, room->cap_left);
+        if (demand->any_one ? is_better(&offer, &decisive) : offer.judgement > decisive.judgement)
+            decisive = offer;
+    }
+    return decisive;
 }
 
 static void explain_shortage(const struct room *room, const struct demand *demand,
                              struct fault *fault)
 {
-    const char *device = room->account->id;
+    const struct books *books = room->books;
     struct short_text asked = format_size(demand->size);
+    bool nested = demand->taker.parent;
 
-    if (!room->account->device)
-        fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s is gone", device);
+    if (!books->device)
+        fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s is gone", books->id);
     else if (!room->pool)
-        fail(fault, FAULT_NOT_ENOUGH_MEMORY, "the enclosing reservation has nothing on %s", device);
-    else if (demand->size > room->ever)
+        fail(fault, FAULT_NOT_ENOUGH_MEMORY, "the enclosing reservation has nothing on %s",
+             books->id);
+    else if (demand->size > room->whole)
         fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s can never fit: the %s on %s is %s", asked.text,
-             demand->parent ? "enclosing reservation" : "heap", device,
-             format_size(room->ever).text);
-    else if (room->account->verifying)
-        fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s is being verified", device);
-    else if (!room->free.known)
+             nested ? "enclosing reservation" : "heap", books->id, format_size(room->whole).text);
+    else if (books->verifying)
+        fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s is being verified", books->id);
+    else if (!room->taken.known)
         fail(fault, FAULT_NOT_ENOUGH_MEMORY,
-             "what is free on %s is unknown, since its source (%s) does not answer", device,
-             source_name(room->account->device->source));
+             "what is free on %s is unknown, since its source (%s) does not answer", books->id,
+             source_name(books->device->source));
     else
         fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s does not fit: %s is available%s on %s%s",
-             asked.text, format_size(unearmarked(room)).text,
-             demand->parent ? " in the enclosing reservation" : "", device,
-             room->earmarked ? " after earlier waiters" : "");
+             asked.text, format_size(room_free(room)).text,
+             nested ? " in the enclosing reservation" : "", books->id,
+             room->set_aside ? " after earlier waiters" : "");
     fault->requested = demand->size;
-    fault->available = room->free.known ? known(unearmarked(room)) : UNKNOWN;
+    fault->available = room->taken.known ? known(room_free(room)) : UNKNOWN;
 }
 
-static void explain_refusal(const struct room *room, const struct demand *demand,
+static void explain_refusal(const struct offer *offer, const struct demand *demand,
                             struct fault *fault)
 {
+    const struct room *room = &offer->room;
     bool capped =
-        room->cap.known && (room->need > room->cap_left || demand->size > room->cap.value);
+        room->cap.known && (offer->need > room_under_cap(room) || demand->size > room->cap.value);
 
-    if (capped && demand->size <= room->ever)
+    if (capped && demand->size <= room->whole)
         fail_limit(fault, "heap_size", "%s is over the user's cap of %s on %s, of which %s is left",
                    format_size(demand->size).text, format_size(room->cap.value).text,
-                   room->account->id, format_size(room->cap_left).text);
+                   room->books->id, format_size(room_under_cap(room)).text);
     else
         explain_shortage(room, demand, fault);
 }
 
-/* Devices in host memory draw on one store, so each can have room although all together do not. */
-static bool host_has_room(const struct ledger *ledger, const struct demand *demand, uint64_t pass,
-                          struct fault *fault)
+enum judgement admission_judge(const struct ledger *ledger, const struct demand *demand,
+                               struct fault *fault)
 {
-    uint64_t need = 0;
-    uint64_t room = capacity_host_room(ledger);
+    struct offer offer = decisive_offer(ledger, demand, room_left);
 
-    EACH (account, demand->accounts)
-        if ((*account)->device->source == SOURCE_HOST)
-            need = add_capped(need, probed(ledger, demand, *account, pass).need);
-    if (need <= room || !fault)
-        return need <= room;
-    fail(fault, FAULT_NOT_ENOUGH_MEMORY,
-         "these devices share host memory, of which %s is available", format_size(room).text);
-    fault->requested = need;
-    fault->available = known(room);
+    if (fault)
+        explain_refusal(&offer, demand, fault);
+    return offer.judgement;
+}
+
+bool admission_is_sure(const struct ledger *ledger, const struct demand *demand)
+{
+    return !demand->take_all &&
+           decisive_offer(ledger, demand, room_at_hand).judgement == JUDGED_FITS;
+}
+
+static bool draws_on(const struct demand *demand, const struct books *books)
+{
+    EACH (each, demand->devices)
+        if (books_share_memory(*each, books))
+            return true;
     return false;
 }
 
-/* What tells apart devices that were judged alike. */
-static uint64_t offer(const struct room *room, enum judgement judgement)
+void admission_read_charges(const struct ledger *ledger, const struct demand *demand)
 {
-    return judgement == JUDGED_NEVER ? room->ever : unearmarked(room);
+    bool in_host = false;
+
+    EACH (books, demand->devices)
+        in_host |= (*books)->device && (*books)->device->source == SOURCE_HOST;
+    if (demand->taker.parent)
+        job_read_charges(demand->taker.parent);
+    else if (in_host)
+        ledger->io->read_host(ledger->context);
+    EACH (device, ledger->table->devices)
+        if (device->books->unsettled && draws_on(demand, device->books))
+            books_read_charges(device->books);
 }
 
-enum judgement admission_judge(const struct ledger *ledger, const struct demand *demand,
-                               uint64_t pass, struct account **chosen, struct fault *fault)
+void books_take_back_slack(struct books *books)
 {
-    /* Of several that will do, the best device decides; of several that are needed, the worst. */
-    struct room decisive = probed(ledger, demand, demand->accounts.items[0], pass);
-    enum judgement result = judge_room(&decisive, demand->size);
+    struct account *account, *next;
 
-    for (size_t i = 1; i < demand->accounts.count; i++) {
-        struct room room = probed(ledger, demand, demand->accounts.items[i], pass);
-        enum judgement own = judge_room(&room, demand->size);
-        bool better = own < result || (own == result && offer(&room, own) > offer(&decisive, own));
-
-        if (demand->any_one ? better : own > result) {
-            decisive = room;
-            result = own;
-        }
+    DL_FOREACH_SAFE2 (books->unsettled, account, next, unsettled_next) {
+        account->borrowed = 0;
+        account_update(account);
     }
-    *chosen = decisive.account;
-    if (result == JUDGED_FITS)
-        return demand->any_one || demand->parent || host_has_room(ledger, demand, pass, fault)
-                   ? JUDGED_FITS
-                   : JUDGED_NOT_NOW;
-    if (fault)
-        explain_refusal(&decisive, demand, fault);
-    return result;
 }
 
-static void earmark(const struct room *room, uint64_t pass)
+static void withhold_from_parent(const struct demand *demand, bool withheld)
 {
-    room->pool->earmarked = add_capped(room->earmarked, room->need);
-    room->pool->pass = pass;
-}
+    EACH (books, demand->devices) {
+        struct account *parent = account_find(demand->taker.parent, *books);
 
-/* Only the emptiest: it can then only get emptier, while the others stay open to everyone. */
-static void earmark_one(const struct ledger *ledger, const struct demand *demand, uint64_t pass)
-{
-    struct room best = {0};
-
-    EACH (account, demand->accounts) {
-        struct room room = probed(ledger, demand, *account, pass);
-
-        if (is_hopeful(&room) && (!best.pool || unearmarked(&room) > unearmarked(&best)))
-            best = room;
+        parent->withheld = !withheld          ? 0
+                           : demand->take_all ? WIRE_INT_MAX
+                                              : need_on(demand, *books);
+        account_update(parent);
     }
-    if (best.pool)
-        earmark(&best, pass);
 }
 
-static void earmark_all(const struct ledger *ledger, const struct demand *demand, uint64_t pass)
+static void take_back_slack(struct ledger *ledger, const struct demand *demand)
 {
-    EACH (account, demand->accounts) {
-        struct room room = probed(ledger, demand, *account, pass);
+    if (demand->taker.parent) {
+        withhold_from_parent(demand, true);
+        accounts_publish(ledger);
+        withhold_from_parent(demand, false);
+        return;
+    }
+    EACH (device, ledger->table->devices)
+        if (draws_on(demand, device->books))
+            books_take_back_slack(device->books);
+    accounts_publish(ledger);
+}
 
-        if (!is_hopeful(&room))
+bool admission_secure(struct ledger *ledger, struct demand *demand)
+{
+    struct offer offer = decisive_offer(ledger, demand, room_left);
+    struct demand placed = *demand;
+
+    if (offer.judgement != JUDGED_FITS)
+        return false;
+    EACH (books, demand->devices)
+        if (demand->any_one && *books == offer.room.books)
+            placed.devices = (books_list){books, 1};
+    if (!admission_is_sure(ledger, &placed))
+        take_back_slack(ledger, &placed);
+    if (decisive_offer(ledger, &placed, room_at_hand).judgement != JUDGED_FITS)
+        return false;
+    *demand = placed;
+    return true;
+}
+
+static bool waits_only_for_later(const struct offer *offer, const struct demand *demand)
+{
+    return offer->judgement != JUDGED_NEVER && offer->need <= room_under_cap(&offer->room) &&
+           offer->need <= room_without_later(&offer->room, demand->taker.arrival);
+}
+
+static void set_aside(const struct ledger *ledger, const struct demand *demand,
+                      const struct offer *offer)
+{
+    struct pool *pool = offer->room.pool;
+
+    if (pool->pass != ledger->queue.pass) {
+        pool->pass = ledger->queue.pass;
+        pool->first_waiter = demand->taker.arrival;
+        pool->set_aside = 0;
+    }
+    pool->set_aside = add_capped(pool->set_aside, offer->need);
+}
+
+/* Only on the emptiest: it can then only get emptier, while the others stay open to everyone. */
+static void set_aside_on_one(const struct ledger *ledger, const struct demand *demand)
+{
+    struct offer best = {0};
+
+    for (size_t i = 0; i < demand->devices.count; i++) {
+        struct offer offer = offer_of(ledger, demand, i, room_left);
+
+        if (waits_only_for_later(&offer, demand) && (!best.room.pool || is_better(&offer, &best)))
+            best = offer;
+    }
+    if (best.room.pool)
+        set_aside(ledger, demand, &best);
+}
+
+static void set_aside_on_all(const struct ledger *ledger, const struct demand *demand)
+{
+    for (size_t i = 0; i < demand->devices.count; i++) {
+        struct offer offer = offer_of(ledger, demand, i, room_left);
+
+        if (!waits_only_for_later(&offer, demand))
             return;
     }
-    EACH (account, demand->accounts) {
-        struct room room = probed(ledger, demand, *account, pass);
+    for (size_t i = 0; i < demand->devices.count; i++) {
+        struct offer offer = offer_of(ledger, demand, i, room_left);
 
-        if (room.pool)
-            earmark(&room, pass);
+        set_aside(ledger, demand, &offer);
     }
 }
 
-void admission_earmark(const struct ledger *ledger, const struct demand *demand, uint64_t pass)
+void admission_set_aside(const struct ledger *ledger, const struct demand *demand)
 {
     if (demand->any_one)
-        earmark_one(ledger, demand, pass);
+        set_aside_on_one(ledger, demand);
     else
-        earmark_all(ledger, demand, pass);
-}
-
-void admission_grant(const struct ledger *ledger, const struct demand *demand, uint64_t pass,
-                     struct account *chosen, struct lease *lease)
-{
-    EACH (account, demand->accounts)
-        if (!demand->any_one || *account == chosen)
-            lease_add_share(lease, *account, demand->size);
-    if (!demand->take_all)
-        return;
-    for (struct grant *share = lease->shares; share; share = share->next) {
-        struct room room = probed(ledger, demand, share->account, pass);
-
-        share_resize(share, share->size + min_u64(unearmarked(&room), room.cap_left));
-    }
+        set_aside_on_all(ledger, demand);
 }

@@ -1,21 +1,18 @@
-/*
- * Decides whether a request for memory fits. The queue is judged oldest first in one pass, in which
- * a request that must wait earmarks its size, so that later ones cannot starve it.
- */
+/* Decides whether a demand for memory fits, and makes sure of it where jobs have slack. */
 #pragma once
 
-#include "daemon/ledger/ledger.h"
+#include "daemon/ledger/capacity.h"
 
-typedef LIST_OF(struct account *) account_list;
+typedef LIST_OF(struct books *) books_list;
 
 struct demand {
-    const struct user *owner;
+    struct taker taker;
     uint64_t size;
-    account_list accounts;
-    bool any_one;  /* the emptiest of the accounts will do; otherwise it needs them all */
+    books_list devices;
+    bool any_one;  /* the emptiest of the devices will do; otherwise it needs them all */
     bool take_all; /* the size is only the least */
-    const struct lease *parent;
-    const struct lease *growing; /* for a resize: what it has already counts toward the size */
+    const struct reservation *growing; /* for a resize: what it has counts toward the size */
+    const struct account *borrower;    /* its own slack is at hand */
 };
 
 enum judgement {
@@ -24,13 +21,24 @@ enum judgement {
     JUDGED_NEVER
 };
 
-/* Unless it fits, `fault`, if not NULL, says why. For any_one, `*chosen` is set when it fits. */
+/* By the charges as last read. Unless it fits, `fault`, if not NULL, says why. */
 enum judgement admission_judge(const struct ledger *ledger, const struct demand *demand,
-                               uint64_t pass, struct account **chosen, struct fault *fault);
+                               struct fault *fault);
 
-/* For a demand that goes on waiting. One that no release could satisfy earmarks nothing. */
-void admission_earmark(const struct ledger *ledger, const struct demand *demand, uint64_t pass);
+/* Whether it fits whatever jobs have charged since. */
+bool admission_is_sure(const struct ledger *ledger, const struct demand *demand);
 
-/* Books a demand that was just judged to fit into its new, empty reservation. */
-void admission_grant(const struct ledger *ledger, const struct demand *demand, uint64_t pass,
-                     struct account *chosen, struct lease *lease);
+/* Reads the charges on which the judgement depends. */
+void admission_read_charges(const struct ledger *ledger, const struct demand *demand);
+
+/*
+ * Takes back what slack it needs to. If it then fits, the demand lists just the devices that it
+ * gets, and must be booked before limits are next published.
+ */
+bool admission_secure(struct ledger *ledger, struct demand *demand);
+
+/* For a waiter. It holds others up only once later arrivals are all that stands in its way. */
+void admission_set_aside(const struct ledger *ledger, const struct demand *demand);
+
+/* Leaves the jobs that draw on the device's pool with no slack, once limits are published. */
+void books_take_back_slack(struct books *books);

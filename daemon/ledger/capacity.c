@@ -1,83 +1,222 @@
 #include "daemon/ledger/capacity.h"
 
-#include "daemon/ledger/holders.h"
+#include "daemon/ledger/pool.h"
 
-uint64_t capacity_host_room(const struct ledger *ledger)
+/* An idle card is never quite empty: the kernel driver keeps page tables and rings on it. */
+#define HOUSEKEEPING_MOST (64 * MIB)
+
+static uint64_t held(const struct sums *sums)
 {
-    uint64_t room = ledger->host_available.value;
+    return sums->claimed - sums->slack;
+}
 
-    for (const struct account *account = ledger->accounts; account; account = account->hh.next)
-        if (account->device && account->device->source == SOURCE_HOST)
-            room = sub_capped(room, account->reserved - account->attributed);
+maybe_u64 books_other_use(const struct books *books)
+{
+    const struct measurement *last = &books->measurement;
+    const struct device *device = books->device;
+    uint64_t in_jobs = books->pool.sums.measured;
+
+    if (!device || !device_is_sampled(device) || !last->source || last->failed)
+        return UNKNOWN;
+
+    uint64_t other = sub_capped(sub_capped(device->size, last->free), in_jobs);
+    bool housekeeping =
+        last->listed <= in_jobs && other <= min_u64(HOUSEKEEPING_MOST, device->size / 100);
+    return known(housekeeping ? 0 : other);
+}
+
+bool books_share_memory(const struct books *a, const struct books *b)
+{
+    if (a == b || !a->device || !b->device)
+        return a == b;
+    return (a->device->source == SOURCE_HOST && b->device->source == SOURCE_HOST) ||
+           same_text(a->device->shared_memory, b->device->shared_memory);
+}
+
+/* What is free in that memory, less what each device on it has promised and not yet seen used. */
+static void look_at_shared_memory(struct room *room, const struct ledger *ledger)
+{
+    const struct device *device = room->books->device;
+
+    room->shared = device->source == SOURCE_HOST
+                       ? ledger->host_available.value
+                       : sub_capped(room->books->measurement.free, device->size - room->whole);
+    room->slack = 0;
+    EACH (other, ledger->table->devices) {
+        const struct sums *sums = &other->books->pool.sums;
+
+        if (books_share_memory(room->books, other->books)) {
+            room->shared = sub_capped(room->shared, held(sums) - sums->measured);
+            room->slack += sums->slack;
+        }
+    }
+}
+
+static maybe_u64 taken_on_device(const struct ledger *ledger, const struct books *books,
+                                 struct taker taker)
+{
+    const struct device *device = books->device;
+    maybe_u64 other_use = books_other_use(books);
+    /* Where nothing is promised, a source that fails need not stop the jobs that are running. */
+    bool needs_measuring =
+        device_is_sampled(device) && (!taker.borrows || books->pool.sums.reserved > 0);
+
+    if (device->source == SOURCE_HOST ? !ledger->host_available.known
+                                      : needs_measuring && !other_use.known)
+        return UNKNOWN;
+    return known(books->verifying ? WIRE_INT_MAX : held(&books->pool.sums) + other_use.value);
+}
+
+static void look_at_device(struct room *room, const struct ledger *ledger, struct taker taker)
+{
+    struct books *books = room->books;
+    const struct device *device = books->device;
+    const struct user_total *total = NULL;
+
+    room->pool = &books->pool;
+    room->whole = device->heap_size;
+    room->taken = taken_on_device(ledger, books, taker);
+    room->slack = books->pool.sums.slack;
+    if (device->source == SOURCE_HOST || (device->shared_memory && books_other_use(books).known))
+        look_at_shared_memory(room, ledger);
+    if (!taker.owner)
+        return;
+    room->cap = policy_for(device, taker.owner).cap;
+    HASH_FIND(hh, books->users, &taker.owner->uid, sizeof(taker.owner->uid), total);
+    if (total)
+        room->by_owner = total->sums;
+}
+
+static void look_at_parent(struct room *room, struct account *parent)
+{
+    uint64_t use = account_own_use(parent);
+
+    room->pool = &parent->inner;
+    room->whole = parent->reserved;
+    room->taken = known(use + held(&parent->inner.sums));
+    room->slack = account_own_claim(parent) - use + parent->inner.sums.slack;
+}
+
+struct room room_of(const struct ledger *ledger, struct books *books, struct taker taker)
+{
+    struct account *parent = account_find(taker.parent, books);
+    struct room room = {.books = books, .taken = known(0), .shared = UINT64_MAX};
+
+    if (!books->device || (taker.parent && account_state(taker.parent, parent) != ACCOUNT_RESERVED))
+        return room;
+    if (taker.parent)
+        look_at_parent(&room, parent);
+    else
+        look_at_device(&room, ledger, taker);
+    if (room.pool->pass == ledger->queue.pass && room.pool->first_waiter < taker.arrival)
+        room.set_aside = room.pool->set_aside;
     return room;
 }
 
-maybe_u64 capacity_available(const struct ledger *ledger, const struct account *account)
+static uint64_t free_after_release(const struct room *room, uint64_t released)
 {
-    const struct device *device = account->device;
-    uint64_t unreserved = account->verifying ? 0 : sub_capped(device->heap_size, account->reserved);
-    maybe_u64 other_use = account_other_use(account);
+    uint64_t on_device = sub_capped(room->whole + released, value_or(room->taken, UINT64_MAX));
 
-    if (device->source == SOURCE_HOST)
-        return ledger->host_available.known ? known(min_u64(unreserved, capacity_host_room(ledger)))
-                                            : UNKNOWN;
-    if (device->source == SOURCE_LEDGER)
-        return known(unreserved);
-    return other_use.known ? known(sub_capped(unreserved, other_use.value)) : UNKNOWN;
+    return sub_capped(min_u64(on_device, add_capped(room->shared, released)), room->set_aside);
+}
+
+uint64_t room_free(const struct room *room)
+{
+    return free_after_release(room, 0);
+}
+
+uint64_t room_without_later(const struct room *room, uint64_t arrival)
+{
+    return room->pool ? free_after_release(room, pool_held_after(room->pool, arrival)) : 0;
+}
+
+uint64_t room_under_cap(const struct room *room)
+{
+    return sub_capped(value_or(room->cap, UINT64_MAX), held(&room->by_owner));
+}
+
+uint64_t room_left(const struct room *room)
+{
+    return min_u64(room_free(room), room_under_cap(room));
+}
+
+uint64_t room_at_hand(const struct room *room)
+{
+    return min_u64(sub_capped(room_free(room), room->slack),
+                   sub_capped(room_under_cap(room), room->by_owner.slack));
+}
+
+bool user_may_take(const struct ledger *ledger, const struct user *user,
+                   const struct device *device)
+{
+    return quota_is_admin(ledger->quota, user->uid) || ledger->io->may_open(device, user);
+}
+
+bool user_may_reserve(const struct ledger *ledger, const struct user *user)
+{
+    return !ledger->config->admins_reserve || quota_is_admin(ledger->quota, user->uid);
+}
+
+static struct job_limit pooled_limit(const struct ledger *ledger, struct taker taker,
+                                     const struct device *device, uint64_t charged)
+{
+    struct room room = room_of(ledger, device->books, taker);
+    uint64_t by_policy = min_u64(device->heap_size, value_or(room.cap, UINT64_MAX));
+    uint64_t size = charged + room_left(&room);
+
+    if (ledger->config->admins_reserve && !device_is_cpu(device))
+        return (struct job_limit){ACCOUNT_POOLED, 0, LIMIT_ADMINS_ONLY};
+    if (!user_may_take(ledger, taker.owner, device))
+        return (struct job_limit){ACCOUNT_POOLED, 0, LIMIT_NO_ACCESS};
+    if (size >= by_policy)
+        return (struct job_limit){ACCOUNT_POOLED, by_policy, LIMIT_POLICY};
+    return (struct job_limit){ACCOUNT_POOLED, size,
+                              !room.taken.known                          ? LIMIT_UNMEASURED
+                              : room_under_cap(&room) < room_free(&room) ? LIMIT_USER_CAP
+                                                                         : LIMIT_POOL};
+}
+
+struct job_limit job_limit(const struct ledger *ledger, const struct job *job,
+                           const struct user *user, const struct device *device)
+{
+    const struct account *account = account_find(job, device->books);
+    enum account_state state = account_state(job, account);
+    struct taker taker = {job ? &job->owner : user, job ? job->serial : ARRIVING_NOW, NULL, true};
+
+    if (state == ACCOUNT_POOLED)
+        return pooled_limit(
+            ledger, taker, device,
+            account ? max_u64(account->charged, sub_capped(account->measured, account->lost)) : 0);
+    return state == ACCOUNT_RESERVED ? (struct job_limit){state, account->limit, account->bound}
+                                     : (struct job_limit){state, 0, LIMIT_RESERVATION};
+}
+
+static maybe_u64 available_to(const struct ledger *ledger, struct books *books, struct taker taker)
+{
+    struct room room = room_of(ledger, books, taker);
+
+    return room.taken.known ? known(room_left(&room)) : UNKNOWN;
 }
 
 struct capacity capacity_of(const struct ledger *ledger, const struct device *device,
-                            uint64_t now_ms)
+                            const struct user *user, const struct reservation *scope)
 {
-    const struct account *account = device->account;
-    const struct measurement *last = &account->measurement;
+    struct books *books = device->books;
+    const struct measurement *last = &books->measurement;
+    bool allowed = (scope || user_may_reserve(ledger, user)) && user_may_take(ledger, user, device);
+    struct taker caller = {user, ARRIVING_NOW, scope ? scope->job : NULL, false};
     struct capacity capacity = {
         .device = device->id,
         .heap_size = device->heap_size,
-        .reserved = account->reserved,
-        .other_use = account_other_use(account),
-        .available = capacity_available(ledger, account),
+        .reserved = held(&books->pool.sums),
+        .other_use = books_other_use(books),
+        .available = allowed ? available_to(ledger, books, caller) : known(0),
+        .machine_available = available_to(ledger, books, (struct taker){.arrival = ARRIVING_NOW}),
         .source =
             device_is_sampled(device) && last->source ? last->source : source_name(device->source),
     };
 
-    if (device->source != SOURCE_LEDGER && capacity.available.known)
-        capacity.age_ms = known(sub_capped(now_ms, last->taken_ms));
+    if (device->source != SOURCE_LEDGER && capacity.machine_available.known)
+        capacity.age_ms = known(sub_capped(ledger->now_ms, last->taken_ms));
     return capacity;
-}
-
-static void tighten(struct ration *ration, uint64_t size, enum limit_bound bound)
-{
-    if (size < ration->size)
-        *ration = (struct ration){.size = size, .bound = bound};
-}
-
-/* Counts promises only, so that a job's limit does not move with its neighbours' use. */
-static struct ration unreserved_ration(const struct user *owner, const struct device *device,
-                                       const struct config *config)
-{
-    struct policy policy = policy_for(device, owner);
-    struct ration ration = {.size = min_u64(device->heap_size, policy.heap_size),
-                            .bound = LIMIT_POLICY};
-
-    tighten(&ration, sub_capped(device->heap_size, device->account->pool.promised),
-            LIMIT_UNRESERVED);
-    if (policy.cap.known)
-        tighten(&ration,
-                sub_capped(policy.cap.value, account_holding(device->account, owner->uid).promised),
-                LIMIT_USER_CAP);
-    if (config->admins_reserve && !device_is_cpu(device))
-        tighten(&ration, 0, LIMIT_ADMINS_ONLY);
-    return ration;
-}
-
-struct ration capacity_ration(const struct lease *home, const struct device *device,
-                              const struct config *config)
-{
-    maybe_u64 reserved = bundle_size(home, device->account);
-
-    /* A process that reserved for itself keeps the policy on other cards; a job does not. */
-    if (reserved.known || (!home->elastic && (home->n_joined > 0 || home->parent)))
-        return (struct ration){!reserved.known, reserved.value, LIMIT_RESERVATION};
-    return unreserved_ration(&home->owner, device, config);
 }

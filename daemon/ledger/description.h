@@ -1,10 +1,13 @@
-/* A reservation as clients are told about it. */
+/* Reservations and jobs as clients are told about them. */
 #pragma once
 
 #include "daemon/ledger/ledger.h"
+#include "proto/methods.h"
 
-struct reservation_info lease_describe(const struct lease *lease, uint64_t now_ms,
-                                       struct arena *arena);
+struct reservation_info reservation_describe(const struct reservation *reservation,
+                                             struct arena *arena);
 
-/* The names of the APIs whose enforcement has attached. */
-string_list lease_enforced_apis(const struct lease *lease, struct arena *arena);
+/* By its first reservation; or, if it has none, as an elastic one. */
+struct reservation_info job_describe(const struct job *job, struct arena *arena);
+
+struct reservations_reply ledger_describe(const struct ledger *ledger, struct arena *arena);

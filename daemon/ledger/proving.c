@@ -10,25 +10,24 @@
 
 static const char *why_busy(const struct ledger *ledger, const struct device *device)
 {
-    const struct account *account = device->account;
+    const struct books *books = device->books;
 
-    if (account->reserved > 0)
+    if (books->pool.sums.claimed > 0)
         return "it has reservations or jobs; try again when they have ended";
-    if (device->source == SOURCE_HOST
-            ? !ledger->host_available.known
-            : device_is_sampled(device) && !account_other_use(account).known)
+    if (device->source == SOURCE_HOST ? !ledger->host_available.known
+                                      : device_is_sampled(device) && !books_other_use(books).known)
         return "its use cannot be measured now, so it may be busy";
-    if (device_is_sampled(device) && account->measurement.computing)
+    if (device_is_sampled(device) && books->measurement.computing)
         return "a program is computing on it; try again when it is idle";
     return NULL;
 }
 
 static uint64_t room_for_proof(const struct ledger *ledger, const struct device *device)
 {
-    uint64_t free = device_is_sampled(device) ? device->account->measurement.free : device->size;
+    uint64_t free = device_is_sampled(device) ? device->books->measurement.free : device->size;
 
     if (device->source == SOURCE_HOST)
-        return min_u64(capacity_host_room(ledger) / 2, HOST_MOST);
+        return min_u64(room_of(ledger, device->books, (struct taker){0}).shared / 2, HOST_MOST);
     return sub_capped(free, device->drives_display ? DISPLAY_RESERVE : 0);
 }
 

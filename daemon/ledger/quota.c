@@ -10,6 +10,7 @@ struct quota_user {
     uint64_t uid;
     uint64_t used[N_RESOURCES];
     uint64_t descriptors;
+    struct patience patience;
     UT_hash_handle hh;
 };
 
@@ -22,7 +23,7 @@ static const struct {
     [RESOURCE_WATCHERS] = {"watchers", 1024, 0},
     [RESOURCE_WAITERS] = {"waiters", 1024, 0},
     [RESOURCE_RESERVATIONS] = {"reservations", 20000, 0},
-    [RESOURCE_HOLDS] = {"memberships", 65536, 0},
+    [RESOURCE_MEMBERSHIPS] = {"memberships", 65536, 0},
     [RESOURCE_PROCESSES] = {"processes", 20000, 1},
     [RESOURCE_JOBS] = {"jobs", 1024, 2},
     [RESOURCE_IN_FLIGHT] = {"unread attachments", 1024, 3}, /* two in flight, and their socket */
@@ -35,6 +36,11 @@ static struct quota_user *find(const struct quota *quota, uint64_t uid)
 
     HASH_FIND(hh, quota->users, &uid, sizeof(uid), user);
     return user;
+}
+
+struct patience *quota_patience(const struct quota *quota, uint64_t uid)
+{
+    return &find(quota, uid)->patience;
 }
 
 /* A user may hold no more descriptors than would be left, so there are always some for the next. */

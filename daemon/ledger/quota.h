@@ -9,12 +9,18 @@ enum resource {
     RESOURCE_WATCHERS,
     RESOURCE_WAITERS,
     RESOURCE_RESERVATIONS,
-    RESOURCE_HOLDS,
+    RESOURCE_MEMBERSHIPS,
     RESOURCE_PROCESSES,
     RESOURCE_JOBS,
     RESOURCE_IN_FLIGHT,
     RESOURCE_BUFFERED_BYTES,
     N_RESOURCES
+};
+
+/* Processor time for looking at the locks of one user's jobs, which a job can make slow. */
+struct patience {
+    uint64_t until_ms;
+    int64_t left;
 };
 
 struct quota {
@@ -33,6 +39,9 @@ static inline bool quota_is_admin(const struct quota *quota, uint64_t uid)
 /* Whether that much more may be charged; if not, a FAULT_LIMIT_EXCEEDED says which limit holds. */
 bool quota_allows(const struct quota *quota, uint64_t uid, enum resource resource, uint64_t amount,
                   struct fault *fault);
+
+/* The user has been charged for something. */
+struct patience *quota_patience(const struct quota *quota, uint64_t uid);
 
 /* Never refuses: what was acknowledged before a restart is kept, whatever the limits. */
 void quota_charge(struct quota *quota, uint64_t uid, enum resource resource, uint64_t amount);

@@ -1,38 +1,29 @@
-/* What several methods need to know about the caller and what it names. */
+/* What several methods need to know about the caller. */
 #pragma once
 
-#include "daemon/devices/environment.h"
 #include "daemon/devices/limits.h"
-#include "daemon/service/service.h"
+#include "daemon/ledger/placement.h"
+#include "daemon/service/state.h"
 
-bool caller_is_admin(const struct service *service, const struct call *call);
+/* What decides the job that the peer is in; or NULL. */
+const struct member *peer_member(const struct service *service, const struct peer *peer);
 
-/* Nobody may tie up the memory of a card that they cannot open. An admin may place anything. */
-bool caller_may_take(const struct service *service, const struct call *call,
-                     const struct device *device);
+static inline const struct job *peer_job(const struct service *service, const struct peer *peer)
+{
+    const struct member *member = peer_member(service, peer);
 
-/* With a NULL name, `*card` is NULL, which stands for all. */
-bool find_device(const struct service *service, const char *name, const struct device **device,
-                 struct fault *fault);
+    return member ? member->job : NULL;
+}
 
-/* All for a null list. Unknown names are passed over: a client's list can be a moment old. */
-device_list devices_named(const struct table *table, string_list names, struct arena *arena);
+/*
+ * Makes the peer a member of the job that `id` names, or with NULL of the job that it is in, or
+ * else of a new one. With `nested_will_do`, a peer that is inside that job stays where it is.
+ * Returns the job that it joined, or NULL.
+ */
+struct job *peer_join(struct service *service, const struct peer *peer, const char *id,
+                      bool nested_will_do, struct fault *fault);
 
-/* The reservation, if the caller owns it or is an admin. */
-struct lease *caller_find_lease(const struct service *service, const struct call *call,
-                                const char *id, struct fault *fault);
-
-/* The reservation whose budget the caller lives on, through itself or an ancestor; or NULL. */
-struct lease *caller_home(const struct service *service, const struct call *call);
-
-/* The reservation that it or an ancestor joined, and that new ones nest in; or NULL. */
-struct lease *caller_scope(const struct service *service, const struct call *call);
-
-/* What the caller's reservation allows on the card; unknown if it is in none. */
-maybe_u64 caller_ration(const struct service *service, const struct lease *home,
-                        const struct device *device, bool *outside);
-
-/* The environment for the caller's process, and what follows from it. */
+/* The environment for the caller's process, and what its drivers will make of that. */
 struct caller_setup {
     struct environment environment;
     struct program program;
@@ -42,15 +33,5 @@ bool caller_setup(const struct service *service, struct call *call,
                   const struct limits_request *request, struct caller_setup *setup,
                   struct fault *fault);
 
-void reply_with_lease(const struct service *service, struct call *call, const struct lease *lease);
-
-/* The terms' id is left out: this draws one. NULL if the owner may have no more. */
-struct lease *lease_open(struct service *service, struct lease_terms terms, struct fault *fault);
-
-/* Gives the caller a hold. `*added` is the hold if it is new, so that it can be taken back. */
-bool caller_hold(struct service *service, const struct call *call, struct lease *lease, bool joined,
-                 struct hold **added, struct fault *fault);
-
-/* The same, but a new hold is also stored, or else taken back. */
-bool caller_hold_and_store(struct service *service, const struct call *call, struct lease *lease,
-                           bool joined, struct hold **added, struct fault *fault);
+/* Parks a call that asks for memory, and returns true, until it can be decided. */
+bool call_awaits_admission(struct service *service, struct call *call, const struct device *device);

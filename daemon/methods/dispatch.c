@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "daemon/methods/caller.h"
 #include "daemon/service/discovery.h"
+#include "daemon/service/service.h"
 
 struct route {
     const struct method *method;
@@ -22,6 +22,7 @@ static const struct route routes[] = {
     {&method_list_reservations, handle_list_reservations, .needs_table = true},
     {&method_join, handle_join, .needs_table = false},
     {&method_attach, handle_attach, .needs_table = true},
+    {&method_extend, handle_extend, .needs_table = true},
     {&method_get_use, handle_get_use, .needs_table = true},
     {&method_fit, handle_fit, .needs_table = true},
     {&method_explain, handle_explain, .needs_table = true},
@@ -72,21 +73,31 @@ static bool decode_request(struct call *call, struct fault *fault)
     return !wrong || fail_about(fault, FAULT_INVALID_PARAMETER, wrong);
 }
 
-static void run(struct call *call)
+static void handle(const struct route *route, struct call *call)
 {
-    const struct route *route = call->state;
+    struct service *service = call->context;
     struct fault fault;
 
-    call->state = NULL;
-    if (!route->handle(call->context, call, &fault))
+    if (route->needs_table && discovery_is_awaited(service))
+        call_park(call, &service->discovery.awaiting_table);
+    else if (!route->handle(service, call, &fault))
         call_fail(call, &fault);
+}
+
+/* A handler that had to wait begins again, since anything may have changed meanwhile. */
+static void resume(struct call *call)
+{
+    struct fault fault;
+
+    service_refresh(call->context);
+    handle(find_route(call->method->name, &fault), call);
 }
 
 static bool accept_call(struct service *service, struct call *call, const struct route *route,
                         struct fault *fault)
 {
     call->method = route->method;
-    if (route->admins_only && !caller_is_admin(service, call))
+    if (route->admins_only && !quota_is_admin(&service->quota, call->peer->user.uid))
         return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
     return decode_request(call, fault);
 }
@@ -101,10 +112,6 @@ void methods_dispatch(struct call *call)
         call_fail(call, &fault);
         return;
     }
-    call->state = (void *)route;
-    call->resume = run;
-    if (route->needs_table && discovery_are_awaited(service))
-        call_park(call, &service->discovery.awaiting_table);
-    else
-        run(call);
+    call->resume = resume;
+    handle(route, call);
 }

@@ -1,31 +1,53 @@
-/* What the caller may use: GetLimits and Fit. */
+/* What the caller may use: GetLimits, Fit and Explain. */
+#include "daemon/devices/explain.h"
 #include "daemon/devices/fit.h"
 #include "daemon/methods/caller.h"
 #include "daemon/methods/methods.h"
+#include "daemon/service/meter.h"
 
-static bool find_limits(const struct service *service, struct call *call,
-                        const struct limits_request *request, struct limits_reply *reply,
-                        struct fault *fault)
-{
-    const struct lease *home = caller_home(service, call);
+/* Who asks, and about what. */
+struct limits_query {
+    const struct job *job;
     const struct device *only;
     struct caller_setup setup;
+    bool waits; /* for a sample, after which the call is made again */
+};
 
-    if (!find_device(service, request->device, &only, fault) ||
-        !caller_setup(service, call, request, &setup, fault))
+static bool begin_query(struct service *service, struct call *call,
+                        const struct limits_request *request, struct limits_query *query,
+                        struct fault *fault)
+{
+    if ((request->id && !peer_join(service, call->peer, request->id, true, fault)) ||
+        !find_device(service->table, request->device, &query->only, fault) ||
+        !caller_setup(service, call, request, &query->setup, fault))
         return false;
-    *reply = (struct limits_reply){.environment = setup.environment.variables,
-                                   .conflicts = setup.environment.conflicts};
+    query->job = peer_job(service, call->peer);
+    /* Only the pool depends on what others use. */
+    query->waits = (!query->job || job_is_pooled(query->job)) &&
+                   meter_awaits_recent(service, call, query->only);
+    return true;
+}
+
+static bool find_limits(struct service *service, struct call *call,
+                        const struct limits_query *query, struct limits_reply *reply,
+                        struct fault *fault)
+{
+    const struct limits_request *request = call->request;
+    const struct caller_setup *setup = &query->setup;
+
+    *reply = (struct limits_reply){.environment = setup->environment.variables,
+                                   .conflicts = setup->environment.conflicts,
+                                   .untouched = setup->program.untouched};
     EACH (device, service->table->devices) {
-        if (only && device != only)
+        if (query->only && device != query->only)
             continue;
 
         struct policy policy = policy_for(device, &call->peer->user);
+        struct job_limit limit = job_limit(&service->ledger, query->job, &call->peer->user, device);
         struct limits limits;
-        bool outside;
-        maybe_u64 ration = caller_ration(service, home, device, &outside);
-        if (limits_of_device(device, request->platform, &policy, setup.program, ration, &limits) &&
-            (only || !outside))
+        if ((query->only || limit.state != ACCOUNT_CLOSED) &&
+            limits_of_device(device, request->platform, &policy, setup->program, known(limit.size),
+                             &limits))
             *ARENA_APPEND(&call->arena, reply->limits) = limits;
     }
     if (request->platform && reply->limits.count == 0)
@@ -36,9 +58,14 @@ static bool find_limits(const struct service *service, struct call *call,
 
 bool handle_get_limits(struct service *service, struct call *call, struct fault *fault)
 {
+    struct limits_query query;
     struct limits_reply reply;
 
-    if (!find_limits(service, call, call->request, &reply, fault))
+    if (!begin_query(service, call, call->request, &query, fault))
+        return false;
+    if (query.waits)
+        return true;
+    if (!find_limits(service, call, &query, &reply, fault))
         return false;
     call_reply(call, &reply);
     return true;
@@ -61,19 +88,48 @@ static struct fit plan(const struct device *device, const char *platform,
 
 bool handle_fit(struct service *service, struct call *call, struct fault *fault)
 {
-    const struct fit_request *request = call->request;
-    struct limits_request asked = {request->device, request->platform, request->visible,
-                                   request->untouched, request->pointer_bits};
+    const struct limits_request *request = call->request;
+    struct limits_query query;
     struct limits_reply found;
-    struct fit_reply reply = {0};
 
     if (request->size == 0)
         return fail_about(fault, FAULT_INVALID_PARAMETER, "size");
-    if (!find_limits(service, call, &asked, &found, fault))
+    if (!begin_query(service, call, request, &query, fault))
         return false;
+    if (query.waits)
+        return true;
+    if (!find_limits(service, call, &query, &found, fault))
+        return false;
+
+    struct fit_reply reply = {.untouched = found.untouched};
     EACH (limits, found.limits)
         *ARENA_APPEND(&call->arena, reply.fits) = plan(table_find(service->table, limits->device),
                                                        request->platform, limits, request->size);
+    call_reply(call, &reply);
+    return true;
+}
+
+bool handle_explain(struct service *service, struct call *call, struct fault *fault)
+{
+    const struct device_request *request = call->request;
+    const struct user *user = &call->peer->user;
+    struct explain_reply reply = {.problems = service->table->problems};
+    struct limits_query query;
+
+    if (!begin_query(service, call, &(struct limits_request){.device = request->device}, &query,
+                     fault))
+        return false;
+    if (query.waits)
+        return true;
+    EACH (device, service->table->devices) {
+        if (query.only && device != query.only)
+            continue;
+
+        struct job_limit limit = job_limit(&service->ledger, query.job, user, device);
+        *ARENA_APPEND(&call->arena, reply.explanations) =
+            explain_device(device, user, &query.setup.environment, limit.size,
+                           limit_bound_text(limit.bound), &call->arena);
+    }
     call_reply(call, &reply);
     return true;
 }

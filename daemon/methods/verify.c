@@ -21,7 +21,7 @@ struct step {
 struct verification {
     LIST_OF(struct step) steps;
     struct verify_reply reply; /* a verdict for each step so far */
-    struct account *account;   /* closed to reservations while its card is filled */
+    struct books *books;       /* closed to reservations while its card is filled */
     struct helper *helper;
     uint64_t others_use; /* when the helper started */
     struct proof proof;  /* its answer */
@@ -47,16 +47,22 @@ static const struct driver_view *find_view(const struct service *service, const 
     return NULL;
 }
 
+static void await_sample(struct call *call, void (*then)(struct call *call))
+{
+    call->resume = then;
+    meter_await(call->context, call);
+}
+
 static void leave_device(struct service *service, struct verification *verification)
 {
     helper_stop(verification->helper);
     verification->helper = NULL;
-    if (!verification->account)
+    if (!verification->books)
         return;
-    verification->account->verifying = false;
-    verification->account = NULL;
+    verification->books->verifying = false;
+    verification->books = NULL;
     meter_outdate(service);
-    service_changed(service);
+    service->ledger.n_changes++;
 }
 
 static void conclude(struct call *call, const char *outcome, const struct proof *proof,
@@ -114,13 +120,13 @@ static void keep_proof(struct call *call)
 static void take_proof(struct call *call, const struct proof *proof)
 {
     struct verification *verification = call->state;
-    const struct device *device = verification->account->device;
+    const struct device *device = verification->books->device;
 
     verification->proof = *proof;
     helper_stop(verification->helper);
     verification->helper = NULL;
     if (device && device_is_sampled(device))
-        meter_await(call->context, call, keep_proof);
+        await_sample(call, keep_proof);
     else
         keep_proof(call);
 }
@@ -194,10 +200,10 @@ static void prove(struct call *call)
         conclude(call, "declined", NULL, why);
         return;
     }
-    verification->account = device->account;
+    verification->books = device->books;
     verification->others_use = sampler_living_use(&service->meter.sampler, device->id);
-    device->account->verifying = true;
-    service_changed(service);
+    device->books->verifying = true;
+    service->ledger.n_changes++;
     start_helper(service, call, &order);
 }
 
@@ -215,11 +221,15 @@ static void next_step(struct call *call)
     const struct device *device;
     const struct driver_view *view = find_view(service, current_step(verification), &device);
     meter_outdate(service);
+    if (view) {
+        books_take_back_slack(device->books);
+        accounts_publish(&service->ledger);
+    }
     meter_read_host(service);
     if (view && request->only_new && view_proof(view))
         conclude(call, "kept", view_proof(view), NULL);
     else if (view && device_is_sampled(device))
-        meter_await(service, call, prove);
+        await_sample(call, prove);
     else
         prove(call);
 }
@@ -251,11 +261,10 @@ bool handle_verify(struct service *service, struct call *call, struct fault *fau
 
     /* At boot, a slow driver's cards are the very ones that this is meant to prove. */
     if (!service->table->complete && !request->device) {
-        call->resume = methods_dispatch;
         call_park(call, &service->discovery.awaiting_whole_table);
         return true;
     }
-    if (!find_device(service, request->device, &only, fault))
+    if (!find_device(service->table, request->device, &only, fault))
         return false;
     if (service->verifying)
         return fail(fault, FAULT_CONFLICT, "another verify is running");

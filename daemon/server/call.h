@@ -18,6 +18,7 @@ struct call {
     const struct method *method;
     const void *request;
     void *state;
+    bool measured; /* it has waited for a sample */
     void (*resume)(struct call *call);
     void (*on_end)(struct call *call); /* however it ends, the client's leaving included */
 

@@ -5,6 +5,8 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "proto/socket_address.h"
+
 static int bind_own(const char *path, struct fault *fault)
 {
     struct sockaddr_un address;
@@ -32,11 +34,14 @@ int listener_open(const char *path, bool *own, struct fault *fault)
 {
     int passed = sd_listen_fds(true);
 
-    *own = passed <= 0;
-    if (*own)
-        return bind_own(path, fault);
-    if (passed == 1 && sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) > 0)
-        return SD_LISTEN_FDS_START;
-    fail(fault, FAULT_SYSTEM_FAILURE, "systemd must pass exactly one listening Unix stream socket");
-    return -1;
+    if (passed > 0 &&
+        (passed > 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) <= 0)) {
+        fail(fault, FAULT_SYSTEM_FAILURE,
+             "systemd must pass exactly one listening Unix stream socket");
+        return -1;
+    }
+    /* Nobody can reach systemd's socket once its file is deleted, and systemd does not notice. */
+    *own = passed <= 0 || (sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, path, 0) > 0 &&
+                           access(path, F_OK) < 0);
+    return *own ? bind_own(path, fault) : SD_LISTEN_FDS_START;
 }

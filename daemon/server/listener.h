@@ -2,7 +2,6 @@
 #pragma once
 
 #include "proto/fault.h"
-#include "proto/socket_address.h"
 
 /* Returns the descriptor, or -1. `*own` says that the caller should unlink `path` at the end. */
 int listener_open(const char *path, bool *own, struct fault *fault);

@@ -5,10 +5,10 @@
 #include "daemon/base/log.h"
 #include "daemon/devices/table_build.h"
 #include "daemon/host/inventory.h"
+#include "daemon/ledger/binding.h"
+#include "daemon/ledger/queue.h"
 #include "daemon/service/device_log.h"
-#include "daemon/service/jobs.h"
 #include "daemon/service/meter.h"
-#include "daemon/service/reload.h"
 #include "daemon/store/history_store.h"
 
 #define FIRST_WAIT_MS 2000
@@ -54,21 +54,20 @@ void discovery_rebuild(struct service *service)
 
     service->table = table_build(&inputs);
     arena_free(&arena);
-    discovery->tables_built++;
     add_problems(service->table, discovery->scanner.problems);
     add_problems(service->table, discovery->proofs.problems);
     add_problems(service->table, service->stored.store.problems);
     /* Until then, a version that is still being probed would seem to have been replaced. */
     if (service->table->complete)
         renew_records(discovery, service->table);
-    ledger_bind(&service->ledger, service->table);
+    ledger_bind(&service->ledger, service->table, service->config);
     device_log_table(old, service->table);
     table_free(old);
     sd_notifyf(false, "STATUS=%zu devices, %zu problems%s", service->table->devices.count,
                service->table->problems.count, service->table->complete ? "" : ", still probing");
     meter_outdate(service);
-    service_changed(service);
-    jobs_outdate_all(service);
+    service->ledger.now_ms = service_now(service);
+    queue_run(&service->ledger, ON_CHANGE);
     if (service->table->complete) {
         uv_timer_stop(&discovery->first_wait);
         discovery->impatient = true;
@@ -89,7 +88,7 @@ static void on_retry(uv_timer_t *timer)
 
     /* At boot the directory server can be as late as a driver. */
     if (service->config->unknown_names > 0)
-        reload_names(service);
+        service->discovery.find_names(service);
     scan(service, service->table->has_orphans);
 }
 
@@ -138,10 +137,10 @@ static string_list list_busy(void *context, struct arena *arena)
     const struct ledger *ledger = &((struct service *)context)->ledger;
     string_list ids = {0};
 
-    for (const struct account *account = ledger->accounts; account; account = account->hh.next)
-        for (const struct lease *lease = ledger->leases; lease; lease = lease->by_id.next)
-            if (lease->n_holds > 0 && lease_share(lease, account)) {
-                *ARENA_APPEND(arena, ids) = arena_strdup(arena, account->id);
+    EACH_LINKED (books, ledger->books, hh.next)
+        EACH_LINKED (account, books->accounts, next)
+            if (account->job->members) {
+                *ARENA_APPEND(arena, ids) = arena_strdup(arena, books->id);
                 break;
             }
     return ids;
@@ -164,7 +163,7 @@ static void on_impatience(uv_timer_t *timer)
     calls_resume(&service->discovery.awaiting_table);
 }
 
-bool discovery_are_awaited(const struct service *service)
+bool discovery_is_awaited(const struct service *service)
 {
     return !service->discovery.impatient;
 }
@@ -179,10 +178,11 @@ bool discovery_load_history(struct service *service, struct fault *fault)
            fail(fault, FAULT_SYSTEM_FAILURE, "%s; choose another with --state-dir", fault->message);
 }
 
-void discovery_start(struct service *service)
+void discovery_start(struct service *service, void (*find_names)(struct service *service))
 {
     struct discovery *discovery = &service->discovery;
 
+    discovery->find_names = find_names;
     service_timer_init(service, &discovery->first_wait);
     service_timer_init(service, &discovery->retry);
     uv_timer_start(&discovery->first_wait, on_impatience, FIRST_WAIT_MS, 0);

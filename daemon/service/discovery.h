@@ -1,12 +1,15 @@
 /* Keeps the device table current: at boot, on retries, on hotplug and on request. */
 #pragma once
 
-#include "daemon/service/service.h"
+#include "daemon/service/state.h"
 
 bool discovery_load_history(struct service *service, struct fault *fault);
 
-/* Begins the first probe. From here on there is always a table. */
-void discovery_start(struct service *service);
+/*
+ * Begins the first probe. From here on there is always a table. Each retry calls `find_names` if
+ * the config names users or groups that were unknown.
+ */
+void discovery_start(struct service *service, void (*find_names)(struct service *service));
 
 /* Makes a new table from the probe results, the config and the history as they now are. */
 void discovery_rebuild(struct service *service);
@@ -15,7 +18,7 @@ void discovery_rebuild(struct service *service);
 void discovery_rescan(struct service *service, struct call *call);
 
 /* Whether a query must wait for the first probe. */
-bool discovery_are_awaited(const struct service *service);
+bool discovery_is_awaited(const struct service *service);
 
 /* Stores the record and rebuilds the table. */
 bool discovery_remember(struct service *service, const struct driver_record *record,

@@ -1,47 +1,163 @@
 #include "daemon/service/jobs.h"
 
-#include "daemon/host/access.h"
-#include "daemon/ledger/capacity.h"
+#include <stdio.h>
 
-/* Enough for a thousand honest jobs. */
-#define PATIENCE_PER_USER (CLOCKS_PER_SEC / 200)
+#include "daemon/ledger/job.h"
+#include "daemon/ledger/restore.h"
 
-static bool open_files(struct service *service, struct lease *lease, struct fault *fault)
+/* What one user's jobs get in each period, beyond what an honest reading takes. */
+#define PATIENCE (CLOCKS_PER_SEC / 200)
+#define PATIENCE_PERIOD_MS 100
+#define HONEST_READING (CLOCKS_PER_SEC / 20000)
+
+int job_slot(const struct job *job, const struct books *books)
 {
-    struct job *job = xcalloc(1, sizeof(*job));
+    for (size_t slot = 0; slot < job->files->n_slots; slot++)
+        if (books_current(job->files->books[slot]) == books)
+            return (int)slot;
+    return -1;
+}
 
-    if (!job_files_open(&job->files, service->jobs_directory, lease->id, fault)) {
-        free(job);
+static void add_slot(struct job *job, struct books *books)
+{
+    struct job_files *files = job->files;
+
+    if (files->n_slots == JOB_SLOTS || job_slot(job, books_current(books)) >= 0)
+        return;
+    snprintf(files->written.slots[files->n_slots].device, DEVICE_ID_SIZE, "%s", books->id);
+    files->books[files->n_slots++] = books;
+}
+
+/* Of two slots whose devices have turned out to be one, only the first gets memory. */
+static void fill_slot(struct job *job, size_t slot)
+{
+    struct limit_slot *place = &job->files->written.slots[slot];
+    const struct books *books = books_current(job->files->books[slot]);
+    const struct account *account = account_find(job, books);
+
+    place->limit = account && job_slot(job, books) == (int)slot ? account->limit : 0;
+    place->bound = account ? account->bound : LIMIT_POOL;
+    if (books->device)
+        place->alloc_share = (uint32_t)policy_for(books->device, &job->owner).alloc_share;
+}
+
+static void publish_all(const struct service *service, struct job *job)
+{
+    EACH_LINKED (account, job->accounts, job_next)
+        add_slot(job, account->known_as);
+    if (job_is_pooled(job))
+        EACH (device, service->table->devices)
+            add_slot(job, device->books);
+    for (size_t slot = 0; slot < job->files->n_slots; slot++)
+        fill_slot(job, slot);
+    job->files->written.ended = job_has_ended(job);
+    job_files_outdate(job->files);
+}
+
+void job_publish(void *service, struct job *job, const struct account *only)
+{
+    struct job_files *files = job->files;
+
+    if (!only || job_slot(job, only->books) < 0 ||
+        (files->takes_all && only->bound == LIMIT_POOL)) {
+        publish_all(service, job);
+        return;
+    }
+    for (size_t slot = 0; slot < files->n_slots; slot++)
+        if (books_current(files->books[slot]) == only->books) {
+            fill_slot(job, slot);
+            job_files_publish_slot(files, slot);
+        }
+}
+
+static void read_patiently(struct service *service, struct job *job, uint64_t charged[JOB_SLOTS])
+{
+    struct patience *patience = quota_patience(&service->quota, job->owner.uid);
+    clock_t began = clock();
+
+    if (service_now(service) >= patience->until_ms)
+        *patience = (struct patience){service_now(service) + PATIENCE_PERIOD_MS, PATIENCE};
+    job_files_read_counters(job->files, patience->left, charged);
+    patience->left -= (int64_t)sub_capped((uint64_t)(clock() - began), HONEST_READING);
+}
+
+void job_read_counters(void *service, struct job *job)
+{
+    uint64_t charged[JOB_SLOTS];
+
+    read_patiently(service, job, charged);
+    EACH_LINKED (account, job->accounts, job_next) {
+        uint64_t sum = 0;
+
+        for (size_t slot = 0; slot < job->files->n_slots; slot++)
+            if (books_current(job->files->books[slot]) == account->books)
+                sum += charged[slot];
+        account->charged = min_u64(sum, account->most);
+        /* Where no sampler looks, nothing but what is charged is taken for the job's. */
+        if (!account->books->device || !device_is_sampled(account->books->device))
+            account->measured = min_u64(account->measured, account->charged);
+    }
+}
+
+static bool open_files(struct service *service, struct job *job, struct fault *fault)
+{
+    struct job_files *files = xcalloc(1, sizeof(*files));
+
+    if (!job_files_open(files, service->jobs_directory, job->id, fault)) {
+        free(files);
         return false;
     }
-    job->lease = lease;
-    lease->job = job;
-    DL_APPEND(service->jobs, job);
-    quota_charge(&service->quota, lease->owner.uid, RESOURCE_JOBS, 1);
+    for (size_t slot = 0; slot < files->n_slots; slot++)
+        files->books[slot] = books_open(&service->ledger, files->written.slots[slot].device);
+    job->files = files;
+    quota_charge(&service->quota, job->owner.uid, RESOURCE_JOBS, 1);
     return true;
 }
 
-bool job_open(struct service *service, struct lease *lease, struct fault *fault)
+bool job_open_files(struct service *service, struct job *job, struct fault *fault)
 {
-    return lease->job ||
-           (quota_allows(&service->quota, lease->owner.uid, RESOURCE_JOBS, 1, fault) &&
-            open_files(service, lease, fault));
+    if (job->files)
+        return true;
+    job_changed(job, true);
+    return quota_allows(&service->quota, job->owner.uid, RESOURCE_JOBS, 1, fault) &&
+           open_files(service, job, fault);
 }
 
-void job_end(struct service *service, struct lease *lease)
+void job_close_files(void *context, struct job *job)
 {
-    struct job *job = lease->job;
+    struct service *service = context;
 
-    if (!job)
-        return;
-    job_files_end(&job->files, service->jobs_directory, lease->id);
-    DL_DELETE(service->jobs, job);
-    quota_refund(&service->quota, lease->owner.uid, RESOURCE_JOBS, 1);
-    lease->job = NULL;
-    free(job);
+    job_files_end(job->files, service->jobs_directory, job->id);
+    quota_refund(&service->quota, job->owner.uid, RESOURCE_JOBS, 1);
+    free(job->files);
+    job->files = NULL;
 }
 
-bool jobs_start(struct service *service, struct fault *fault)
+/* Its processes have gone on within these limits. Version 0.1.0 stored no bound on their charges.
+ */
+static void adopt_limits(struct service *service, struct job *job)
+{
+    struct job_files *files = job->files;
+    uint64_t charged[JOB_SLOTS];
+
+    read_patiently(service, job, charged);
+    for (size_t slot = 0; slot < files->n_slots; slot++) {
+        uint64_t limit = min_u64(files->written.slots[slot].limit, WIRE_INT_MAX);
+        uint64_t most = max_u64(limit, job->migrated ? charged[slot] : 0);
+
+        if (most > 0) {
+            struct account *account = account_open(job, files->books[slot]);
+
+            account->limit = limit;
+            account->borrowed = account->reserved ? 0 : limit;
+            account->most = max_u64(account->most, most);
+        }
+    }
+    files->takes_all = job->migrated;
+    job_read_charges(job);
+}
+
+bool jobs_reopen(struct service *service, struct fault *fault)
 {
     char *path = xasprintf("%s/jobs", service->options.runtime_dir);
 
@@ -49,122 +165,15 @@ bool jobs_start(struct service *service, struct fault *fault)
     free(path);
     if (service->jobs_directory < 0)
         return false;
-    for (struct lease *lease = service->ledger.leases; lease; lease = lease->by_id.next)
-        if ((lease->enforced[API_OPENCL] || lease->enforced[API_CUDA]) &&
-            !open_files(service, lease, fault))
-            return false;
-    return true;
-}
-
-/* The slot of a card that is gone keeps its last value: nothing is revoked. */
-static void refresh(struct job *job, const struct service *service)
-{
-    EACH (device, service->table->devices) {
-        struct ration ration = capacity_ration(job->lease, device, service->config);
-        int slot = job_files_slot(&job->files, device->id, !ration.outside);
-
-        if (slot >= 0)
-            job_files_allow(&job->files, slot, ration.size,
-                            policy_for(device, &job->lease->owner).alloc_share, ration.bound);
-    }
-}
-
-void jobs_refresh(struct service *service)
-{
-    for (struct job *job = service->jobs; job; job = job->next)
-        refresh(job, service);
-}
-
-void job_outdate(const struct lease *lease)
-{
-    if (lease && lease->job)
-        job_files_outdate(&lease->job->files);
-}
-
-void jobs_outdate_all(struct service *service)
-{
-    /* Attaching to half a table would hide the job's own cards from it. */
-    for (struct job *job = service->jobs; job && service->table->complete; job = job->next)
-        job_files_outdate(&job->files);
-}
-
-/* A job that reserved nothing must not claim the memory of a card that its user cannot open. */
-static void drop_false_claims(struct job *job, const struct table *table)
-{
-    const struct user *owner = &job->lease->owner;
-
-    EACH (device, table->devices) {
-        int slot = job_files_slot(&job->files, device->id, false);
-
-        if (slot >= 0 && job->files.charged[slot] > 0 &&
-            !nodes_admit(device->nodes, owner->uid, owner->groups))
-            job->files.charged[slot] = 0;
-    }
-}
-
-static bool is_on_unsampled_device(struct job *job, const struct table *table)
-{
-    EACH (device, table->devices)
-        if (!device_is_sampled(device) && job_files_slot(&job->files, device->id, false) >= 0)
-            return true;
-    return false;
-}
-
-/* The processor time that is left for one user's tallies in this reading. */
-struct patience {
-    uint64_t uid;
-    clock_t left;
-    UT_hash_handle hh;
-};
-
-static clock_t *patience_for(struct patience **users, uint64_t uid, struct arena *arena)
-{
-    struct patience *user;
-
-    HASH_FIND(hh, *users, &uid, sizeof(uid), user);
-    if (!user) {
-        user = arena_calloc(arena, 1, sizeof(*user));
-        *user = (struct patience){.uid = uid, .left = PATIENCE_PER_USER};
-        HASH_ADD(hh, *users, uid, sizeof(uid), user);
-    }
-    return &user->left;
-}
-
-/* Those that there was no time for keep their last figures, and come first the next time. */
-static void read_counters(struct service *service)
-{
-    struct arena arena = {0};
-    struct patience *users = NULL;
-    struct job *job, *next, *done = NULL;
-
-    DL_FOREACH_SAFE (service->jobs, job, next) {
-        clock_t *left = patience_for(&users, job->lease->owner.uid, &arena);
-
-        if (*left <= 0 || !is_on_unsampled_device(job, service->table))
+    EACH_LINKED (job, service->ledger.jobs, hh.next) {
+        if (!memchr(job->enforced, true, sizeof(job->enforced)))
             continue;
-
-        clock_t began = clock();
-        job_files_read_counters(&job->files, *left);
-        if (job->lease->elastic)
-            drop_false_claims(job, service->table);
-        *left -= clock() - began;
-        DL_DELETE(service->jobs, job);
-        DL_APPEND(done, job);
+        if (!open_files(service, job, fault))
+            return false;
+        if (job->files->are_new)
+            restore_without_counters(job);
+        else
+            adopt_limits(service, job);
     }
-    DL_CONCAT(service->jobs, done);
-    HASH_CLEAR(hh, users);
-    arena_free(&arena);
-}
-
-void jobs_book_counters(struct service *service)
-{
-    read_counters(service);
-    for (struct job *job = service->jobs; job; job = job->next)
-        EACH (device, service->table->devices) {
-            int slot =
-                device_is_sampled(device) ? -1 : job_files_slot(&job->files, device->id, false);
-
-            if (slot >= 0)
-                holders_book_use(job->lease, NULL, device->account, job->files.charged[slot]);
-        }
+    return true;
 }

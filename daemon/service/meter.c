@@ -2,48 +2,8 @@
 
 #include "daemon/base/log.h"
 #include "daemon/host/inventory.h"
-#include "daemon/service/jobs.h"
-#include "daemon/service/queue.h"
-#include "daemon/service/watchers.h"
-
-/* Use that belongs to nobody stays in other_use, which errs toward less available. */
-static void attribute(struct ledger *ledger, const struct account *account,
-                      const struct process_use *use)
-{
-    struct ancestry ancestry = {.pid = use->pid};
-
-    for (const struct holder *holder; (holder = ancestry_next(&ancestry, ledger));) {
-        const struct lease *home = holder_home(holder);
-
-        if (home &&
-            holders_book_use(home, holder, account, min_u64(use->used, account->device->size)))
-            return;
-    }
-}
-
-static void book(struct service *service, const struct device *device, const struct sample *sample)
-{
-    struct account *account = device->account;
-    struct measurement *measurement = &account->measurement;
-
-    *measurement = (struct measurement){
-        .source = sample && same_text(sample->source, "fdinfo-partial")
-                      ? "fdinfo-partial"
-                      : source_name(device->source),
-        .failed = !sample || !sample->free.known,
-        .taken_ms = service->meter.sampler.asked_ms,
-    };
-    /* Overruns that were last seen stay booked until the source says otherwise. */
-    if (measurement->failed)
-        return;
-    measurement->free = sample->free.value;
-    measurement->computing = sample->computing;
-    account_forget_use(account);
-    EACH (use, sample->processes) {
-        measurement->listed = add_capped(measurement->listed, use->used);
-        attribute(&service->ledger, account, use);
-    }
-}
+#include "daemon/ledger/measurement.h"
+#include "daemon/ledger/queue.h"
 
 static void tell_if_health_changed(struct meter *meter, const struct sample_reply *reply,
                                    const char *why)
@@ -73,16 +33,16 @@ static void on_round(void *context, const struct sample_reply *reply, const char
     calls_resume(&meter->awaiting_this);
     calls_move(&meter->awaiting_next, &meter->awaiting_this);
 
-    service_reap(service);
+    service->ledger.now_ms = service_now(service);
+    processes_reap(&service->processes);
     EACH (device, service->table->devices)
         if (device_is_sampled(device))
-            book(service, device, sampler_find(&meter->sampler, device->id));
+            measurement_book(&service->ledger, device, sampler_find(&meter->sampler, device->id),
+                             meter->sampler.asked_ms);
     meter->sampled_until_ms =
         (reply ? meter->sampler.asked_ms : service_now(service)) + SAMPLE_FRESH_MS;
     tell_if_health_changed(meter, reply, why);
-    meter_read_host(service);
-    queue_run(service, true);
-    watchers_wake(service);
+    queue_run(&service->ledger, ON_SAMPLE);
 }
 
 void meter_start(struct service *service)
@@ -97,43 +57,111 @@ void meter_start(struct service *service)
     sampler_start(&service->meter.sampler, service->loop);
 }
 
-void meter_read_host(struct service *service)
+/* A CPU device's buffers take memory only once touched, which shows in the resident size. */
+static uint64_t touched_of(const struct account *account)
 {
-    uint64_t now = service_now(service);
+    uint64_t resident = 0;
+
+    if (!device_is_cpu(account->books->device))
+        return account->charged;
+    EACH_LINKED (member, account->job->members, next)
+        if (member->standing.attached && resident < account->charged)
+            resident += process_resident(member->process->pid);
+    return min_u64(resident, account->charged);
+}
+
+void meter_read_host(void *context)
+{
+    struct service *service = context;
     bool some = false;
 
-    if (now < service->meter.host_until_ms)
-        return;
-    service->meter.host_until_ms = now + SAMPLE_FRESH_MS;
-    EACH (device, service->table->devices)
-        if (!device_is_sampled(device)) {
-            account_forget_use(device->account);
-            device->account->measurement = (struct measurement){.taken_ms = now};
-            some = true;
+    EACH (device, service->table->devices) {
+        if (device->source != SOURCE_HOST)
+            continue;
+        some = true;
+        device->books->measurement = (struct measurement){.taken_ms = service_now(service)};
+        EACH_LINKED (account, device->books->accounts, next) {
+            job_read_charges(account->job);
+            account->measured = touched_of(account);
+            account_update(account);
         }
+    }
     if (!some)
         return;
-    jobs_book_counters(service);
     service->ledger.host_available = host_memory_available(service->options.host_root);
+    service->ledger.n_changes++;
 }
 
-bool meter_is_fresh(const struct service *service, const struct device *device)
+static void read_host_if_old(struct service *service)
 {
-    if (service_now(service) < service->meter.sampled_until_ms)
-        return true;
-    EACH (each, service->table->devices)
-        if (device_is_sampled(each) && (!device || each == device))
-            return false;
-    return true;
+    if (service_now(service) < service->meter.host_until_ms)
+        return;
+    service->meter.host_until_ms = service_now(service) + SAMPLE_FRESH_MS;
+    meter_read_host(service);
 }
 
-void meter_await(struct service *service, struct call *call, void (*resume)(struct call *call))
+void meter_read_charges(struct service *service)
+{
+    read_host_if_old(service);
+    if (service_now(service) >= service->meter.read_until_ms) {
+        service->meter.read_until_ms = service_now(service) + SAMPLE_FRESH_MS;
+        EACH (device, service->table->devices)
+            books_read_charges(device->books);
+    }
+}
+
+static bool any_is_sampled(const struct service *service, const struct device *only)
+{
+    EACH (device, service->table->devices)
+        if (device_is_sampled(device) && (!only || device == only))
+            return true;
+    return false;
+}
+
+bool meter_is_recent(const struct service *service, const struct device *device)
+{
+    return service_now(service) < service->meter.sampled_until_ms ||
+           !any_is_sampled(service, device);
+}
+
+void meter_await(struct service *service, struct call *call)
 {
     struct meter *meter = &service->meter;
     bool next_to_end = sampler_want(&meter->sampler) == meter->sampler.rounds_ended + 1;
 
-    call->resume = resume;
+    call->measured = true;
     call_park(call, next_to_end ? &meter->awaiting_this : &meter->awaiting_next);
+}
+
+bool meter_awaits_fresh(struct service *service, struct call *call, const struct device *device)
+{
+    if (!call->measured && any_is_sampled(service, device)) {
+        meter_await(service, call);
+        return true;
+    }
+    read_host_if_old(service);
+    queue_run(&service->ledger, ON_CHANGE);
+    return false;
+}
+
+bool meter_awaits_recent(struct service *service, struct call *call, const struct device *device)
+{
+    if (!call->measured && !meter_is_recent(service, device)) {
+        meter_await(service, call);
+        return true;
+    }
+    meter_read_charges(service);
+    queue_run(&service->ledger, ON_CHANGE);
+    return false;
+}
+
+void meter_sample_for_waiters(struct service *service)
+{
+    const struct sampler *sampler = &service->meter.sampler;
+
+    if (service->ledger.queue.waiters && any_is_sampled(service, NULL) &&
+        sampler->rounds_begun == sampler->rounds_ended)
+        sampler_want(&service->meter.sampler);
 }
 
 void meter_outdate(struct service *service)

@@ -1,19 +1,31 @@
-/* Puts measured use into the ledger: the sampler's for GPUs, and the jobs' own count elsewhere. */
+/* Puts use into the ledger: the sampler's figures for GPUs, the host's, and what jobs have charged.
+ */
 #pragma once
 
-#include "daemon/service/service.h"
+#include "daemon/service/state.h"
 
 void meter_start(struct service *service);
 
-/* Makes the figures that need no sampler fresh. */
-void meter_read_host(struct service *service);
-
-/* Whether the sampled figures of that card, or with NULL of every card, are fresh enough to tell.
+/*
+ * These two return true if the call must wait, to be resumed after a sample; it waits only once. A
+ * NULL device stands for all. Grants need a fresh sample, which began after the call arrived, and
+ * queries a recent one.
  */
-bool meter_is_fresh(const struct service *service, const struct device *device);
+bool meter_awaits_fresh(struct service *service, struct call *call, const struct device *device);
+bool meter_awaits_recent(struct service *service, struct call *call, const struct device *device);
 
 /* Resumes the call after a round of sampling that begins after now. */
-void meter_await(struct service *service, struct call *call, void (*resume)(struct call *call));
+void meter_await(struct service *service, struct call *call);
 
-/* Use has probably just changed, so no figure counts as fresh. */
+bool meter_is_recent(const struct service *service, const struct device *device);
+
+/* Makes the figures that need no sampler recent. */
+void meter_read_charges(struct service *service);
+
+/* For ledger_io. */
+void meter_read_host(void *service);
+
+void meter_sample_for_waiters(struct service *service);
+
+/* Use has probably just changed, so no measurement counts as recent. */
 void meter_outdate(struct service *service);

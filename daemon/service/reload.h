@@ -1,7 +1,7 @@
 /* Reads the config again, off the loop, since looking users up can be slow; then swaps it in. */
 #pragma once
 
-#include "daemon/service/service.h"
+#include "daemon/service/state.h"
 
 /* `call`, if not NULL, is answered with the outcome. */
 void reload_config(struct service *service, struct call *call);

@@ -1,65 +1,79 @@
 #include "daemon/service/service.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/file.h>
+#include <sys/random.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/ledger/snapshot.h"
+#include "daemon/host/access.h"
+#include "daemon/ledger/queue.h"
+#include "daemon/ledger/reservation.h"
+#include "daemon/ledger/restore.h"
 #include "daemon/server/listener.h"
 #include "daemon/service/discovery.h"
 #include "daemon/service/jobs.h"
 #include "daemon/service/meter.h"
-#include "daemon/service/queue.h"
+#include "daemon/service/reload.h"
+#include "daemon/service/runtime_dir.h"
 #include "daemon/service/watchers.h"
 
 /* For the daemon's own files and helpers. */
 #define OWN_DESCRIPTORS 128
 
-static void on_expiry(uv_timer_t *timer)
+void service_refresh(struct service *service)
 {
-    struct service *service = timer->data;
+    struct ledger *ledger = &service->ledger;
 
-    ledger_expire(&service->ledger, service_now(service));
-    service_changed(service);
-}
-
-void service_changed(struct service *service)
-{
-    maybe_u64 next_expiry = ledger_next_expiry(&service->ledger);
-
-    if (next_expiry.known)
-        uv_timer_start(&service->expiry, on_expiry,
-                       sub_capped(next_expiry.value, service_now(service)), 0);
-    else
-        uv_timer_stop(&service->expiry);
-    jobs_refresh(service);
-    queue_wake(service);
-    watchers_wake(service);
-}
-
-void service_reap(struct service *service)
-{
-    if (!processes_reap(&service->processes))
+    ledger->now_ms = service_now(service);
+    /* Whoever saw a process die, and then calls, must find its memory free. */
+    if (processes_reap(&service->processes))
+        meter_outdate(service);
+    if (value_or(queue_next_tick(ledger), UINT64_MAX) > ledger->now_ms) {
+        queue_run(ledger, ON_CHANGE);
         return;
-    meter_outdate(service);
-    service_changed(service);
+    }
+    meter_read_charges(service);
+    meter_sample_for_waiters(service);
+    queue_run(ledger, ON_TICK);
+}
+
+static void only_wake(uv_timer_t *timer)
+{
+    (void)timer;
+}
+
+/* The one place where a change, whatever made it, reaches all that depends on it. */
+static void before_sleep(uv_prepare_t *prepare)
+{
+    struct service *service = prepare->data;
+    struct ledger *ledger = &service->ledger;
+
+    service_refresh(service);
+    if (ledger->queue.needs_sample)
+        meter_sample_for_waiters(service);
+    if (!queue_is_paused(ledger))
+        calls_resume(&service->awaiting_queue);
+    watchers_follow(service);
+
+    uint64_t next = min_u64(value_or(ledger_next_expiry(ledger), UINT64_MAX),
+                            value_or(queue_next_tick(ledger), UINT64_MAX));
+    if (next == UINT64_MAX)
+        uv_timer_stop(&service->alarm);
+    else
+        uv_timer_start(&service->alarm, only_wake, sub_capped(next, ledger->now_ms), 0);
 }
 
 static void on_death(uv_poll_t *poll, int status, int events)
 {
     (void)status;
     (void)events;
-    service_reap(poll->data);
+    service_refresh(poll->data);
 }
 
-/* Whoever saw a holder die, and then calls, must find its memory free. */
 static void before_request(void *service)
 {
-    service_reap(service);
+    service_refresh(service);
 }
 
 static void on_refusal(void *context, uint64_t uid, const struct fault *fault)
@@ -73,25 +87,42 @@ static void on_refusal(void *context, uint64_t uid, const struct fault *fault)
                   "refused user %" PRIu64 ": %s", uid, fault->message);
 }
 
-static void on_lease_end(void *context, struct lease *lease)
+static bool put_record(void *context, const struct snapshot *snapshot, struct fault *fault)
 {
-    struct service *service = context;
-    struct fault fault;
-
-    if (!ledger_store_remove(&service->stored, lease, &fault) &&
-        log_allows_client_line(service_now(service)))
-        log_event(LOG_ERR, "ledger", NULL, "%s", fault.message);
-    if (lease->job)
-        meter_outdate(service);
-    job_end(service, lease);
+    return ledger_store_put(&((struct service *)context)->stored, *snapshot, fault);
 }
 
-static void on_holder_end(void *context, struct holder *holder)
+static bool erase_record(void *context, uint64_t serial, const char *id, struct fault *fault)
 {
     struct service *service = context;
+    bool erased = ledger_store_remove(&service->stored, serial, id, fault);
 
-    processes_forget(&service->processes, holder);
+    if (!erased && log_allows_client_line(service_now(service)))
+        log_event(LOG_ERR, "ledger", NULL, "%s", fault->message);
+    return erased;
 }
+
+static void forget_process(void *context, struct process *process)
+{
+    processes_forget(&((struct service *)context)->processes, process);
+}
+
+static bool may_open(const struct device *device, const struct user *user)
+{
+    return nodes_admit(device->nodes, user->uid, user->groups);
+}
+
+static const struct ledger_io ledger_io = {
+    .put = put_record,
+    .erase = erase_record,
+    .publish = job_publish,
+    .read_charges = job_read_counters,
+    .close_files = job_close_files,
+    .read_host = meter_read_host,
+    .forget_process = forget_process,
+    .parent_of = process_parent,
+    .may_open = may_open,
+};
 
 static void share_out_descriptors(struct quota *quota)
 {
@@ -105,47 +136,33 @@ static void share_out_descriptors(struct quota *quota)
     quota->own_uid = geteuid();
 }
 
-/* The lock lasts as long as the process, so its descriptor is never closed. */
-static bool claim_runtime_dir(const char *path, struct fault *fault)
-{
-    int fd = directory_open(path, 0755, fault);
-
-    if (fd < 0)
-        return fail(fault, FAULT_SYSTEM_FAILURE, "%s; choose another with --runtime-dir",
-                    fault->message);
-
-    /* Not the directory itself, which any user could open and lock first. */
-    int lock = openat(fd, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    bool locked = lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0;
-    int error = errno;
-    close(fd);
-    if (locked)
-        return true;
-    return error == EWOULDBLOCK
-               ? fail(fault, FAULT_SYSTEM_FAILURE, "another gpumemd is already running in %s", path)
-               : fail(fault, FAULT_SYSTEM_FAILURE,
-                      "cannot write in %s: %s; choose another with --runtime-dir", path,
-                      strerror(error));
-}
-
 static bool load_ledger(struct service *service, struct fault *fault)
 {
-    service->ledger = (struct ledger){.quota = &service->quota,
-                                      .on_lease_end = on_lease_end,
-                                      .on_holder_end = on_holder_end,
-                                      .context = service};
-    if (!processes_open(&service->processes, &service->ledger, fault) ||
-        !ledger_store_open(&service->stored, service->options.runtime_dir, &service->processes,
-                           fault) ||
-        !jobs_start(service, fault))
+    struct ledger *ledger = &service->ledger;
+
+    *ledger = (struct ledger){.io = &ledger_io,
+                              .context = service,
+                              .quota = &service->quota,
+                              .now_ms = service_now(service)};
+    if (getrandom(&ledger->salt, sizeof(ledger->salt), 0) != sizeof(ledger->salt))
+        return fail(fault, FAULT_SYSTEM_FAILURE, "cannot get random bytes");
+    if (!processes_open(&service->processes, ledger, fault) ||
+        !ledger_store_open(&service->stored, service->options.runtime_dir, "ledger", fault) ||
+        !ledger_store_take_over(&service->stored, service->options.state_dir, fault) ||
+        !ledger_store_load(&service->stored, &service->processes, fault))
         return false;
-    snapshot_end_abandoned(&service->ledger);
-    ledger_expire(&service->ledger, service_now(service));
-    service_timer_init(service, &service->expiry);
+    restore_finish(ledger);
+    return jobs_reopen(service, fault);
+}
+
+static void start_refreshing(struct service *service)
+{
+    service_timer_init(service, &service->alarm);
+    uv_prepare_init(service->loop, &service->before_sleep);
     uv_poll_init(service->loop, &service->deaths, service->processes.epoll);
-    service->deaths.data = service;
+    service->before_sleep.data = service->deaths.data = service;
+    uv_prepare_start(&service->before_sleep, before_sleep);
     uv_poll_start(&service->deaths, UV_READABLE, on_death);
-    return true;
 }
 
 static bool start_serving(struct service *service, struct fault *fault)
@@ -172,17 +189,18 @@ static bool start_serving(struct service *service, struct fault *fault)
 bool service_start(struct service *service, struct fault *fault)
 {
     share_out_descriptors(&service->quota);
-    if (!claim_runtime_dir(service->options.runtime_dir, fault) || !load_ledger(service, fault) ||
+    if (!runtime_dir_claim(service, fault) || !load_ledger(service, fault) ||
         !discovery_load_history(service, fault) || !start_serving(service, fault))
         return false;
     meter_start(service);
-    queue_start(service);
+    runtime_dir_watch(service);
     watchers_start(service);
-    discovery_start(service);
+    discovery_start(service, reload_names);
+    start_refreshing(service);
     return true;
 }
 
-void service_stop(struct service *service)
+bool service_stop(struct service *service)
 {
     struct fault fault;
 
@@ -194,4 +212,11 @@ void service_stop(struct service *service)
     }
     scanner_stop(&service->discovery.scanner);
     sampler_stop(&service->meter.sampler);
+
+    bool lost = runtime_dir_rescue(service);
+    /* The next daemon may find no trace of a job, whose processes then learn that it has ended. */
+    EACH_LINKED (job, service->ledger.jobs, hh.next)
+        if (job->files)
+            job_files_outdate(job->files);
+    return !lost;
 }

@@ -1,121 +1,13 @@
-/* The running daemon: the core's state, with the sources, stores and server around it. */
+/* Starts and stops the daemon's parts, and keeps them in line with each other. */
 #pragma once
 
-#include "daemon/devices/history.h"
-#include "daemon/server/server.h"
-#include "daemon/sources/hotplug.h"
-#include "daemon/sources/sampler.h"
-#include "daemon/sources/scanner.h"
-#include "daemon/store/ledger_store.h"
-
-struct options {
-    const char *config;
-    bool config_must_exist;
-    const char *runtime_dir;
-    const char *state_dir;
-    const char *host_root;
-};
-
-/* Each part below belongs to the file of its name. */
-
-struct discovery {
-    struct scanner scanner;
-    struct hotplug hotplug;
-    struct history history;
-    struct store proofs;
-    uv_timer_t first_wait;
-    uv_timer_t retry;
-    unsigned retries;
-    uint64_t tables_built;
-    bool impatient;   /* queries no longer wait for the first probe */
-    bool scan_wanted; /* another scan must follow this one */
-    struct call *awaiting_table;
-    struct call *awaiting_whole_table; /* however long it takes */
-    struct call *awaiting_this_scan;
-    struct call *awaiting_next_scan;
-};
-
-struct reload {
-    bool reading;
-    bool wanted;
-    bool asked_for; /* this read was */
-    struct config *result;
-    struct fault fault;
-    struct call *awaiting_this;
-    struct call *awaiting_next;
-};
-
-struct meter {
-    struct sampler sampler;
-    uint64_t sampled_until_ms; /* when the sampled figures go stale, */
-    uint64_t host_until_ms;    /* and those read here */
-    bool failing;
-    struct call *awaiting_this;
-    struct call *awaiting_next;
-};
-
-struct queue {
-    struct call *calls;
-    uint64_t pass;
-    bool running;
-    uv_timer_t timer;
-};
-
-struct watchers {
-    struct call *calls;
-    uv_timer_t push;
-    uv_timer_t tick;
-};
-
-struct service {
-    struct options options;
-    void (*dispatch)(struct call *call);
-    uv_loop_t *loop;
-    struct config *config;
-    struct table *table;
-    struct quota quota;
-    struct ledger ledger;
-
-    struct server server;
-    char *own_socket; /* its path, unless it is systemd's */
-    struct ledger_store stored;
-    struct processes processes;
-    uv_poll_t deaths;
-    uv_timer_t expiry;
-    struct job *jobs;
-    int jobs_directory;
-
-    struct discovery discovery;
-    struct reload reload;
-    struct meter meter;
-    struct queue queue;
-    struct watchers watchers;
-    struct call *verifying;
-
-    size_t lookups; /* of users' groups, in flight on other threads */
-    uint64_t granted;
-    uint64_t refusals[FAULT_KINDS];
-};
+#include "daemon/service/state.h"
 
 /* `options`, `dispatch`, `loop` and `config` are set. */
 bool service_start(struct service *service, struct fault *fault);
 
-/* Ends the helpers and removes the socket. The ledger stays for the next start. */
-void service_stop(struct service *service);
+/* Ends the helpers and removes the socket. False if the daemon must be started again. */
+bool service_stop(struct service *service);
 
-/* Call after any change to the ledger or the table: it brings all that depends on them in line. */
-void service_changed(struct service *service);
-
-/* Takes note of holders that have died. */
-void service_reap(struct service *service);
-
-static inline uint64_t service_now(const struct service *service)
-{
-    return uv_now(service->loop);
-}
-
-static inline void service_timer_init(struct service *service, uv_timer_t *timer)
-{
-    uv_timer_init(service->loop, timer);
-    timer->data = service;
-}
+/* Takes note of time and of deaths. It runs before each request, and before the loop sleeps. */
+void service_refresh(struct service *service);

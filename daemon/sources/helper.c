@@ -8,9 +8,9 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/devices/family.h"
-#include "daemon/server/listener.h"
 #include "proto/layout.h"
 #include "proto/message.h"
+#include "proto/socket_address.h"
 #include "proto/units.h"
 
 #define LINE_MOST (16 * MIB)

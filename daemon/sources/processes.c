@@ -61,27 +61,20 @@ static struct process_stat read_stat(uint64_t pid)
                                  stat_field(text, STAT_START_TIME)};
 }
 
-/* 0 if no ancestor can be a holder: each is older still than this process. */
-static uint64_t parent_to_ask(uint64_t pid, const struct ledger *ledger)
+uint64_t process_parent(uint64_t pid, uint64_t started)
 {
     struct process_stat stat = read_stat(pid);
 
-    return stat.started.value < ledger->earliest_start ? 0 : stat.parent;
+    /* Its parent is older still. */
+    return stat.started.value < started ? 0 : stat.parent;
 }
 
-struct holder *ancestry_next(struct ancestry *ancestry, const struct ledger *ledger)
+uint64_t process_resident(uint64_t pid)
 {
-    while (ledger->holders && ancestry->steps < ANCESTORS_MOST) {
-        if (ancestry->steps++ > 0)
-            ancestry->pid = parent_to_ask(ancestry->pid, ledger);
-        if (ancestry->pid == 0)
-            break;
+    char text[START_SIZE];
+    const char *second = read_start_of(pid, "statm", text) ? strchr(text, ' ') : NULL;
 
-        struct holder *holder = holders_find(ledger, ancestry->pid);
-        if (holder)
-            return holder;
-    }
-    return NULL;
+    return second ? strtoull(second, NULL, 10) * (uint64_t)getpagesize() : 0;
 }
 
 bool processes_open(struct processes *processes, struct ledger *ledger, struct fault *fault)
@@ -102,8 +95,8 @@ static bool has_died(int pidfd)
 }
 
 /* Takes the pidfd, if the process started within that span of clock ticks. Sets errno if not. */
-static struct holder *hold(struct processes *processes, struct process process, uint64_t earliest,
-                           uint64_t latest)
+static struct process *watch(struct processes *processes, struct process process, uint64_t earliest,
+                             uint64_t latest)
 {
     if (process.pidfd < 0)
         return NULL;
@@ -111,21 +104,21 @@ static struct holder *hold(struct processes *processes, struct process process, 
     /* If it is alive after this read, the pid was not reused before it. */
     maybe_u64 started = read_stat(process.pid).started;
     int error = started.known ? 0 : errno;
-    struct holder *holder = holders_find(processes->ledger, process.pid);
+    struct process *watched = process_find(processes->ledger, process.pid);
     struct epoll_event event = {EPOLLIN, {.u64 = process.pid}};
 
     process.started = started.value;
     if (has_died(process.pidfd) ||
         (started.known && (started.value < earliest || started.value > latest)))
         error = ESRCH;
-    if (!error && !holder) {
+    if (!error && !watched) {
         if (epoll_ctl(processes->epoll, EPOLL_CTL_ADD, process.pidfd, &event) == 0)
-            return holders_add(processes->ledger, &process);
+            return process_add(processes->ledger, process);
         error = errno;
     }
     close(process.pidfd);
     errno = error;
-    return error ? NULL : holder;
+    return error ? NULL : watched;
 }
 
 static uint64_t accepted_tick(const struct peer *peer)
@@ -170,8 +163,8 @@ static int pidfd_of(const struct peer *peer)
     return peer->socket < 0 || errno == ENOPROTOOPT ? open_pidfd(peer->pid) : -1;
 }
 
-struct holder *processes_hold_peer(struct processes *processes, const struct peer *peer,
-                                   struct fault *fault)
+struct process *processes_watch_peer(struct processes *processes, const struct peer *peer,
+                                     struct fault *fault)
 {
     struct process process = {.pid = peer->pid, .uid = peer->user.uid};
 
@@ -181,36 +174,39 @@ struct holder *processes_hold_peer(struct processes *processes, const struct pee
              "give the reservation a name");
         return NULL;
     }
-    if (!holders_find(processes->ledger, peer->pid) &&
+    struct process *known_one = process_find(processes->ledger, peer->pid);
+    if (known_one && known_one->started <= accepted_tick(peer))
+        return known_one;
+    if (!known_one &&
         !quota_allows(processes->ledger->quota, process.uid, RESOURCE_PROCESSES, 1, fault))
         return NULL;
     process.pidfd = pidfd_of(peer);
 
-    struct holder *holder = hold(processes, process, 0, accepted_tick(peer));
-    if (!holder && (errno == ESRCH || errno == EINVAL))
+    struct process *watched = watch(processes, process, 0, accepted_tick(peer));
+    if (!watched && (errno == ESRCH || errno == EINVAL))
         fail(fault, FAULT_CONFLICT,
              "the process that made this connection has ended; connect again");
-    else if (!holder)
+    else if (!watched)
         fail(fault, FAULT_SYSTEM_FAILURE, "cannot watch the calling process: %s", strerror(errno));
-    return holder;
+    return watched;
 }
 
-struct holder *processes_hold_again(struct processes *processes, struct process stored)
+struct process *processes_watch_again(struct processes *processes, struct process stored)
 {
-    struct holder *holder = holders_find(processes->ledger, stored.pid);
+    struct process *watched = process_find(processes->ledger, stored.pid);
 
-    if (holder && holder->started == stored.started)
-        return holder;
+    if (watched && watched->started == stored.started)
+        return watched;
     stored.pidfd = open_pidfd(stored.pid);
     if (stored.pidfd < 0 && (errno == EINVAL || errno == ENOENT))
         errno = ESRCH; /* the number is a thread's now */
-    return hold(processes, stored, stored.started, stored.started);
+    return watch(processes, stored, stored.started, stored.started);
 }
 
-void processes_forget(struct processes *processes, struct holder *holder)
+void processes_forget(struct processes *processes, struct process *watched)
 {
-    epoll_ctl(processes->epoll, EPOLL_CTL_DEL, holder->pidfd, NULL);
-    close(holder->pidfd);
+    epoll_ctl(processes->epoll, EPOLL_CTL_DEL, watched->pidfd, NULL);
+    close(watched->pidfd);
 }
 
 bool processes_reap(struct processes *processes)
@@ -218,8 +214,8 @@ bool processes_reap(struct processes *processes)
     struct epoll_event event;
     bool some = false;
 
-    while (processes->ledger->holders && epoll_wait(processes->epoll, &event, 1, 0) == 1) {
-        holder_died(processes->ledger, holders_find(processes->ledger, event.data.u64));
+    while (processes->ledger->processes && epoll_wait(processes->epoll, &event, 1, 0) == 1) {
+        process_leave(processes->ledger, process_find(processes->ledger, event.data.u64));
         some = true;
     }
     return some;

@@ -7,6 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Running jobs keep their files through an upgrade, so these names stay as they first were. */
+#define LIMITS_SUFFIX "allowance"
+#define COUNTERS_SUFFIX "tally"
+
 struct file_name {
     char text[48];
 };
@@ -27,7 +31,7 @@ static bool publish(struct job_files *files, const void *part, size_t size)
     return pwrite(files->limits_fd, part, size, offset) == (ssize_t)size;
 }
 
-/* A job holds the tally open for writing, and can cut it short or blow it up. */
+/* A job holds the counters file open for writing, and can cut it short or blow it up. */
 static bool restore_counters_size(struct job_files *files)
 {
     struct stat status;
@@ -40,15 +44,22 @@ static bool restore_counters_size(struct job_files *files)
 static bool load(struct job_files *files)
 {
     struct job_limits *written = &files->written;
+    struct stat counters;
 
-    if (files->limits_fd < 0 || files->counters_fd < 0)
+    if (files->limits_fd < 0 || fstat(files->counters_fd, &counters) < 0)
         return false;
+    files->are_new = counters.st_size == 0;
     if (pread(files->limits_fd, written, sizeof(*written), 0) != sizeof(*written) ||
-        written->version != JOB_LIMITS_VERSION)
+        written->version != JOB_LIMITS_VERSION) {
         *written = (struct job_limits){.version = JOB_LIMITS_VERSION};
-    for (size_t slot = 0; slot < JOB_SLOTS; slot++) {
-        written->slots[slot].device[DEVICE_ID_SIZE - 1] = '\0';
-        files->most_allowed[slot] = written->slots[slot].heap_size;
+        files->are_new = true;
+    }
+    for (files->n_slots = 0; files->n_slots < JOB_SLOTS; files->n_slots++) {
+        char *device = written->slots[files->n_slots].device;
+
+        device[DEVICE_ID_SIZE - 1] = '\0';
+        if (!device[0])
+            break;
     }
     return publish(files, written, sizeof(*written)) && restore_counters_size(files);
 }
@@ -63,8 +74,8 @@ static void close_files(struct job_files *files)
 
 static void remove_files(int directory, const char *id)
 {
-    unlinkat(directory, name_of(id, "allowance").text, 0);
-    unlinkat(directory, name_of(id, "tally").text, 0);
+    unlinkat(directory, name_of(id, LIMITS_SUFFIX).text, 0);
+    unlinkat(directory, name_of(id, COUNTERS_SUFFIX).text, 0);
 }
 
 /* A job can fill the directory's file system, which must not keep other jobs from starting. */
@@ -81,8 +92,8 @@ bool job_files_open(struct job_files *files, int directory, const char *id, stru
     const int flags = O_RDWR | O_CREAT | O_CLOEXEC;
 
     errno = ENOSPC; /* which a short write does not set */
-    files->limits_fd = openat(directory, name_of(id, "allowance").text, flags, 0600);
-    files->counters_fd = openat(directory, name_of(id, "tally").text, flags, 0600);
+    files->limits_fd = openat(directory, name_of(id, LIMITS_SUFFIX).text, flags, 0600);
+    files->counters_fd = openat(directory, name_of(id, COUNTERS_SUFFIX).text, flags, 0600);
     if (load(files))
         return true;
     if (errno == ENOSPC) {
@@ -101,50 +112,24 @@ void job_files_end(struct job_files *files, int directory, const char *id)
     files->written.ended = true;
     files->written.epoch++;
     for (size_t slot = 0; slot < JOB_SLOTS; slot++)
-        files->written.slots[slot].heap_size = 0;
+        files->written.slots[slot].limit = 0;
     publish(files, &files->written, sizeof(files->written));
     close_files(files);
     remove_files(directory, id);
 }
 
-int job_files_slot(struct job_files *files, const char *device, bool create)
+void job_files_publish_slot(struct job_files *files, size_t slot)
 {
-    for (int slot = 0; slot < JOB_SLOTS; slot++) {
-        char *name = files->written.slots[slot].device;
-
-        if (!name[0] && create) {
-            snprintf(name, DEVICE_ID_SIZE, "%s", device);
-            publish(files, name, DEVICE_ID_SIZE);
-        }
-        if (!name[0])
-            break;
-        if (strncmp(name, device, DEVICE_ID_SIZE - 1) == 0)
-            return slot;
-    }
-    return -1;
-}
-
-void job_files_allow(struct job_files *files, int slot, uint64_t heap_size, uint64_t alloc_share,
-                     enum limit_bound bound)
-{
-    struct limit_slot *place = &files->written.slots[slot];
-
-    if (place->heap_size == heap_size && place->alloc_share == alloc_share && place->bound == bound)
-        return;
-    place->heap_size = heap_size;
-    place->alloc_share = (uint32_t)alloc_share;
-    place->bound = bound;
-    files->most_allowed[slot] = max_u64(files->most_allowed[slot], heap_size);
-    publish(files, place, offsetof(struct limit_slot, device));
+    publish(files, &files->written.slots[slot], offsetof(struct limit_slot, device));
 }
 
 void job_files_outdate(struct job_files *files)
 {
     files->written.epoch++;
-    publish(files, (const void *)&files->written.epoch, sizeof(files->written.epoch));
+    publish(files, &files->written, offsetof(struct job_limits, slots[files->n_slots]));
 }
 
-/* Not dup: a process's lock on the tally belongs to its own open file description. */
+/* Not dup: a process's lock on the counters file belongs to its own open file description. */
 static int open_again(int fd, int flags)
 {
     char path[32];
@@ -168,10 +153,10 @@ bool job_files_share(struct job_files *files, int fds[2], struct fault *fault)
     return false;
 }
 
-void job_files_read_counters(struct job_files *files, clock_t patience)
+void job_files_read_counters(struct job_files *files, clock_t patience, uint64_t charged[JOB_SLOTS])
 {
+    /* A limit that was just written must be visible before any charge is read. */
+    atomic_thread_fence(memory_order_seq_cst);
+    counters_read(files->counters_fd, patience, files->n_slots, charged);
     restore_counters_size(files);
-    counters_read(files->counters_fd, patience, files->charged);
-    for (size_t slot = 0; slot < JOB_SLOTS; slot++)
-        files->charged[slot] = min_u64(files->charged[slot], files->most_allowed[slot]);
 }

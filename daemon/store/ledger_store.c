@@ -3,13 +3,14 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
-#include "daemon/ledger/snapshot.h"
+#include "daemon/ledger/restore.h"
 
 struct loading {
     struct ledger_store *stored;
     struct processes *processes;
-    int error; /* why a living holder could not be watched */
+    int error; /* why a living process could not be watched */
 };
 
 /* Files are named by serial, so that in name order parents come before their children. */
@@ -25,15 +26,16 @@ static struct record_name name_of(uint64_t serial, const char *id)
     return name;
 }
 
-static struct holder *find_holder(void *context, const struct stored_hold *hold)
+static struct process *find_process(void *context, const struct stored_member *member)
 {
     struct loading *loading = context;
-    struct holder *holder = processes_hold_again(
-        loading->processes, (struct process){hold->pid, hold->started, hold->uid, -1});
+    struct process *process = processes_watch_again(
+        loading->processes,
+        (struct process){.pid = member->pid, .started = member->started, .uid = member->uid});
 
-    if (!holder && errno != ESRCH)
+    if (!process && errno != ESRCH)
         loading->error = errno;
-    return holder;
+    return process;
 }
 
 static const char *take(void *context, const char *name, const void *record)
@@ -41,7 +43,7 @@ static const char *take(void *context, const char *name, const void *record)
     struct loading *loading = context;
     const struct snapshot *snapshot = record;
     struct ledger *ledger = loading->processes->ledger;
-    const char *why = snapshot_check(ledger, snapshot);
+    const char *why = restore_check(ledger, snapshot);
     struct fault ignored;
 
     if (!same_text(snapshot->boot, loading->stored->boot)) {
@@ -51,14 +53,13 @@ static const char *take(void *context, const char *name, const void *record)
     if (!why && !same_text(name, name_of(snapshot->serial, snapshot->id).text))
         why = "it does not match the file's name";
     if (!why)
-        snapshot_restore(ledger, snapshot, find_holder, loading);
+        restore_record(ledger, snapshot, find_process, loading);
     return why;
 }
 
-bool ledger_store_open(struct ledger_store *stored, const char *runtime_dir,
-                       struct processes *processes, struct fault *fault)
+bool ledger_store_open(struct ledger_store *stored, const char *parent, const char *name,
+                       struct fault *fault)
 {
-    struct loading loading = {stored, processes, 0};
     sd_id128_t boot;
     int error = sd_id128_get_boot(&boot);
 
@@ -66,8 +67,47 @@ bool ledger_store_open(struct ledger_store *stored, const char *runtime_dir,
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot read the boot's id: %s", strerror(-error));
     sd_id128_to_string(boot, stored->boot);
     stored->store = (struct store){.type = &snapshot_type, .format = SNAPSHOT_FORMAT};
-    if (!store_open(&stored->store, runtime_dir, "ledger", fault) ||
-        !store_load(&stored->store, take, &loading, fault))
+    return store_open(&stored->store, parent, name, fault);
+}
+
+struct move {
+    struct store *from, *to;
+    struct fault *fault;
+    bool failed;
+};
+
+static const char *move_record(void *context, const char *name, const void *record)
+{
+    struct move *move = context;
+
+    move->failed = move->failed || !store_put(move->to, name, record, move->fault) ||
+                   !store_remove(move->from, name, move->fault);
+    return NULL;
+}
+
+bool ledger_store_take_over(struct ledger_store *stored, const char *parent, struct fault *fault)
+{
+    struct ledger_store saved = {.store.fd = -1};
+    struct move move = {&saved.store, &stored->store, fault, false};
+    char *path = xasprintf("%s/" SAVED_LEDGER, parent);
+    bool exists = access(path, F_OK) == 0;
+
+    free(path);
+    if (!exists)
+        return true;
+
+    bool moved = ledger_store_open(&saved, parent, SAVED_LEDGER, fault) &&
+                 store_load(&saved.store, move_record, &move, fault) && !move.failed;
+    store_close(&saved.store);
+    return moved;
+}
+
+bool ledger_store_load(struct ledger_store *stored, struct processes *processes,
+                       struct fault *fault)
+{
+    struct loading loading = {stored, processes, 0};
+
+    if (!store_load(&stored->store, take, &loading, fault))
         return false;
     /* Starting without them would hand their memory out a second time. */
     return !loading.error ||
@@ -75,18 +115,15 @@ bool ledger_store_open(struct ledger_store *stored, const char *runtime_dir,
                 "cannot watch the processes that hold reservations: %s", strerror(loading.error));
 }
 
-bool ledger_store_put(struct ledger_store *stored, const struct lease *lease, struct fault *fault)
+bool ledger_store_put(struct ledger_store *stored, struct snapshot snapshot, struct fault *fault)
 {
-    struct arena arena = {0};
-    struct snapshot snapshot = snapshot_take(lease, stored->boot, &arena);
-    bool put = store_put(&stored->store, name_of(lease->serial, lease->id).text, &snapshot, fault);
-
-    arena_free(&arena);
-    return put;
+    snapshot.format = SNAPSHOT_FORMAT;
+    snapshot.boot = stored->boot;
+    return store_put(&stored->store, name_of(snapshot.serial, snapshot.id).text, &snapshot, fault);
 }
 
-bool ledger_store_remove(struct ledger_store *stored, const struct lease *lease,
+bool ledger_store_remove(struct ledger_store *stored, uint64_t serial, const char *id,
                          struct fault *fault)
 {
-    return store_remove(&stored->store, name_of(lease->serial, lease->id).text, fault);
+    return store_remove(&stored->store, name_of(serial, id).text, fault);
 }

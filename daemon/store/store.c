@@ -51,6 +51,14 @@ bool store_open(struct store *store, const char *parent, const char *name, struc
     return store->fd >= 0;
 }
 
+void store_close(struct store *store)
+{
+    if (store->fd >= 0)
+        close(store->fd);
+    free(store->path);
+    arena_free(&store->arena);
+}
+
 static bool write_unfinished(struct store *store, const void *record)
 {
     int fd = openat(store->fd, unfinished, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);

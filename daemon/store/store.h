@@ -25,6 +25,8 @@ int directory_open(const char *path, unsigned mode, struct fault *fault);
 /* `type`, `format` and `durable` are set. */
 bool store_open(struct store *store, const char *parent, const char *name, struct fault *fault);
 
+void store_close(struct store *store);
+
 bool store_put(struct store *store, const char *name, const void *record, struct fault *fault);
 bool store_remove(struct store *store, const char *name, struct fault *fault);
 

@@ -7,6 +7,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import resource
 import socket
 import statistics
@@ -512,7 +513,7 @@ def test_a_name_names_no_file(daemon, name):
     id = reserve(daemon, 1, name=name)["id"]
     assert "error" not in attach(daemon.connect(own_process=True), id)
     made = set(daemon.directory.rglob("*")) - before
-    assert made and all(id in path.name for path in made)
+    assert made and all(re.fullmatch(r"[0-9a-f-]+\.\w+", path.name) for path in made)
     assert daemon.error("Join", id=f"../ledger/{id}").name == "NoSuchReservation"
     daemon.restart()
     assert name in daemon.ctl("reservations").stdout
@@ -531,7 +532,7 @@ def test_refusals_do_not_flood_the_log(daemon):
 
 # Other people's memory
 
-TALLY_HEADER = struct.Struct("I128s60x")
+COUNTERS_HEADER = struct.Struct("I128s60x")
 
 
 def lock_bytes(descriptor, offsets):
@@ -540,10 +541,10 @@ def lock_bytes(descriptor, offsets):
         fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, lock)
 
 
-def claim(tally, size, rows=1):
+def claim(counters, size, rows=1):
     """Writes that the first row, which it takes, has charged that much on the first device."""
-    lock_bytes(tally, [0])
-    os.pwrite(tally, TALLY_HEADER.pack(rows, b"\1") + struct.pack("QQ", 0, size), 0)
+    lock_bytes(counters, [0])
+    os.pwrite(counters, COUNTERS_HEADER.pack(rows, b"\1") + struct.pack("QQ", 0, size), 0)
 
 
 @contextlib.contextmanager
@@ -582,41 +583,41 @@ def test_a_user_who_cannot_open_a_card_cannot_claim_to_use_it(guarded, hog):
         assert wait_until(lambda: capacity(guarded)["reserved"]) == GIB
 
 
-def test_a_tally_is_believed_only_up_to_the_jobs_allowance(daemon):
+def test_a_counters_file_is_believed_only_up_to_the_jobs_allowance(daemon):
     client = daemon.connect(own_process=True)
     reserve(client, GIB)
-    with job_files(client) as (_, tally):
-        claim(tally, 2**53)
+    with job_files(client) as (_, counters):
+        claim(counters, 2**53)
         assert wait_until(lambda: reservations(daemon)[0]["grants"][0]["used"]) == GIB
         assert available(daemon) == 3 * GIB
 
 
 @pytest.mark.parametrize("damage", [
-    lambda tally: os.ftruncate(tally, 0),
-    lambda tally: os.ftruncate(tally, 2**40),
-    lambda tally: os.pwrite(tally, b"\xff" * (5 * MIB), 0),
-    lambda tally: os.pwrite(tally, bytes(range(256)) * (20 * KIB), 0),
+    lambda counters: os.ftruncate(counters, 0),
+    lambda counters: os.ftruncate(counters, 2**40),
+    lambda counters: os.pwrite(counters, b"\xff" * (5 * MIB), 0),
+    lambda counters: os.pwrite(counters, bytes(range(256)) * (20 * KIB), 0),
 ], ids=["cut", "grown", "ones", "noise"])
-def test_a_damaged_tally_harms_only_its_job(daemon, damage):
+def test_a_damaged_counters_file_harms_only_its_job(daemon, damage):
     client = daemon.connect(own_process=True)
     reserve(client, GIB)
-    with job_files(client) as (_, tally):
-        size = os.fstat(tally).st_size
-        damage(tally)
-        wait_until(lambda: available(daemon) and os.fstat(tally).st_size == size)
+    with job_files(client) as (_, counters):
+        size = os.fstat(counters).st_size
+        damage(counters)
+        wait_until(lambda: reservations(daemon) and os.fstat(counters).st_size == size)
         assert available(daemon) == 3 * GIB
         assert_others_are_served(daemon)
         daemon.restart()
         assert available(daemon) == 3 * GIB
 
 
-def test_tallies_that_are_slow_to_read_take_turns(daemon, hog):
+def test_counters_that_are_slow_to_read_take_turns(daemon, hog):
     client, neighbour = daemon.connect(user=hog), daemon.connect(own_process=True)
     for id in ids_of(reserve_many(client, 100)):
         client.call("Attach", api="opencl", id=id)
         claim(client.descriptors[-1], 1, rows=1024)
-    with job_files(neighbour) as (_, tally):
-        claim(tally, 1)
+    with job_files(neighbour) as (_, counters):
+        claim(counters, 1)
         wait_until(lambda: all(each["grants"][0]["used"] == 1 for each in reservations(daemon)))
     close_descriptors(client)
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import GIB, Card, amd_card, nvidia_card, other_user, pocl, simulated, staged
+from harness import GIB, Card, amd_card, nvidia_card, pocl, simulated, staged
 from harness import Nvml, intel_card, wait_until
 from harness.queries import KHRONOS_PCI, KHRONOS_UUID
 from harness.reserving import (
@@ -120,12 +120,6 @@ class TestALargeCardUnderASlowDriver:
         waiter = enqueue(daemon, GIB)
         finish()
         assert grants(waiter.result()["reservation"]) == {SECOND: GIB}
-
-    def test_a_capped_users_early_jobs_share_the_cap(self, daemon, slow):
-        daemon.configure(f"[device few]\nmatch_id = {SECOND}\nmatch_user = 2001\nheap_size = 1G\n")
-        restart_without(daemon, slow)
-        jobs = [daemon.connect(user=other_user(2001)).call("Join") for _ in range(2)]
-        assert jobs[0]["reservation"]["id"] == jobs[1]["reservation"]["id"]
 
 
 def test_a_client_that_waits_from_boot_keeps_to_the_cards_that_it_sees(gpumemd, workdir):

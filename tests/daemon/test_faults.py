@@ -159,7 +159,7 @@ def test_a_query_that_runs_out_of_memory_is_right_or_refused(gpumemd, scarcity, 
         assert not reply or "error" in reply or reply == right, nth
         if not reply or has_ended(daemon):
             restart_after_failure(daemon, scarcity)
-        assert daemon.limits()["heap_size"] == 2 * GIB, nth
+        assert daemon.limits()["heap_size"] == GIB, nth
         if not reached:
             break
     assert nth > 20
@@ -189,7 +189,7 @@ def test_a_start_that_runs_out_of_memory_leaves_no_reservation_out(gpumemd, scar
         except (AssertionError, OSError):
             assert process.wait() != 0, nth
         else:
-            assert found == (expected, 2 * GIB), nth
+            assert found == (expected, GIB - MIB), nth
         process.kill()
         process.communicate()
         if not reached:

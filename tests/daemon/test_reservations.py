@@ -23,7 +23,7 @@ def test_the_whole_heap_can_be_reserved_and_no_byte_more(daemon):
     reserve(daemon, 8 * GIB, name="all", devices=[FIRST])
     assert capacity(daemon) == {
         "device": FIRST, "heap_size": 8 * GIB, "reserved": 8 * GIB, "other_use": None,
-        "available": 0, "source": "ledger", "age_ms": None,
+        "available": 0, "machine_available": 0, "source": "ledger", "age_ms": None,
     }
     refusal = daemon.error("Reserve", size=1, devices=[FIRST])
     assert refusal.name == "NotEnoughMemory"
@@ -260,7 +260,7 @@ def test_limits_reflect_the_callers_reservations(daemon):
     assert heaps() == [3 * GIB, 4 * GIB]
     client.call("Release", id=first["id"])
     assert heaps() == [2 * GIB, 4 * GIB]
-    assert daemon.limits(FIRST)["heap_size"] == 8 * GIB
+    assert daemon.limits(FIRST)["heap_size"] == 6 * GIB
 
 
 def test_a_descendant_is_inside_too(daemon):

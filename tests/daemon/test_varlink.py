@@ -106,7 +106,8 @@ def test_systemd_parses_the_installed_file(systemd):
 
 
 def call_every_query(client, device):
-    program = {"visible": [device], "untouched": False, "pointer_bits": 64}
+    program = {"visible": [device], "untouched": False,
+               "pointer_bits": 64, "variables": {}, "id": None}
     client.call(f"{SERVICE}.GetInfo")
     client.call(DESCRIBE, interface="io.gpumem")
     client.call("Reload")
@@ -128,8 +129,10 @@ def call_every_change(client, daemon, device):
     client.call("Join", id=job, pid=os.getpid())
     rank = client.call("Reserve", size=MIB, among=[device], parent=job, token="t")["reservation"]
     client.call("Resize", id=rank["id"], size=2 * MIB)
-    client.call("Attach", api="cuda", id=job, visible=[device], untouched=True, pointer_bits=32)
+    client.call("Attach", api="cuda", id=job, visible=[device], untouched=True, pointer_bits=32,
+                variables={}, in_steps=True)
     assert client.connection.descriptors() == 2
+    client.call("Extend", device=device, size=MIB)
     client.call("ListReservations")
     client.call("Release", id=rank["id"])
     client.call("Release", name="job", uid=1)
@@ -148,7 +151,7 @@ def test_every_method_parameter_and_type_is_as_declared(client, daemon):
 
 
 def test_a_parameter_is_required_unless_it_is_declared_nullable(client):
-    examples = {"size": 1, "id": "none", "api": "cuda", "interface": "io.gpumem"}
+    examples = {"size": 1, "id": "none", "api": "cuda", "device": "none", "interface": "io.gpumem"}
     for name, method in client.methods.items():
         inputs = method.fields(Direction.INPUT)
         required = [each for each, field in inputs.items() if not field.flags & Flag.NULLABLE]

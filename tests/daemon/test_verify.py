@@ -130,7 +130,8 @@ class TestCare:
         daemon = start()
         card.hold(3 * GIB, pid=os.getpid(), graphics=True)
         assert 12 * GIB < daemon.verify()["proof"]["total_size"] < 13 * GIB
-        assert daemon.limits()["heap_size"] == card.size
+        card.hold(0, pid=os.getpid(), graphics=True)
+        wait_until(lambda: daemon.limits()["heap_size"] == card.size, "the whole card to be free")
 
     def test_it_is_bounded_where_memory_is_the_hosts(self, gpumemd):
         driver = simulated.intel(intel_card(30 * GIB, "Iris Xe"), unified_memory=True)
@@ -182,7 +183,9 @@ class TestCare:
         card.hold(13 * GIB, pid=os.getpid())
         (workdir / "go").touch()
         [verdict] = admin.result()["verdicts"]
-        assert (daemon.limits(), verdict["outcome"]) == (before, "declined")
+        assert verdict["outcome"] == "declined"
+        card.hold(0, pid=os.getpid())
+        wait_until(lambda: daemon.limits() == before, "the limits to be as they were")
 
     def test_others_are_served_meanwhile_but_get_no_memory(self, start, workdir):
         daemon = start(faults={"kernel": {"hang": True, "until": workdir / "go"}})

@@ -17,14 +17,14 @@ def daemon(gpumemd):
 
 
 def test_a_large_request_is_not_starved(daemon):
-    held = [reserve(daemon, 3 * GIB) for _ in range(2)]
+    earlier = reserve(daemon, 3 * GIB)
     large = enqueue(daemon, 7 * GIB)
+    later = reserve(daemon, 3 * GIB)
+    daemon.call("Release", id=earlier["id"])
     small = enqueue(daemon, 2 * GIB)
     assert "earlier waiters" in daemon.error("Reserve", size=GIB).parameters["message"]
 
-    daemon.call("Release", id=held[0]["id"])
-    assert waiting_sizes(daemon) == [7 * GIB, 2 * GIB]
-    daemon.call("Release", id=held[1]["id"])
+    daemon.call("Release", id=later["id"])
     granted = large.result()["reservation"]
     assert waiting_sizes(daemon) == [2 * GIB]
     daemon.call("Release", id=granted["id"])
@@ -76,17 +76,21 @@ def test_one_stuck_behind_unmanaged_use_holds_nobody_up(gpumemd):
 
 def test_a_waiter_for_any_card_blocks_only_one(gpumemd):
     daemon = gpumemd(drivers=[plain_cards(8, 8)])
+    earlier = reserve(daemon, 3 * GIB, devices=[FIRST, SECOND])
+    waiter = enqueue(daemon, 6 * GIB)
     reserve(daemon, 3 * GIB, devices=[FIRST])
     other = reserve(daemon, 5 * GIB, devices=[SECOND])
-    waiter = enqueue(daemon, 6 * GIB)
+    daemon.call("Release", id=earlier["id"])
     assert grants(reserve(daemon, GIB)) == {SECOND: GIB}
     daemon.call("Release", id=other["id"])
     assert grants(waiter.result()["reservation"]) == {SECOND: 6 * GIB}
 
 
 def test_a_waiter_that_goes_away_leaves_the_queue(daemon):
-    reserve(daemon, 4 * GIB)
+    earlier = reserve(daemon, GIB)
     leaver = enqueue(daemon, 8 * GIB)
+    reserve(daemon, 4 * GIB)
+    daemon.call("Release", id=earlier["id"])
     behind = enqueue(daemon, GIB)
     leaver.close()
     assert behind.result()

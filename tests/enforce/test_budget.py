@@ -113,7 +113,7 @@ def test_a_process_that_closed_every_descriptor_still_gets_what_the_dead_held(da
     assert open_member(daemon, job).buffer(1) == ALLOCATION_FAILURE
 
 
-def test_the_tally_does_not_take_the_place_of_a_closed_stream(daemon):
+def test_the_counters_file_does_not_take_the_place_of_a_closed_stream(daemon):
     job = start_puppet(daemon, run_words(100 * MIB))
     assert job.open_without_streams() == []
     assert job.take_all(10 * MIB) == [10, ALLOCATION_FAILURE]
@@ -202,7 +202,7 @@ def test_a_job_without_a_reservation_yields_to_those_with_one(daemon):
     job = open_job(daemon)
     reserve(daemon, 2 * GIB - 100 * MIB)
     assert job.take_all(50 * MIB) == [2, ALLOCATION_FAILURE]
-    assert "the memory that others have not reserved is 100 MiB" in job.finish()
+    assert "the memory that others have neither reserved nor used is 100 MiB" in job.finish()
 
 
 def test_a_users_cap_holds_across_jobs(gpumemd):
@@ -226,21 +226,21 @@ def test_charges_follow_a_process_into_a_reservation_of_its_own(daemon, memory):
     assert job.take_all(10 * MIB)[0] == 10
 
 
-def tally_of(puppet):
+def counters_of(puppet):
     folder = f"/proc/{puppet.pid()}/fd"
     return next(f"{folder}/{fd}" for fd in os.listdir(folder)
                 if "tally" in os.readlink(f"{folder}/{fd}"))
 
 
 @pytest.mark.parametrize("damage", ["truncate", "scribble"])
-def test_a_damaged_tally_harms_no_other_job(daemon, damage):
+def test_a_damaged_counters_file_harms_no_other_job(daemon, damage):
     careless, neighbour = open_job(daemon, 100 * MIB), open_job(daemon, 100 * MIB)
     careless.buffer(MIB)
-    with open(tally_of(careless), "r+b") as tally:
+    with open(counters_of(careless), "r+b") as counters:
         if damage == "truncate":
-            tally.truncate(7)
+            counters.truncate(7)
         else:
-            tally.write(b"\1" * 4096 + (b"\xff" * 6 + b"\0" * 26) * 4096)
+            counters.write(b"\1" * 4096 + (b"\xff" * 6 + b"\0" * 26) * 4096)
     assert neighbour.take_all(10 * MIB)[0] == 10
     wait_until(lambda: 100 * MIB in (each["grants"][0]["used"] for each in reservations(daemon)))
     assert daemon.call("GetCapacity")["capacity"][0]["reserved"] == 200 * MIB

@@ -1,6 +1,6 @@
 /*
  * A job's shared files, as its processes and the daemon meet them after any damage. Sections are
- * bytes for @a the allowance, @h the tally's header, and @0 to @3 the start of a column.
+ * bytes for @a the limits file, @h the counters file's header, and @0 to @3 the start of a column.
  */
 #include <fcntl.h>
 #include <unistd.h>
@@ -67,20 +67,19 @@ static void charge(struct row *row, size_t slot)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct job_files files;
+    uint64_t charged[JOB_SLOTS];
     struct row rows[2];
     struct fault fault;
 
     damage((struct bytes){(const char *)data, size});
     REQUIRE(job_files_open(&files, directory(), "job", &fault));
 
-    int slot = job_files_slot(&files, "card", true);
-    if (slot >= 0)
-        job_files_allow(&files, slot, LIMIT, SHARE_WHOLE, LIMIT_RESERVATION);
+    job_files_outdate(&files);
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         join(&rows[i], &files);
-        job_files_read_counters(&files, (clock_t)i * CLOCKS_PER_SEC);
+        job_files_read_counters(&files, (clock_t)i * CLOCKS_PER_SEC, charged);
         for (size_t each = 0; each < SLOTS; each++) {
-            REQUIRE(files.charged[each] <= files.most_allowed[each]);
+            REQUIRE(charged[each] <= WIRE_INT_MAX);
             charge(&rows[i], each);
         }
     }

@@ -8,11 +8,11 @@
  */
 static void check_promises(const struct service *service)
 {
-    EACH (device, service->table->devices)
-        REQUIRE(device->account->pool.promised <= device->heap_size);
-    for (const struct lease *lease = service->ledger.leases; lease; lease = lease->by_id.next)
-        for (const struct grant *share = lease->shares; share; share = share->next)
-            REQUIRE(share->pool.promised <= share->size);
+    EACH (device, service->table->devices) {
+        REQUIRE(device->books->pool.sums.reserved <= device->heap_size);
+        EACH_LINKED (account, device->books->accounts, next)
+            REQUIRE(account->inner.sums.reserved <= account->reserved);
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -24,9 +24,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (char tag; cut_section(&rest, &tag, &body);) {
         if (tag == 'x') {
             rig_hang_up(client);
-        } else if (tag == 'd' && service->ledger.holders) {
-            holder_died(&service->ledger, service->ledger.holders);
-            service_changed(service);
+        } else if (tag == 'd' && service->ledger.processes) {
+            process_leave(&service->ledger, service->ledger.processes);
+            service_refresh(service);
         } else {
             client = (unsigned char)tag % RIG_CLIENTS;
         }

@@ -11,6 +11,8 @@
 
 #include "daemon/config/reader.h"
 #include "daemon/devices/limits.h"
+#include "daemon/ledger/queue.h"
+#include "daemon/ledger/reservation.h"
 #include "daemon/methods/methods.h"
 #include "daemon/server/connection.h"
 #include "daemon/service/discovery.h"
@@ -29,14 +31,12 @@ static struct service service = {
     .options = {"gpumem.conf", .runtime_dir = "run", .state_dir = "state", .host_root = "."}};
 static struct client clients[RIG_CLIENTS];
 static char directory[] = "/dev/shm/gpumem-fuzz-XXXXXX";
-static uint64_t last_id;
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved. */
 ssize_t getrandom(void *buffer, size_t length, unsigned flags)
 {
     (void)flags;
-    last_id++;
-    memcpy(buffer, &last_id, sizeof(last_id));
+    memset(buffer, 0, length);
     return (ssize_t)length;
 }
 
@@ -110,7 +110,7 @@ struct service *rig_begin(void)
 {
     struct fault fault;
 
-    last_id = 0;
+    service.ledger.n_reservation_ids = 0;
     script_use(usual_script);
     if (service.loop)
         return &service;
@@ -221,6 +221,7 @@ void rig_ask_everything(void)
                      CALL("Fit", "{\"size\":9007199254740992}") CALL("Fit", "{\"size\":5000000000}")
                      CALL("Reserve", "{\"size\":1,\"token\":\"t\",\"take_all\":true}")
                      CALL("Attach", "{\"api\":\"opencl\"}") CALL("GetUse", "{}")
+                     CALL("Extend", "{\"device\":\"0000:03:00.0\",\"size\":1000}")
                      CALL("GetCapacity", "{}") CALL("ListReservations", "{}")));
     /* clang-format on */
     EACH (device, service.table->devices)
@@ -230,21 +231,22 @@ void rig_ask_everything(void)
 static void check_books(void)
 {
     REQUIRE(!service.quota.users && service.quota.descriptors_used == 0);
-    REQUIRE(!service.ledger.holders && service.ledger.n_joined == 0 && !service.jobs);
-    for (const struct account *account = service.ledger.accounts; account;
-         account = account->hh.next)
-        REQUIRE(account->reserved == 0 && account->attributed == 0 && account->pool.promised == 0 &&
-                account->pool.endless == 0 && !account->holdings && !account->measured);
+    REQUIRE(!service.ledger.jobs && !service.ledger.queue.waiters && !service.ledger.queue.places);
+    EACH_LINKED (books, service.ledger.books, hh.next)
+        REQUIRE(!books->accounts && !books->users && !books->unsettled && !books->pool.holdings &&
+                memcmp(&books->pool.sums, &(struct sums){0}, sizeof(struct sums)) == 0);
 }
 
 /* What the daemon rightly keeps for good would pile up over millions of inputs. */
 static void forget_the_past(void)
 {
-    struct ledger kept = service.ledger;
-
-    ledger_clear(&service.ledger);
-    service.ledger.on_lease_end = kept.on_lease_end;
-    service.ledger.on_holder_end = kept.on_holder_end;
+    for (struct books *books; (books = service.ledger.books);) {
+        HASH_DEL(service.ledger.books, books);
+        free(books->id);
+        free(books->address);
+        free(books->named_by);
+        free(books);
+    }
     service.ledger.last_serial = 0;
     arena_free(&service.discovery.history.arena);
     service.discovery.history = (struct history){0};
@@ -257,8 +259,12 @@ void rig_end(void)
         rig_hang_up(i);
     while (service.server.connections || service.server.in_flight.unread)
         rig_settle();
-    while (service.ledger.leases)
-        ledger_end(&service.ledger, service.ledger.leases);
+    while (service.ledger.reservations)
+        reservation_release(service.ledger.reservations, &(struct fault){0});
+    while (service.ledger.processes)
+        process_leave(&service.ledger, service.ledger.processes);
+    service.ledger.now_ms = UINT32_MAX * UINT64_C(1000);
+    queue_run(&service.ledger, ON_CHANGE);
     check_books();
     sampler_stop(&service.meter.sampler);
     forget_the_past();

@@ -49,8 +49,8 @@ def test_the_figures_are_the_daemons(daemon):
     text = daemon.ctl("metrics").stdout
     expected = {
         "up": [1], "device_size_bytes": [16 * GIB], "heap_bytes": [12 * GIB],
-        "reserved_bytes": [5 * GIB + 256 * MIB], "other_use_bytes": [GIB],
-        "available_bytes": [5 * GIB + 768 * MIB], "user_reserved_bytes": [5 * GIB],
+        "reserved_bytes": [6 * GIB + 256 * MIB], "other_use_bytes": [GIB],
+        "available_bytes": [4 * GIB + 768 * MIB], "user_reserved_bytes": [5 * GIB],
         "user_used_bytes": [2 * GIB + 256 * MIB],
         "reservation_size_bytes": [GIB, 2 * GIB, 3 * GIB], "waiters": [1],
         "waiting_bytes": [7 * GIB], "grants_total": [3], "problems": [1], "problem_info": [1],

@@ -11,12 +11,12 @@
 static const struct user someone = {.uid = 1000};
 
 static struct limits limits_of(const struct device *device, struct program program,
-                               maybe_u64 reserved)
+                               maybe_u64 job_limit)
 {
     struct policy policy = policy_for(device, &someone);
     struct limits limits;
 
-    assert_true(limits_of_device(device, NULL, &policy, program, reserved, &limits));
+    assert_true(limits_of_device(device, NULL, &policy, program, job_limit, &limits));
     return limits;
 }
 

@@ -20,7 +20,7 @@ static const struct {
     [RESOURCE_WATCHERS] = {"watchers", 1024},
     [RESOURCE_WAITERS] = {"waiters", 1024},
     [RESOURCE_RESERVATIONS] = {"reservations", 20000},
-    [RESOURCE_HOLDS] = {"memberships", 65536},
+    [RESOURCE_MEMBERSHIPS] = {"memberships", 65536},
     [RESOURCE_PROCESSES] = {"processes", 20000},
     [RESOURCE_JOBS] = {"jobs", 1024},
     [RESOURCE_IN_FLIGHT] = {"unread attachments", 1024},

@@ -56,7 +56,7 @@ static uint64_t daemons_view(void)
 {
     uint64_t charged[JOB_SLOTS];
 
-    counters_read(file, CLOCKS_PER_SEC, charged);
+    counters_read(file, CLOCKS_PER_SEC, JOB_SLOTS, charged);
     return charged[SLOT];
 }
 

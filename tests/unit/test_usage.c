@@ -19,7 +19,7 @@ static struct usage with_context(maybe_u64 used)
     struct usage usage = {.estimate = ESTIMATE, .opening = 1};
 
     assert_int_equal(usage_total(&usage), ESTIMATE);
-    usage_end_context(&usage, used);
+    usage_end_context(&usage, usage_mark(&usage), used);
     return usage;
 }
 
@@ -29,7 +29,7 @@ static void a_measurement_replaces_the_estimate(void **state)
 
     (void)state;
     assert_int_equal(usage_total(&usage), CONTEXT);
-    usage_measure(&usage, known(3), true);
+    usage_measure(&usage, usage_mark(&usage), known(3), true);
     assert_int_equal(usage_total(&usage), 3);
 }
 
@@ -40,7 +40,7 @@ static void with_no_measurement_the_estimate_counts_once(void **state)
     (void)state;
     usage.opening++;
     assert_int_equal(usage_total(&usage), ESTIMATE);
-    usage_end_context(&usage, UNKNOWN);
+    usage_end_context(&usage, usage_mark(&usage), UNKNOWN);
     assert_int_equal(usage_total(&usage), ESTIMATE);
 }
 
@@ -50,10 +50,10 @@ static void untouched_buffers_do_not_hide_a_second_context(void **state)
 
     (void)state;
     usage_add(&usage, &lazy);
-    usage_measure(&usage, known(CONTEXT), false);
+    usage_measure(&usage, usage_mark(&usage), known(CONTEXT), false);
     assert_int_equal(usage_total(&usage), lazy.size + ESTIMATE);
     usage.opening++;
-    usage_end_context(&usage, known(CONTEXT + CONTEXT));
+    usage_end_context(&usage, usage_mark(&usage), known(CONTEXT + CONTEXT));
     assert_int_equal(usage_total(&usage), lazy.size + CONTEXT + CONTEXT);
 }
 
@@ -65,9 +65,9 @@ static void memory_on_its_way_out_is_not_taken_for_code(void **state)
     usage_add(&usage, &lazy);
     usage_add(&usage, &lazy);
     usage_remove(&usage, &lazy);
-    usage_measure(&usage, known(CONTEXT + 2 * lazy.size), true);
+    usage_measure(&usage, usage_mark(&usage), known(CONTEXT + 2 * lazy.size), true);
     assert_int_equal(usage_total(&usage), CONTEXT + 2 * lazy.size);
-    usage_measure(&usage, known(CONTEXT + lazy.size), false);
+    usage_measure(&usage, usage_mark(&usage), known(CONTEXT + lazy.size), false);
     assert_int_equal(usage_total(&usage), ESTIMATE + lazy.size);
 }
 
@@ -77,10 +77,10 @@ static void an_allocation_under_way_does_not_hide_the_context(void **state)
 
     (void)state;
     usage_add(&usage, &eager);
-    usage_measure(&usage, known(CONTEXT), false);
+    usage_measure(&usage, usage_mark(&usage), known(CONTEXT), false);
     assert_int_equal(usage_total(&usage), eager.size + CONTEXT);
     usage_set_live(&usage, &eager, true);
-    usage_measure(&usage, known(eager.size + 100), false);
+    usage_measure(&usage, usage_mark(&usage), known(eager.size + 100), false);
     assert_int_equal(usage_total(&usage), eager.size + 100);
 }
 
@@ -90,7 +90,7 @@ static void unmeasured_memory_counts_on_top(void **state)
 
     (void)state;
     usage_add(&usage, &(struct budget_charge){.size = 5000, .unmeasured = true});
-    usage_measure(&usage, known(2000), false);
+    usage_measure(&usage, usage_mark(&usage), known(2000), false);
     assert_int_equal(usage_total(&usage), 7000);
 }
 

@@ -46,7 +46,7 @@ static void print_devices(const struct offered *pool)
         fputs("; Name = ", stdout);
         print_string(member->device->name);
         print_mebibytes("; HeapMb = ", known(member->capacity->heap_size), "");
-        print_mebibytes("; AvailableMb = ", member->capacity->available, "]");
+        print_mebibytes("; AvailableMb = ", member->capacity->machine_available, "]");
     }
     puts("}");
 }
@@ -79,7 +79,7 @@ static int run_inventory(struct invocation *invocation)
 {
     struct offered pool = {0};
     struct fault fault;
-    bool taken = pool_await_probes(invocation->client, PROBE_WAIT_MS, &fault) &&
+    bool taken = client_await_probes(invocation->client, PROBE_WAIT_MS, &fault) &&
                  pool_take(&pool, invocation->client, &fault);
 
     if (taken)

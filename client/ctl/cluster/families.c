@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "client/ctl/cluster/exposition.h"
+#include "client/ctl/holders.h"
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
 
@@ -55,7 +56,7 @@ static void print_capacity(FILE *out, const struct capacity_reply *reply)
     PER_DEVICE(reply->capacity, device, "other_use_bytes", "In use outside every reservation.",
                it->other_use);
     PER_DEVICE(reply->capacity, device, "available_bytes",
-               "What can be reserved now; absent while unknown.", it->available);
+               "What can be reserved now; absent while unknown.", it->machine_available);
 
     struct metric_family source = gauge(out, "source_info", "What measures the device's use.");
     EACH (capacity, reply->capacity)
@@ -78,10 +79,10 @@ static holding_list sorted_holdings(const struct reservations_reply *ledger)
     holding_list holdings = {0};
     size_t count = 0;
 
-    EACH (reservation, ledger->reservations)
+    EACH_LISTED (reservation, *ledger)
         count += reservation->grants.count;
     holdings.items = must(calloc(count + 1, sizeof(*holdings.items)));
-    EACH (reservation, ledger->reservations)
+    EACH_LISTED (reservation, *ledger)
         EACH (grant, reservation->grants)
             holdings.items[holdings.count++] = (struct listed_grant){reservation, grant};
     qsort(holdings.items, holdings.count, sizeof(*holdings.items), by_device_and_user);
@@ -102,11 +103,7 @@ static maybe_u64 use_of(const struct listed_grant *holding)
 
 static maybe_u64 overrun_of(const struct listed_grant *holding)
 {
-    const struct grant_info *grant = holding->grant;
-
-    return grant->used.known && !holding->reservation->elastic
-               ? known(sub_capped(grant->used.value, grant->size))
-               : UNKNOWN;
+    return grant_overrun(holding->reservation, holding->grant);
 }
 
 static maybe_u64 enforcement_of(const struct listed_grant *holding)
@@ -147,13 +144,12 @@ static void per_user(struct metric_family family, holding_list holdings, figure_
     }
 }
 
-static void print_holders(FILE *out, const struct reservations_reply *ledger)
+static void print_reservations(FILE *out, const struct reservations_reply *ledger)
 {
     holding_list holdings = sorted_holdings(ledger);
 
     per_user(gauge(out, "user_reserved_bytes", "Granted to the user."), holdings, size_of);
-    per_user(gauge(out, "user_used_bytes", "Measured in the user's reservations."), holdings,
-             use_of);
+    per_user(gauge(out, "user_used_bytes", "Measured in the user's jobs."), holdings, use_of);
     per_reservation(gauge(out, "reservation_size_bytes", "Granted to the reservation."), holdings,
                     size_of);
     per_reservation(gauge(out, "reservation_used_bytes", "Measured in the reservation."), holdings,
@@ -222,7 +218,7 @@ void families_print(FILE *out, const struct readings *readings)
     print_devices(out, &readings->table);
     print_limits(out, &readings->limits);
     print_capacity(out, &readings->capacities);
-    print_holders(out, &readings->ledger);
+    print_reservations(out, &readings->ledger);
     print_statistics(out, &readings->statistics);
     print_problem_families(out, readings->table.problems);
 }

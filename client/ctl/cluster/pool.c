@@ -1,12 +1,8 @@
 #include "client/ctl/cluster/pool.h"
 
-#include <poll.h>
 #include <stdlib.h>
 
 #include "client/ctl/output.h"
-#include "client/lib/deadline.h"
-
-#define RETRY_MS 200
 
 static bool is_cpu(const struct device_info *device)
 {
@@ -17,11 +13,11 @@ static void add_member(struct offered *pool, const struct device_info *device,
                        const struct capacity *capacity)
 {
     struct member *member = &pool->members.items[pool->members.count++];
-    uint64_t available = capacity->available.value;
+    uint64_t available = capacity->machine_available.value;
 
     *member = (struct member){device, capacity};
     pool->heap_size += capacity->heap_size;
-    if (!capacity->available.known)
+    if (!capacity->machine_available.known)
         return;
     pool->total_available = known(pool->total_available.value + available);
     if (!pool->emptiest || available > pool->most_available.value) {
@@ -63,28 +59,4 @@ void pool_free(struct offered *pool)
     free(pool->members.items);
     raw_reply_free(&pool->raws[0]);
     raw_reply_free(&pool->raws[1]);
-}
-
-/* The daemon says that a device does not exist only once every driver has answered. */
-static bool probes_have_ended(struct client *client, struct fault *fault)
-{
-    struct limits_reply reply;
-    struct raw_reply raw;
-    bool found = client_call(client, &method_get_limits, &(struct limits_request){.device = "none"},
-                             &reply, &raw, fault);
-
-    raw_reply_free(&raw);
-    return found || fault->kind == FAULT_NO_SUCH_DEVICE;
-}
-
-bool pool_await_probes(struct client *client, uint64_t wait_ms, struct fault *fault)
-{
-    uint64_t deadline = deadline_after(wait_ms);
-
-    while (!probes_have_ended(client, fault)) {
-        if (fault->kind != FAULT_NOT_READY || deadline_after(RETRY_MS) > deadline)
-            return false;
-        poll(NULL, 0, RETRY_MS);
-    }
-    return true;
 }

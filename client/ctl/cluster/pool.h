@@ -26,6 +26,3 @@ struct offered {
 /* Whether it succeeds or not, the pool is to be freed. */
 bool pool_take(struct offered *pool, struct client *client, struct fault *fault);
 void pool_free(struct offered *pool);
-
-/* Just after its start the daemon lists only some devices, which must not pass for all. */
-bool pool_await_probes(struct client *client, uint64_t wait_ms, struct fault *fault);

@@ -82,7 +82,7 @@ static bool hold_cuda(const struct devices_reply *table, string_list ids, struct
 
 static bool unlock_drivers(struct invocation *invocation, string_list visible, struct fault *fault)
 {
-    struct limits_request request = {.visible = visible};
+    struct limits_request request = {.id = environment_reservation(), .visible = visible};
     struct limits_reply reply;
 
     ask(invocation, &method_get_limits, &request, &reply);
@@ -164,7 +164,7 @@ string_map job_environment(struct invocation *invocation, const char *reservatio
     struct fault fault;
 
     if (!environment_set(RESERVATION_VARIABLE, reservation, &fault) ||
-        !self_share_socket(invocation->client, &fault) || !self_join(invocation->client, &fault) ||
+        !self_share_socket(invocation->client, &fault) ||
         !show_only(invocation, table, shown, &fault) || !hold_opencl(&fault) ||
         !serve_devices(invocation, table, &fault))
         die(invocation, &fault);

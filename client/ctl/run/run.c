@@ -1,5 +1,4 @@
 /* gpumemctl run */
-#include "client/ctl/cluster/pool.h"
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
 #include "client/ctl/reserving.h"
@@ -53,7 +52,7 @@ static void enter_own_reservation(struct invocation *invocation, uint64_t size)
     struct reservation_reply reply;
 
     reserve_memory(invocation, request, &reply);
-    /* After a long wait, the devices may no longer be those that were surveyed. */
+    /* After a long wait, the devices may no longer be those that were listed. */
     if (request.wait_ms.known)
         visibility_free(&invocation->visibility);
     job_environment(invocation, reply.reservation.id,
@@ -66,12 +65,11 @@ static void await_probes(struct invocation *invocation)
 {
     struct fault fault;
 
-    if (pool_await_probes(invocation->client, 0, &fault))
+    if (!ask_visibility(invocation)->table.probing)
         return;
-    if (fault.kind != FAULT_NOT_READY)
-        die(invocation, &fault);
+    visibility_free(&invocation->visibility);
     complain("waiting for gpumemd to probe the drivers");
-    if (!pool_await_probes(invocation->client, WAIT_FOREVER, &fault))
+    if (!client_await_probes(invocation->client, WAIT_FOREVER, &fault))
         die(invocation, &fault);
 }
 
@@ -129,8 +127,8 @@ const struct command command_run = {
     .details = "Reserves SIZE on the emptiest device, or on each one named, and runs COMMAND with\n"
                "only those devices in sight. Its OpenCL and CUDA allocations, and its children's,\n"
                "are refused beyond SIZE. The reservation lasts until all of them have ended.\n"
-               "Without --memory the job reserves nothing, and may use what the policy allows\n"
-               "and others have not reserved.\n"
+               "Without --memory the job reserves nothing, and draws on what is neither\n"
+               "reserved nor in use.\n"
                "The exit status is COMMAND's; 125 if gpumemctl itself failed, 126 if COMMAND\n"
                "cannot be run and 127 if it was not found.\n",
     .examples = "gpumemctl run --memory 8G -- python train.py\n"

@@ -7,17 +7,20 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#include "client/lib/deadline.h"
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
 #include "client/lib/self.h"
 
-/* A process that starts while the daemon restarts waits this long for it. */
+/* A process that needs the daemon waits this long for it to restart. */
 #define RESTART_PATIENCE_MS 3000
 /* And this long for its first probe, which by default ends in half the time. */
 #define PROBE_PATIENCE_MS 60000
 #define RESTART_POLL_MS 50
+
+/* After a failure, calls that can wait are put off. A daemon that hangs then gets less time. */
 #define QUIET_MS 1000
+#define HUNG_TIMEOUT_MS 200
+
 #define MEASUREMENT_LIFE_MS 100
 
 enum {
@@ -25,20 +28,11 @@ enum {
     COUNTERS_FD,
 };
 
-/* Callers keep pointers into a list, so those that it replaced stay too. */
-struct device_list {
-    struct devices_reply table;
-    struct raw_reply raw;
-    struct device_list *older;
-};
-
-static uint64_t now_ms(void)
-{
-    return deadline_after(0);
-}
+/* Adaptive: it is held so briefly that spinning beats a system call. */
+pthread_mutex_t budget_lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 
 /* Good to a few milliseconds, and several times cheaper: every CUDA allocation reads it. */
-static uint64_t coarse_ms(void)
+static uint64_t now_ms(void)
 {
     struct timespec now;
 
@@ -46,47 +40,42 @@ static uint64_t coarse_ms(void)
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
-/* After a failure, a daemon that hangs may take no more than a tenth of the program's time. */
+static uint64_t patience_ms(const struct fault *fault, bool for_restart)
+{
+    if (fault->kind == FAULT_NOT_READY)
+        return PROBE_PATIENCE_MS;
+    return fault->kind == FAULT_NO_DAEMON && for_restart ? RESTART_PATIENCE_MS : 0;
+}
+
+/* With `patient` it waits for the daemon, though only once for each absence. */
 static bool call(struct attachment *attachment, const struct method *method, const void *request,
-                 void *reply, struct raw_reply *raw, struct fault *fault)
+                 void *reply, struct raw_reply *raw, bool patient)
 {
+    struct client *client = attachment->client;
+    bool waits = patient && !attachment->has_waited;
+    bool in_job = attachment->limits || environment_reservation();
     uint64_t start = now_ms();
+    struct fault fault;
+    bool answered;
 
-    if (client_call(attachment->client, method, request, reply, raw, fault))
-        return true;
+    pthread_mutex_unlock(&budget_lock);
+    while (!(answered = client_call(client, method, request, reply, raw, &fault)) && waits &&
+           now_ms() - start < patience_ms(&fault, in_job))
+        poll(NULL, 0, RESTART_POLL_MS);
+    pthread_mutex_lock(&budget_lock);
 
-    uint64_t end = now_ms();
-
-    attachment->quiet_until_ms = end + max_u64(QUIET_MS, 10 * (end - start));
-    return false;
+    attachment->has_waited = !answered && (attachment->has_waited || waits);
+    attachment->quiet_until_ms = answered ? 0 : now_ms() + QUIET_MS;
+    client_set_timeout(client, !answered && fault.kind == FAULT_TIMED_OUT ? HUNG_TIMEOUT_MS
+                                                                          : CLIENT_TIMEOUT_MS);
+    if (!answered)
+        attachment->trouble = fault;
+    return answered;
 }
 
-static bool list_devices(struct attachment *attachment)
+static bool open_columns(struct row *row, const struct attach_reply *reply, struct fault *fault)
 {
-    struct device_list list = {.older = attachment->devices};
-
-    if (!call(attachment, &method_list_devices, NULL, &list.table, &list.raw, &attachment->trouble))
-        return false;
-    if (list.older && json_object_equal(raw_reply_parameters(&list.older->raw),
-                                        raw_reply_parameters(&list.raw))) {
-        raw_reply_free(&list.raw);
-        return true;
-    }
-
-    struct device_list *kept = malloc(sizeof(*kept));
-
-    if (!kept) {
-        raw_reply_free(&list.raw);
-        return fail_no_memory(&attachment->trouble);
-    }
-    *kept = list;
-    attachment->devices = kept;
-    return true;
-}
-
-static bool open_columns(struct row *row, const struct attach_reply *terms, struct fault *fault)
-{
-    EACH (bounds, terms->bounds) {
+    EACH (bounds, reply->bounds) {
         if (bounds->slot >= JOB_SLOTS)
             return fail(fault, FAULT_BAD_REPLY, "the daemon named a slot that does not exist");
         if (!row_open_column(row, bounds->slot, fault))
@@ -95,22 +84,23 @@ static bool open_columns(struct row *row, const struct attach_reply *terms, stru
     return true;
 }
 
-static bool adopt_counters(struct attachment *attachment, const struct attach_reply *terms, int *fd)
+static bool adopt_counters(struct attachment *attachment, const struct attach_reply *reply, int *fd)
 {
     struct row row;
 
     if (row_reopen(&attachment->row, *fd)) {
         *fd = -1;
-        return open_columns(&attachment->row, terms, &attachment->trouble);
+        return open_columns(&attachment->row, reply, &attachment->trouble);
     }
     if (!row_open(&row, *fd, &attachment->trouble))
         return false;
     *fd = -1;
-    if (!open_columns(&row, terms, &attachment->trouble)) {
+    if (!open_columns(&row, reply, &attachment->trouble)) {
         row_close(&row);
         return false;
     }
-    row_close(&attachment->row);
+    row_close(&attachment->old_row);
+    attachment->old_row = attachment->row;
     attachment->row = row;
     attachment->n_rows++;
     return true;
@@ -131,9 +121,8 @@ static const struct job_limits *map_limits(const struct raw_reply *raw, struct f
 
     const struct job_limits *limits =
         mmap(NULL, sizeof(*limits), PROT_READ, MAP_SHARED, raw->fds[LIMITS_FD], 0);
-
     if (limits == MAP_FAILED) {
-        fail(fault, FAULT_SYSTEM_FAILURE, "cannot map the job's allowance: %s", strerror(errno));
+        fail(fault, FAULT_SYSTEM_FAILURE, "cannot map the job's limits: %s", strerror(errno));
         return NULL;
     }
     if (limits->version == JOB_LIMITS_VERSION)
@@ -143,164 +132,163 @@ static const struct job_limits *map_limits(const struct raw_reply *raw, struct f
     return NULL;
 }
 
-/* A probe can end between the listing and the attachment, whose terms would then stand for good. */
-static bool lists_all(const struct devices_reply *table, const struct attach_reply *terms,
-                      struct fault *fault)
+static struct json_object *table_of(const struct attach_terms *terms)
 {
-    EACH (bounds, terms->bounds) {
-        const struct device_info *device = devices_find(table, bounds->device);
-
-        if (!device || !device_driver(device, bounds->platform))
-            return fail_about(fault, FAULT_NOT_READY, NULL);
-    }
-    return true;
+    return json_object_object_get(raw_reply_parameters(&terms->raw), "table");
 }
 
-static bool attach_api(struct attachment *attachment, enum api api, string_list visible)
+static void keep_terms(struct attachment *attachment, struct attach_terms *terms)
 {
-    struct attach_request request = {
-        .api = api == API_CUDA ? "cuda" : "opencl",
-        .id = environment_reservation(),
-        .visible = visible,
-        .untouched = attachment->untouched,
-        .pointer_bits = SELF_POINTER_BITS,
-    };
-    struct attach_reply terms;
-    struct raw_reply raw;
+    struct attach_terms *last = attachment->terms;
+    bool same_table = last && json_object_equal(table_of(last), table_of(terms));
 
-    if (!call(attachment, &method_attach, &request, &terms, &raw, &attachment->trouble))
-        return false;
-
-    const struct job_limits *limits = map_limits(&raw, &attachment->trouble);
-
-    if (!limits || !lists_all(&attachment->devices->table, &terms, &attachment->trouble) ||
-        !adopt_counters(attachment, &terms, &raw.fds[COUNTERS_FD])) {
-        unmap_limits(limits);
-        raw_reply_free(&raw);
-        return false;
-    }
-    unmap_limits(attachment->limits);
-    json_object_put(attachment->message);
-    attachment->limits = limits;
+    terms->table = same_table ? last->table : &terms->reply.table;
+    terms->older = last;
     attachment->terms = terms;
-    attachment->message = raw.message;
-    raw.message = NULL;
-    raw_reply_free(&raw);
+    if (last && last->table != &last->reply.table) {
+        terms->older = last->older;
+        raw_reply_free(&last->raw);
+        free(last);
+    }
+}
+
+static bool attach(struct attachment *attachment, const struct limits_request *request,
+                   bool patient)
+{
+    struct attach_terms *terms = calloc(1, sizeof(*terms));
+
+    if (!terms)
+        return fail_no_memory(&attachment->trouble);
+
+    const struct job_limits *limits =
+        call(attachment, &method_attach, request, &terms->reply, &terms->raw, patient)
+            ? map_limits(&terms->raw, &attachment->trouble)
+            : NULL;
+    if (!limits || !adopt_counters(attachment, &terms->reply, &terms->raw.fds[COUNTERS_FD])) {
+        unmap_limits(limits);
+        raw_reply_free(&terms->raw);
+        free(terms);
+        return false;
+    }
+    raw_reply_close_fds(&terms->raw);
+    unmap_limits(attachment->limits);
+    attachment->limits = limits;
+    keep_terms(attachment, terms);
+    attachment->on_terms();
     return true;
 }
 
-/* Drivers read their variables once, so the first answer holds for the life of the process. */
-static bool check_environment(struct attachment *attachment, string_list visible)
+static bool attach_api(struct attachment *attachment, enum api api, bool patient)
 {
     struct limits_request request = {
-        .visible = visible,
+        .api = apis[api].name,
+        .id = environment_reservation(),
+        .variables = attachment->variables,
         .pointer_bits = SELF_POINTER_BITS,
+        .in_steps = true,
     };
-    struct limits_reply reply;
-    struct raw_reply raw;
 
-    if (attachment->environment_checked)
+    if (!attach(attachment, &request, patient))
+        return false;
+
+    /* The environment that all devices need may be more than those that it sees do. */
+    const struct devices_reply *table = attachment->terms->table;
+    if (!attachment->terms->reply.untouched || !devices_visible(table, &request.visible))
         return true;
-    if (!call(attachment, &method_get_limits, &request, &reply, &raw, &attachment->trouble))
+
+    bool attached =
+        request.visible.count == table->devices.count || attach(attachment, &request, patient);
+    free(request.visible.items);
+    return attached;
+}
+
+bool attachment_extend(struct attachment *attachment, const char *device, uint64_t size,
+                       struct extend_reply *reply, struct raw_reply *raw)
+{
+    struct extend_request request = {device, size};
+
+    *raw = (struct raw_reply){0};
+    if (size == 0 && now_ms() < attachment->quiet_until_ms)
         return false;
-    attachment->untouched = !environment_matches(reply.environment);
-    attachment->environment_checked =
-        !attachment->untouched || attach_api(attachment, API_OPENCL, visible);
+    if (call(attachment, &method_extend, &request, reply, raw, size > 0))
+        return true;
+    attachment->settled &= attachment->trouble.kind != FAULT_NO_SUCH_RESERVATION;
+    return false;
+}
+
+/* The old row goes only once the daemon has seen the charges in the new one. */
+static void finish_move(struct attachment *attachment)
+{
+    struct extend_reply reply;
+    struct raw_reply raw = {0};
+
+    if (!attachment->old_row.counters)
+        return;
+    EACH (device, attachment->terms->table->devices) {
+        attachment_extend(attachment, device->id, 0, &reply, &raw);
+        break;
+    }
     raw_reply_free(&raw);
-    return attachment->environment_checked;
+    row_close(&attachment->old_row);
 }
 
-static bool join(struct attachment *attachment)
+static void join(struct attachment *attachment, bool patient)
 {
-    string_list visible;
+    bool joined = attachment->client || (attachment->client = client_new(NULL)) ||
+                  fail_no_memory(&attachment->trouble);
 
-    if (!attachment->client && !(attachment->client = client_new(NULL)))
-        return fail_no_memory(&attachment->trouble);
-    if (!list_devices(attachment))
-        return false;
-    if (!devices_visible(&attachment->devices->table, &visible))
-        return fail_no_memory(&attachment->trouble);
-
-    /* The environment that is wanted depends on the reservation, so joining comes first. */
-    bool joined = (!attachment->uses[API_CUDA] || attach_api(attachment, API_CUDA, visible)) &&
-                  (!attachment->uses[API_OPENCL] || (attach_api(attachment, API_OPENCL, visible) &&
-                                                     check_environment(attachment, visible)));
-
-    free(visible.items);
-    return joined;
+    for (enum api api = 0; joined && api < N_APIS; api++)
+        joined = !attachment->uses[api] || attach_api(attachment, api, patient);
+    attachment->settled = joined;
+    if (joined || attachment->trouble.kind == FAULT_NO_SUCH_RESERVATION)
+        attachment->forgotten = !joined;
+    if (!joined)
+        attachment->quiet_until_ms = now_ms() + QUIET_MS;
+    finish_move(attachment);
 }
 
-static uint64_t patience_ms(const struct attachment *attachment)
+void attachment_add_api(struct attachment *attachment, enum api api)
 {
-    if (attachment->has_waited)
-        return 0;
-    if (attachment->trouble.kind == FAULT_NOT_READY)
-        return PROBE_PATIENCE_MS;
-    return attachment->trouble.kind == FAULT_NO_DAEMON && environment_reservation()
-               ? RESTART_PATIENCE_MS
-               : 0;
-}
-
-static void join_patiently(struct attachment *attachment)
-{
-    uint64_t start = now_ms();
-
-    while (!(attachment->settled = join(attachment)) && now_ms() - start < patience_ms(attachment))
-        poll(NULL, 0, RESTART_POLL_MS);
-    attachment->has_waited = true;
-    attachment->quiet_until_ms =
-        attachment->settled ? 0 : max_u64(attachment->quiet_until_ms, now_ms() + QUIET_MS);
-}
-
-void attachment_attach(struct attachment *attachment, enum api api)
-{
+    /* Drivers read their variables once, so these hold for the life of the process. */
+    if (apis[api].reads_variables && !attachment->variables.items)
+        environment_read_driver_variables(&attachment->variables);
     attachment->uses[api] = true;
     attachment->has_waited = false;
-    join_patiently(attachment);
+    join(attachment, true);
 }
 
-bool attachment_renew(struct attachment *attachment)
+void attachment_renew(struct attachment *attachment, bool urgent)
 {
-    if ((attachment->settled && attachment->limits->epoch == attachment->terms.epoch) ||
-        now_ms() < attachment->quiet_until_ms)
-        return false;
-    join_patiently(attachment);
-    return true;
-}
-
-void attachment_check_descriptor(struct attachment *attachment)
-{
-    attachment->settled = attachment->settled && row_has_descriptor(&attachment->row);
-}
-
-const struct devices_reply *attachment_devices(const struct attachment *attachment)
-{
-    return attachment->limits ? &attachment->devices->table : NULL;
+    /* A program may close every descriptor, and without this one the dead cannot be told. */
+    if (urgent && !row_has_descriptor(&attachment->row))
+        attachment->settled = false;
+    if ((attachment->settled && attachment->limits->epoch == attachment->terms->reply.epoch) ||
+        (!urgent && now_ms() < attachment->quiet_until_ms))
+        return;
+    join(attachment, !attachment->limits);
 }
 
 void attachment_measure(struct attachment *attachment, struct use_reply *use, struct raw_reply *raw)
 {
-    struct fault fault;
-
     *raw = (struct raw_reply){0};
+    attachment->measured_at_ms = now_ms();
     if (now_ms() < attachment->quiet_until_ms ||
-        !call(attachment, &method_get_use, NULL, use, raw, &fault))
+        !call(attachment, &method_get_use, NULL, use, raw, false))
         *use = (struct use_reply){0};
-    attachment->measured_at_ms = coarse_ms();
+    attachment->measured_at_ms = now_ms();
 }
 
 bool attachment_measurement_is_old(const struct attachment *attachment)
 {
-    return coarse_ms() - attachment->measured_at_ms > MEASUREMENT_LIFE_MS;
+    return now_ms() - attachment->measured_at_ms > MEASUREMENT_LIFE_MS;
 }
 
 void attachment_leave(struct attachment *attachment)
 {
     row_close(&attachment->row);
+    row_close(&attachment->old_row);
     unmap_limits(attachment->limits);
     attachment->limits = NULL;
-    attachment->terms = (struct attach_reply){0};
-    attachment->settled = false;
-    attachment->has_waited = false;
+    attachment->settled = attachment->has_waited = false;
     attachment->quiet_until_ms = 0;
 }

@@ -15,22 +15,26 @@
 /* How long a refusal waits for a driver to report that released memory is gone. */
 #define REFUND_PATIENCE_S 1
 
-/* Adaptive: it is held so briefly that spinning beats a system call. */
-static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static pthread_cond_t refunded = PTHREAD_COND_INITIALIZER;
-static struct views views = {.n_views = BUDGET_STRANGER + 1};
+static void follow_terms(void);
+static struct views views = {.attachment.on_terms = follow_terms, .n_views = BUDGET_STRANGER + 1};
 static struct handles handles;
 static bool stepped_aside;
 
+static void follow_terms(void)
+{
+    views_rebind(&views);
+}
+
 static int enter(void)
 {
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&budget_lock);
     return errno;
 }
 
 static void leave(const int *saved_errno)
 {
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&budget_lock);
     errno = *saved_errno;
 }
 
@@ -39,12 +43,12 @@ static void leave(const int *saved_errno)
 
 static void before_fork(void)
 {
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&budget_lock);
 }
 
 static void after_fork_in_parent(void)
 {
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&budget_lock);
 }
 
 static void after_fork_in_child(void)
@@ -56,7 +60,7 @@ static void after_fork_in_child(void)
     handles = (struct handles){0};
     views_disown(&views);
     refunded = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&budget_lock);
 }
 
 __attribute__((constructor)) static void watch_for_fork(void)
@@ -71,8 +75,7 @@ static bool attach(enum api api)
 
     if (stepped_aside)
         return false;
-    attachment_attach(&views.attachment, api);
-    views_rebind(&views);
+    attachment_add_api(&views.attachment, api);
     stepped_aside = attachment->n_rows == 0 && attachment->trouble.kind == FAULT_NO_DAEMON &&
                     !environment_reservation();
     if (stepped_aside)
@@ -85,15 +88,15 @@ static const struct devices_reply *devices(void)
 {
     LOCKED;
 
-    views_renew(&views);
-    return attachment_devices(&views.attachment);
+    attachment_renew(&views.attachment, false);
+    return views.attachment.limits ? views.attachment.terms->table : NULL;
 }
 
 static unsigned find_view(const char *device, const char *platform)
 {
     LOCKED;
 
-    views_renew(&views);
+    attachment_renew(&views.attachment, false);
     return views_find(&views, device, platform);
 }
 
@@ -101,63 +104,68 @@ static bool get_limits(unsigned view, struct budget_limits *limits)
 {
     LOCKED;
 
-    views_renew(&views);
+    attachment_renew(&views.attachment, false);
     return view_limits(&views, &views.list[view], limits);
+}
+
+static void refresh(unsigned view)
+{
+    LOCKED;
+
+    attachment_renew(&views.attachment, false);
+    view_extend(&views, &views.list[view], 0);
 }
 
 static uint64_t room(unsigned view)
 {
     LOCKED;
 
-    views_renew(&views);
+    attachment_renew(&views.attachment, false);
     charging_measure(&views, false);
+    view_extend(&views, &views.list[view], 0);
     return charging_room(&views, &views.list[view]);
 }
 
-/* Tries again as the refunds that are due come in. Returns what charging_take() last did. */
-static const struct budget_view *take_when_refunded(const struct budget_charge *charge,
-                                                    const struct budget_view *full)
+/* Tries again as the refunds that are due come in. */
+static enum budget_verdict take_when_refunded(const struct budget_charge *charge,
+                                              const struct budget_view **refuser)
 {
+    enum budget_verdict verdict = BUDGET_NO_ROOM;
     struct timespec deadline;
 
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec += REFUND_PATIENCE_S;
-    while (full && handles.n_due > 0) {
-        if (pthread_cond_clockwait(&refunded, &lock, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT)
+    while (verdict == BUDGET_NO_ROOM && handles.n_due > 0) {
+        if (pthread_cond_clockwait(&refunded, &budget_lock, CLOCK_MONOTONIC, &deadline) ==
+            ETIMEDOUT)
             handles_give_up_waiting(&handles);
-        full = charging_take(&views, charge);
+        verdict = charging_take(&views, charge, refuser);
     }
-    return full;
+    return verdict;
 }
 
 static enum budget_verdict take(const struct budget_charge *charge)
 {
     LOCKED;
+    const struct budget_view *refuser;
 
-    views_renew(&views);
+    attachment_renew(&views.attachment, false);
 
-    const struct budget_view *refuser = charging_too_large(&views, charge);
-
-    if (refuser) {
-        if (!charge->quiet)
-            refusal_too_large(&views, refuser, charge);
-        return BUDGET_TOO_LARGE;
-    }
-    refuser = charging_take(&views, charge);
-    if (refuser)
-        refuser = take_when_refunded(charge, refuser);
-    if (!refuser)
-        return BUDGET_GRANTED;
-    if (!charge->quiet)
+    enum budget_verdict verdict = charging_take(&views, charge, &refuser);
+    if (verdict == BUDGET_NO_ROOM)
+        verdict = take_when_refunded(charge, &refuser);
+    if (verdict == BUDGET_TOO_LARGE && !charge->quiet)
+        refusal_too_large(&views, refuser, charge);
+    if (verdict == BUDGET_NO_ROOM && !charge->quiet)
         refusal_no_room(&views, refuser, charge->size);
-    return BUDGET_NO_ROOM;
+    return verdict;
 }
 
 static void force(const struct budget_charge *charge)
 {
     LOCKED;
 
-    views_renew(&views);
+    attachment_renew(&views.attachment, false);
     charging_force(&views, charge);
 }
 
@@ -247,7 +255,7 @@ static bool begin_context(const struct view_set *set)
 {
     LOCKED;
 
-    views_renew(&views);
+    attachment_renew(&views.attachment, false);
 
     const struct budget_view *refuser = charging_begin_context(&views, set);
 
@@ -270,7 +278,7 @@ static bool measure(void)
 {
     LOCKED;
 
-    views_renew(&views);
+    attachment_renew(&views.attachment, false);
     charging_measure(&views, true);
     return charging_within_limits(&views);
 }
@@ -280,6 +288,7 @@ __attribute__((visibility("default"))) const struct budget gpumem_budget = {
     .devices = devices,
     .view = find_view,
     .limits = get_limits,
+    .refresh = refresh,
     .room = room,
     .charge = take,
     .force = force,

@@ -4,7 +4,7 @@
  *
  * Every function is safe in any thread and across fork: a child starts with nothing charged and
  * nothing remembered. None changes errno. Those marked "slow" may call the daemon. The others make
- * no system call while there is room and the allowance stands. The first refusal in a process
+ * no system call while there is room and the job's terms stand. The first refusal in a process
  * prints one line.
  *
  *     struct budget_charge charge = {.views = budget_only(view), .size = size};
@@ -21,14 +21,9 @@
  */
 #pragma once
 
-#include "proto/basics.h"
+#include "proto/apis.h"
 
 struct devices_reply;
-
-enum api {
-    API_OPENCL,
-    API_CUDA,
-};
 
 /* A view is one device under one driver. Its number lasts as long as the process. */
 #define BUDGET_VIEWS 256
@@ -127,11 +122,17 @@ struct budget {
     /* What the job may use there now. False, with all sizes 0, for a device outside the job. */
     bool (*limits)(unsigned view, struct budget_limits *limits);
 
+    /* Slow. Where the job has reserved nothing, limits() gives what this or a charge last learnt.
+     */
+    void (*refresh)(unsigned view);
+
     /* Slow. What charge() would still grant. */
     uint64_t (*room)(unsigned view);
 
-    /* All or nothing. Slow only before it refuses, and a few times as use nears the limit; in a
-     * restless view (see views.h) also when the last measurement has grown old. */
+    /*
+     * All or nothing. Slow only before it refuses, a few times as use nears the limit, and for each
+     * step taken from the pool. Under CUDA also when the last measurement has grown old.
+     */
     enum budget_verdict (*charge)(const struct budget_charge *charge);
 
     /* Charges, beyond the limit if need be, for memory that the driver has already taken. */

@@ -30,19 +30,11 @@ static void say(const struct budget_view *view, const char *what, const char *fo
 static const char *heap_name(const struct views *views, const struct budget_view *view)
 {
     const struct limit_slot *slot = view_slot(views, view);
+    bool pooled = view_is_pooled(views, view);
 
-    if (view->bounds->heap_size < slot->heap_size)
+    if (view->bounds.heap_size < (pooled ? view->held->pool_heap : slot->limit))
         return "the heap that the driver grants";
-    switch (atomic_load(&slot->bound)) {
-    case LIMIT_RESERVATION:
-        return "the job's reservation";
-    case LIMIT_UNRESERVED:
-        return "the memory that others have not reserved";
-    case LIMIT_USER_CAP:
-        return "what is left of the user's cap";
-    default:
-        return "the policy's heap_size";
-    }
+    return pooled ? view->held->bound : limit_bound_text(atomic_load(&slot->bound));
 }
 
 static void explain(struct views *views, const struct budget_view *view, const char *what)
@@ -54,14 +46,16 @@ static void explain(struct views *views, const struct budget_view *view, const c
             attachment->trouble.message);
     else if (!attachment->limits)
         say(view, what, "cannot start a job: %s", attachment->trouble.message);
-    else if (attachment->limits->ended)
-        say(view, what, "reservation %s has ended", attachment->terms.reservation);
+    else if (attachment->limits->ended || attachment->forgotten)
+        say(view, what, "reservation %s has ended", attachment->terms->reply.reservation);
     else if (!view->held)
         say(view, what, "gpumemd does not know the device");
-    else if (!view->bounds)
-        say(view, what, "the device is no part of reservation %s", attachment->terms.reservation);
-    else if (view_slot(views, view)->bound == LIMIT_ADMINS_ONLY)
-        say(view, what, "this site gives device memory only through reservations");
+    else if (!view->inside)
+        say(view, what, "the device is no part of reservation %s",
+            attachment->terms->reply.reservation);
+    else if (view_is_pooled(views, view) && !view->held->bound[0])
+        say(view, what, "a job with no reservation must ask for more, but %s",
+            attachment->trouble.message);
     else
         say(view, what, "%s is %s, of which %s is left", heap_name(views, view),
             format_size(view_heap(views, view)).text, format_size(charging_room(views, view)).text);

@@ -1,7 +1,7 @@
 /*
- * One process's row in the job's tally. Between processes it is exact and lock-free: one that is
- * stopped or killed at any instruction holds nobody up. Within a process, the caller holds the
- * lock.
+ * One process's row in the job's counters file. Between processes it is exact and lock-free: one
+ * that is stopped or killed at any instruction holds nobody up. Within a process, the caller holds
+ * the lock.
  */
 #pragma once
 

@@ -17,13 +17,28 @@ struct usage {
     uint64_t estimate;   /* of a context's overhead, from the daemon */
     uint64_t fixed;      /* contexts and code, as far as is known */
     uint64_t excess;     /* what the last measurement showed beyond allocated */
+    uint64_t headroom;   /* charged on top of any other use, for kernel launches */
     uint64_t opening;    /* how many contexts are being created */
     maybe_u64 measured;
     uint64_t grown; /* the rise in allocated since the last measurement, */
     uint64_t freed; /* and all refunds since then */
+    /* Running totals, which show what other threads did during a measurement. */
+    uint64_t ever_freed;
+    uint64_t ever_resident;
 };
 
-/* What the job's tally must show for this process. */
+/* Where a usage stood as a measurement began. */
+struct usage_mark {
+    uint64_t allocated, freed, ever_freed, ever_resident;
+};
+
+static inline struct usage_mark usage_mark(const struct usage *usage)
+{
+    return (struct usage_mark){usage->allocated, usage->freed, usage->ever_freed,
+                               usage->ever_resident};
+}
+
+/* What the job's counters file must show for this process. */
 uint64_t usage_total(const struct usage *usage);
 
 void usage_add(struct usage *usage, const struct budget_charge *charge);
@@ -33,7 +48,7 @@ void usage_remove(struct usage *usage, const struct budget_charge *charge);
 void usage_set_live(struct usage *usage, const struct budget_charge *charge, bool live);
 
 /* `after_load` says that any rise is code or a context, and will stay. */
-void usage_measure(struct usage *usage, maybe_u64 used, bool after_load);
+void usage_measure(struct usage *usage, struct usage_mark before, maybe_u64 used, bool after_load);
 
 /* Ends one of the `opening`, with a measurement taken after it. */
-void usage_end_context(struct usage *usage, maybe_u64 used);
+void usage_end_context(struct usage *usage, struct usage_mark before, maybe_u64 used);

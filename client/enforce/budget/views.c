@@ -1,5 +1,7 @@
 #include "client/enforce/budget/views.h"
 
+#include <stdio.h>
+
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
 
@@ -15,79 +17,126 @@ struct budget_view *views_next(struct views *views, const struct view_set *set,
     return NULL;
 }
 
-bool held_post(struct views *views, struct held_device *held, const struct usage *wanted,
-               uint64_t limit)
+static uint64_t slot_limit(const struct views *views, const struct held_device *held)
 {
-    struct row *row = &views->attachment.row;
-    uint64_t total = usage_total(wanted);
-
-    if (held->slot.known) {
-        if (total > held->posted && !row_take(row, held->slot.value, total - held->posted, limit))
-            return false;
-        if (total < held->posted)
-            row_return(row, held->slot.value, held->posted - total);
-        held->posted = total;
-    }
-    held->usage = *wanted;
-    return true;
+    return views->attachment.forgotten ? 0
+                                       : views->attachment.limits->slots[held->slot.value].limit;
 }
 
 void held_update(struct views *views, struct held_device *held)
 {
-    held_post(views, held, &held->usage, UINT64_MAX);
+    struct row *row = &views->attachment.row;
+    uint64_t total = usage_total(&held->usage);
+
+    if (!held->slot.known)
+        return;
+    if (total > held->posted)
+        row_take(row, held->slot.value, total - held->posted, UINT64_MAX);
+    if (total < held->posted)
+        row_return(row, held->slot.value, held->posted - total);
+    held->posted = total;
 }
 
-static void bind_view(struct views *views, struct budget_view *view)
+/* The daemon lowers a limit and then reads the charges, so this charges and then reads the limit.
+ */
+bool view_post(struct views *views, const struct budget_view *view, const struct usage *wanted,
+               uint64_t spare)
 {
     struct held_device *held = view->held;
+    struct row *row = &views->attachment.row;
+    uint64_t more = sub_capped(usage_total(wanted), held->posted);
 
-    view->bounds = NULL;
-    EACH (bounds, views->attachment.terms.bounds) {
-        if (same_text(bounds->device, held->device->id) &&
-            same_text(bounds->platform, view->platform) && environment_shows(bounds->device)) {
-            view->bounds = bounds;
-            held->slot = known(bounds->slot);
-            view->restless = bounds->measured && same_text(bounds->platform, PLATFORM_CUDA);
-            held->measured = bounds->measured;
-            held->usage.estimate = max_u64(held->usage.estimate, bounds->overhead);
-        }
+    if (!view->inside)
+        return false;
+
+    uint64_t limit = slot_limit(views, held);
+    uint64_t most = min_u64(limit, sub_capped(view_heap(views, view), spare));
+    if (more > 0 && !row_take(row, held->slot.value, more, most))
+        return false;
+    held->posted += more;
+
+    bool stands = more == 0 || slot_limit(views, held) >= limit ||
+                  row_total(row, held->slot.value) <= slot_limit(views, held);
+    if (stands)
+        held->usage = *wanted;
+    held_update(views, held);
+    return stands;
+}
+
+/* Two devices can turn out to be one, which has the first one's column. */
+static void move_to_slot(struct views *views, struct held_device *held, uint64_t slot)
+{
+    struct held_device before = *held;
+
+    if (held->slot.known && held->slot.value == slot)
+        return;
+    held->slot = known(slot);
+    held->posted = 0;
+    held_update(views, held);
+    if (before.slot.known)
+        row_return(&views->attachment.row, before.slot.value, before.posted);
+}
+
+static uint64_t headroom_in(uint64_t heap)
+{
+    return min_u64(MOST_HEADROOM, heap / HEAPS_PER_HEADROOM);
+}
+
+/* A view whose device or driver the daemon has lost sight of keeps its bounds. */
+static void bind_view(struct views *views, struct budget_view *view)
+{
+    const struct attach_terms *terms = views->attachment.terms;
+    struct held_device *held = view->held;
+    const struct device_info *device = devices_find(terms->table, held->device->id);
+
+    held->device = device ? device : held->device;
+    EACH (bounds, terms->reply.bounds) {
+        if (!same_text(bounds->device, held->device->id))
+            continue;
+        move_to_slot(views, held, bounds->slot);
+        held->measured = bounds->measured;
+        if (!same_text(bounds->platform, view->platform))
+            continue;
+        view->bounds = *bounds;
+        view->inside = !bounds->outside && environment_shows(held->device);
+        view->grows_at_launch =
+            bounds->measured && apis[api_of_platform(view->platform)].grows_at_launch;
+        held->usage.estimate = max_u64(held->usage.estimate, bounds->overhead);
     }
+    /* In the pool, headroom that was not charged would be given to someone else. */
+    if (view->grows_at_launch)
+        held->usage.headroom =
+            view_is_pooled(views, view) ? headroom_in(view->bounds.heap_size) : 0;
     held_update(views, held);
 }
 
-static void unplace_helds(struct views *views)
+static void leave_row(struct views *views)
 {
-    for (struct held_device *held = views->devices; held < views->devices + views->n_devices;
-         held++) {
-        held->slot = UNKNOWN;
-        held->posted = 0;
-        held->measured = false;
+    for (unsigned i = 0; i < views->n_devices; i++) {
+        views->devices[i].slot = UNKNOWN;
+        views->devices[i].posted = views->devices[i].pool_heap = 0;
+        views->devices[i].measured = false;
     }
+    for (unsigned i = 0; i < views->n_views; i++)
+        views->list[i].inside = false;
 }
 
 void views_rebind(struct views *views)
 {
-    /* In another tally, the process's charges are posted afresh. */
+    /* In another job's counters, the process's charges are posted afresh. */
     if (views->n_rows != views->attachment.n_rows)
-        unplace_helds(views);
+        leave_row(views);
     views->n_rows = views->attachment.n_rows;
     for (unsigned i = BUDGET_STRANGER + 1; i < views->n_views; i++)
         bind_view(views, &views->list[i]);
 }
 
-void views_renew(struct views *views)
-{
-    if (attachment_renew(&views->attachment))
-        views_rebind(views);
-}
-
 void views_disown(struct views *views)
 {
     attachment_leave(&views->attachment);
-    unplace_helds(views);
+    leave_row(views);
     for (unsigned i = 0; i < views->n_devices; i++)
         views->devices[i].usage = (struct usage){0};
-    views_rebind(views);
 }
 
 static struct held_device *held_of(struct views *views, const struct device_info *device)
@@ -117,8 +166,9 @@ static unsigned view_of(struct views *views, const struct device_info *device, c
 
 unsigned views_find(struct views *views, const char *name, const char *platform)
 {
-    const struct devices_reply *table = attachment_devices(&views->attachment);
-    const struct device_info *device = table ? devices_find(table, name) : NULL;
+    const struct attachment *attachment = &views->attachment;
+    const struct device_info *device =
+        attachment->limits ? devices_find(attachment->terms->table, name) : NULL;
     const struct driver *driver = device ? device_driver(device, platform) : NULL;
 
     return driver ? view_of(views, device, driver->platform) : BUDGET_STRANGER;
@@ -126,26 +176,29 @@ unsigned views_find(struct views *views, const char *name, const char *platform)
 
 const struct limit_slot *view_slot(const struct views *views, const struct budget_view *view)
 {
-    return &views->attachment.limits->slots[view->bounds->slot];
+    return &views->attachment.limits->slots[view->held->slot.value];
+}
+
+bool view_is_pooled(const struct views *views, const struct budget_view *view)
+{
+    return view->inside && view_slot(views, view)->bound == LIMIT_POOL &&
+           !views->attachment.forgotten;
 }
 
 uint64_t view_heap(const struct views *views, const struct budget_view *view)
 {
-    if (!view->bounds)
+    if (!view->inside)
         return 0;
-    return min_u64(view_slot(views, view)->heap_size, view->bounds->heap_size);
+    return min_u64(view->bounds.heap_size, view_is_pooled(views, view)
+                                               ? view->held->pool_heap
+                                               : slot_limit(views, view->held));
 }
 
-static uint64_t headroom(const struct budget_view *view, uint64_t heap)
+uint64_t view_headroom(const struct views *views, const struct budget_view *view)
 {
-    return view->restless ? min_u64(MOST_HEADROOM, heap / HEAPS_PER_HEADROOM) : 0;
-}
-
-uint64_t view_ceiling(const struct views *views, const struct budget_view *view)
-{
-    uint64_t heap = view_heap(views, view);
-
-    return heap - headroom(view, heap);
+    return view->grows_at_launch && !view->held->usage.headroom
+               ? headroom_in(view_heap(views, view))
+               : 0;
 }
 
 static uint64_t driver_most(const struct bounds *bounds, enum budget_shape shape)
@@ -158,16 +211,16 @@ static uint64_t driver_most(const struct bounds *bounds, enum budget_shape shape
 uint64_t view_most(const struct views *views, const struct budget_view *view,
                    enum budget_shape shape)
 {
-    if (!view->bounds)
+    if (!view->inside)
         return 0;
 
-    uint64_t heap = view_heap(views, view);
+    const struct usage *usage = &view->held->usage;
     /* CUDA states no largest buffer, but all that it calls free must fit in one. */
-    uint64_t expected = view->restless ? 0 : view->bounds->overhead;
-    uint64_t overhead = max_u64(expected, view->held->usage.fixed);
+    uint64_t overhead = max_u64(view->grows_at_launch ? 0 : view->bounds.overhead, usage->fixed);
 
-    return largest_buffer(heap, view_slot(views, view)->alloc_share,
-                          overhead + headroom(view, heap), driver_most(view->bounds, shape));
+    return largest_buffer(view_heap(views, view), view_slot(views, view)->alloc_share,
+                          overhead + usage->headroom + view_headroom(views, view),
+                          driver_most(&view->bounds, shape));
 }
 
 bool view_limits(const struct views *views, const struct budget_view *view,
@@ -177,16 +230,34 @@ bool view_limits(const struct views *views, const struct budget_view *view,
         .heap_size = view_heap(views, view),
         .max_alloc_size = view_most(views, view, BUDGET_BUFFER),
         .max_svm_alloc_size = view_most(views, view, BUDGET_SVM),
-        .charge_use_host_ptr = !view->bounds || view->bounds->charge_use_host_ptr,
-        .charge_alloc_host_ptr = !view->bounds || view->bounds->charge_alloc_host_ptr,
+        .charge_use_host_ptr = !view->inside || view->bounds.charge_use_host_ptr,
+        .charge_alloc_host_ptr = !view->inside || view->bounds.charge_alloc_host_ptr,
     };
-    return view->bounds;
+    return view->inside;
 }
 
 uint64_t view_job_total(struct views *views, const struct budget_view *view)
 {
-    if (!view->bounds)
+    if (!view->inside)
         return 0;
-    row_reap(&views->attachment.row, view->bounds->slot);
-    return row_total(&views->attachment.row, view->bounds->slot);
+    row_reap(&views->attachment.row, view->held->slot.value);
+    return row_total(&views->attachment.row, view->held->slot.value);
+}
+
+bool view_extend(struct views *views, const struct budget_view *view, uint64_t size)
+{
+    struct held_device *held = view->held;
+    struct extend_reply reply = {0};
+    struct raw_reply raw;
+
+    if (!view->inside || view_slot(views, view)->bound == LIMIT_RESERVATION ||
+        views->attachment.forgotten)
+        return false;
+    held->bound[0] = '\0';
+    if (attachment_extend(&views->attachment, held->device->id, size, &reply, &raw)) {
+        held->pool_heap = reply.heap_size;
+        snprintf(held->bound, sizeof(held->bound), "%s", reply.bound);
+    }
+    raw_reply_free(&raw);
+    return reply.granted;
 }

@@ -21,8 +21,10 @@ CUresult cuDeviceTotalMem_v2(size_t *total, CUdevice device)
     const struct budget *budget = job_budget();
     CUresult result = driver()->cuDeviceTotalMem_v2(total, device);
 
-    if (budget && result == CUDA_SUCCESS)
-        narrow_total(budget, device, total);
+    if (!budget || result != CUDA_SUCCESS)
+        return result;
+    budget->refresh(job_view(device));
+    narrow_total(budget, device, total);
     return result;
 }
 
@@ -36,6 +38,8 @@ CUresult cuMemGetInfo_v2(size_t *available, size_t *total)
         return result;
     if (available)
         narrow_available(budget, device, available);
+    else
+        budget->refresh(job_view(device));
     if (total)
         narrow_total(budget, device, total);
     return result;

@@ -32,12 +32,12 @@ gpumem_status gpumem_list_devices(gpumem *service, gpumem_device **first)
 /* With no device in hand, a driver that is still being probed may be the cause. */
 static gpumem_status report_missing(struct visibility *visibility, const char *otherwise)
 {
-    struct fault fault = {0};
+    struct fault fault;
+    bool probing = visibility->table.probing;
 
-    visibility_find(visibility, "?", &fault);
+    fail_about(&fault, FAULT_NOT_READY, NULL);
     visibility_free(visibility);
-    return fault.kind == FAULT_NOT_READY ? report(&fault)
-                                         : report_as(GPUMEM_ERROR_NO_SUCH_DEVICE, "%s", otherwise);
+    return probing ? report(&fault) : report_as(GPUMEM_ERROR_NO_SUCH_DEVICE, "%s", otherwise);
 }
 
 gpumem_status gpumem_find_device(gpumem *service, const char *name, gpumem_device **device)

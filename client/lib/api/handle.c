@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/lib/api/view.h"
 #include "proto/text.h"
 
 static _Thread_local char last_error[sizeof(((struct fault *)0)->message)];
@@ -81,7 +80,6 @@ void gpumem_free(gpumem *service)
 {
     if (!service)
         return;
-    view_forget(service);
     client_free(service->client);
     free(service);
 }

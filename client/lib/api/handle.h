@@ -1,8 +1,6 @@
 /* What the files behind <gpumem.h> share. */
 #pragma once
 
-#include <stdatomic.h>
-
 #pragma GCC visibility push(default)
 #include "client/lib/gpumem.h"
 #pragma GCC visibility pop
@@ -11,7 +9,6 @@
 
 struct gpumem {
     struct client *client;
-    _Atomic(struct view *) view; /* see view.h; a thread takes it out to use it */
 };
 
 /* These two set this thread's last error, and return its status. */

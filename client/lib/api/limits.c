@@ -1,69 +1,77 @@
-#include "client/lib/api/results.h"
-#include "client/lib/api/view.h"
+#include <stdlib.h>
 
-/* `size` is unknown for the limits themselves, and known for how that size fits them. */
-struct inquiry {
-    const char *device;
-    const char *platform;
-    maybe_u64 size;
+#include "client/lib/api/results.h"
+#include "client/lib/environment.h"
+
+/* Either reply is a list of one, and says whether the process lacks its environment. */
+union either_reply {
+    struct limits_reply limits;
+    struct fit_reply fit;
 };
 
-static bool check_one(size_t count, const char *device, struct raw_reply *raw, struct fault *fault)
+static bool ask(gpumem *service, const struct limits_request *request, struct result **result,
+                bool *untouched, struct fault *fault)
 {
-    if (count == 1)
-        return true;
-    raw_reply_free(raw);
-    return fail(fault, FAULT_BAD_REPLY, "the daemon gave %zu answers about %s", count, device);
-}
-
-static bool ask_fit(gpumem *service, const struct limits_request *program, uint64_t size,
-                    struct result **result, struct fault *fault)
-{
-    struct fit_request request = self_fit_request(program, size);
-    struct fit_reply reply;
+    bool fit = request->size > 0;
+    union either_reply reply;
     struct raw_reply raw;
 
-    return client_call(service->client, &method_fit, &request, &reply, &raw, fault) &&
-           check_one(reply.fits.count, request.device, &raw, fault) &&
-           RESULTS_NEW(result, reply.fits, &raw, fault);
+    if (!client_call(service->client, fit ? &method_fit : &method_get_limits, request, &reply, &raw,
+                     fault))
+        return self_blame_environment(fault);
+    *untouched = fit ? reply.fit.untouched : reply.limits.untouched;
+    if ((fit ? reply.fit.fits.count : reply.limits.limits.count) == 1)
+        return fit ? RESULTS_NEW(result, reply.fit.fits, &raw, fault)
+                   : RESULTS_NEW(result, reply.limits.limits, &raw, fault);
+    raw_reply_free(&raw);
+    return fail(fault, FAULT_BAD_REPLY, "the daemon did not give one answer about %s",
+                request->device);
 }
 
-static bool ask_about_named(gpumem *service, struct inquiry inquiry, struct result **result,
-                            struct fault *fault)
+/* The environment that all devices need may be more than those that the process sees do. */
+static bool ask_as_this_process(gpumem *service, struct limits_request request,
+                                struct result **result, struct fault *fault)
 {
-    struct limits_request request = {.device = inquiry.device, .platform = inquiry.platform};
-    struct limits_reply reply;
-    struct raw_reply raw;
-    struct view *view = view_get_limits(service, &request, &reply, &raw, fault);
+    struct visibility visibility = {0};
+    bool untouched;
 
-    if (!view)
+    if (!ask(service, &request, result, &untouched, fault))
         return false;
 
-    bool answered = inquiry.size.known
-                        ? ask_fit(service, &request, inquiry.size.value, result, fault)
-                        : check_one(reply.limits.count, request.device, &raw, fault) &&
-                              RESULTS_NEW(result, reply.limits, &raw, fault);
-    raw_reply_free(&raw);
-    view_give_back(service, view);
+    bool answered = !untouched || visibility_read(&visibility, service->client, fault);
+    request.visible = visibility_subset(&visibility);
+    if (!answered || request.visible.items) {
+        results_free(*result);
+        *result = NULL;
+        answered = answered && ask(service, &request, result, &untouched, fault);
+    }
+    visibility_free(&visibility);
     return answered;
 }
 
-static gpumem_status ask_about(gpumem *service, struct inquiry inquiry, struct result **result)
+/* With a size, it asks how that fits the limits. */
+static gpumem_status ask_about(gpumem *service, struct limits_request request,
+                               struct result **result)
 {
     gpumem_device *device = NULL;
     struct fault fault;
 
-    if (!inquiry.device) {
+    if (!request.device) {
         gpumem_status status = gpumem_find_device(service, NULL, &device);
 
         if (status < 0)
             return status;
-        inquiry.device = gpumem_device_id(device);
+        request.device = gpumem_device_id(device);
     }
+    request.id = environment_reservation();
+    request.pointer_bits = SELF_POINTER_BITS;
 
-    bool answered = require_printable(inquiry.device, "the device's name", &fault) &&
-                    require_printable(inquiry.platform, "the platform's name", &fault) &&
-                    ask_about_named(service, inquiry, result, &fault);
+    bool answered =
+        require_printable(request.device, "the device's name", &fault) &&
+        require_printable(request.platform, "the platform's name", &fault) &&
+        (environment_read_driver_variables(&request.variables) || fail_no_memory(&fault)) &&
+        ask_as_this_process(service, request, result, &fault);
+    free(request.variables.items);
     gpumem_device_free(device);
     return answered ? GPUMEM_OK : report(&fault);
 }
@@ -77,7 +85,8 @@ gpumem_status gpumem_get_limits(gpumem *service, const char *device, const char 
     if (!BEGIN(service, limits, &fault))
         return report(&fault);
 
-    gpumem_status status = ask_about(service, (struct inquiry){device, platform, UNKNOWN}, &result);
+    gpumem_status status = ask_about(
+        service, (struct limits_request){.device = device, .platform = platform}, &result);
     *limits = (gpumem_limits *)result;
     return status;
 }
@@ -136,8 +145,9 @@ gpumem_status gpumem_get_fit(gpumem *service, const char *device, const char *pl
     if (!BEGIN(service, fit, &fault) || !require_size(size, &fault))
         return report(&fault);
 
-    gpumem_status status =
-        ask_about(service, (struct inquiry){device, platform, known(size)}, &result);
+    gpumem_status status = ask_about(
+        service, (struct limits_request){.device = device, .platform = platform, .size = size},
+        &result);
     *fit = (gpumem_fit *)result;
     return status;
 }

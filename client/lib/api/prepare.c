@@ -1,6 +1,6 @@
 #include <dlfcn.h>
 
-#include "client/lib/api/view.h"
+#include "client/lib/api/handle.h"
 #include "client/lib/environment.h"
 #include "client/lib/loader.h"
 #include "proto/layout.h"
@@ -81,6 +81,5 @@ gpumem_status gpumem_prepare(gpumem *service)
             : report(&fault);
     raw_reply_free(&raw);
     visibility_free(&visibility);
-    view_forget(service);
     return status < 0 || self_share_socket(service->client, &fault) ? status : report(&fault);
 }

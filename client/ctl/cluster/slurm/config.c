@@ -199,7 +199,7 @@ static int run_config(struct invocation *invocation)
     if (plan.shard_size == 0 || plan.shard_size % MIB != 0)
         die_usage(invocation, "--shard-size must be a whole number of MiB, such as 512M or 2G");
 
-    bool printed = pool_await_probes(invocation->client, PROBE_WAIT_MS, &fault) &&
+    bool printed = client_await_probes(invocation->client, PROBE_WAIT_MS, &fault) &&
                    pool_take(&pool, invocation->client, &fault) &&
                    print_plan(invocation, &plan, &pool, &fault);
     pool_free(&pool);

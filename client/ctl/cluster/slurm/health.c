@@ -98,7 +98,7 @@ static struct strays strays_in_ledger(const struct checkup *checkup, const char 
 {
     struct strays strays = {0};
 
-    EACH (reservation, checkup->ledger.reservations)
+    EACH_LISTED (reservation, checkup->ledger)
         EACH (grant, reservation->grants)
             if (!reservation->parent && same_text(grant->device, device))
                 add_stray(&strays, grant, job_of(reservation).known);
@@ -131,7 +131,7 @@ static void check_gpu(struct checkup *checkup, const struct gres_gpu *gpu, uint6
 
     if (!member)
         find_fault(checkup, fault.message);
-    else if (!member->capacity->available.known)
+    else if (!member->capacity->machine_available.known)
         find_fault(checkup,
                    keep(invocation, "the GPU at %s does not say how much is free", gpu->file));
     else if (promised > member->capacity->heap_size)
@@ -155,7 +155,7 @@ static bool check_node(struct checkup *checkup, struct offered *pool, struct fau
         return false;
     if (gres.gpus.count == 0)
         return true;
-    if (!pool_await_probes(invocation->client, PROBE_WAIT_MS, fault) ||
+    if (!client_await_probes(invocation->client, PROBE_WAIT_MS, fault) ||
         !try_ask(invocation, &method_list_reservations, NULL, &checkup->ledger, fault))
         return false;
     release_orphans(checkup);

@@ -92,7 +92,7 @@ static bool find_devices(struct slurm_job *job, const struct gres *gres, uint64_
     job->handover.indices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
     job->handover.devices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
     /* Go on even if a probe is still running: it may be of a driver that the job does not use. */
-    pool_await_probes(client, wait_ms, &job->fault);
+    client_await_probes(client, wait_ms, &job->fault);
 
     bool found = pool_take(&pool, client, &job->fault) && numbers_hold(gres, &pool, &job->fault);
     for (char *index; found && (index = strsep(&indices, ","));)

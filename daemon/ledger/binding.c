@@ -1,0 +1,111 @@
+#include "daemon/ledger/binding.h"
+
+#include "daemon/ledger/admission.h"
+#include "daemon/ledger/reservation.h"
+
+void books_note_identity(struct books *books, const char *address, const char *named_by)
+{
+    free(books->address);
+    free(books->named_by);
+    books->address = xstrdup(address);
+    books->named_by = xstrdup(named_by);
+}
+
+static const char *driver_that_names(const struct device *device)
+{
+    EACH (view, device->views)
+        if (same_text(view->uuid, device->id))
+            return view->seen->platform;
+    return NULL;
+}
+
+/* Only the driver that gave the old UUID can say that another card is in its slot. */
+static bool is_another_card(const struct device *device, const struct books *books)
+{
+    EACH (view, device->views)
+        if (view->uuid && same_text(view->seen->platform, books->named_by))
+            return true;
+    return device->partition;
+}
+
+static struct device *find_under_other_id(const struct table *table, const struct books *books)
+{
+    struct device *device = table_find(table, books->id);
+
+    if (device || !books->address)
+        return device;
+    device = table_find(table, books->address);
+    return device && !is_another_card(device, books) ? device : NULL;
+}
+
+static bool is_alias(const struct device *device, const char *id)
+{
+    EACH (alias, device->aliases)
+        if (same_text(*alias, id))
+            return true;
+    return false;
+}
+
+static void merge_account(struct account *from, struct books *books)
+{
+    bool is_new = !account_find(from->job, books);
+    struct account *to = account_open(from->job, books);
+
+    while (from->grants) {
+        struct reservation *reservation = from->grants->reservation;
+        uint64_t size = from->grants->size;
+
+        grant_remove(from->grants);
+        reservation_grant(reservation, books, size);
+    }
+    if (is_new)
+        to->known_as = from->known_as;
+    to->borrowed += from->borrowed;
+    to->limit += from->limit;
+    to->most += from->most;
+    to->charged += from->charged;
+    to->lost += from->lost;
+    account_update(to);
+}
+
+static void merge_books(struct books *from, struct books *to)
+{
+    EACH_LINKED (account, from->accounts, next)
+        merge_account(account, to);
+    while (from->accounts)
+        account_close(from->accounts->prev);
+}
+
+void ledger_bind(struct ledger *ledger, struct table *table, const struct config *config)
+{
+    ledger->table = table;
+    ledger->config = config;
+    ledger->n_tables++;
+    ledger->n_changes++;
+    EACH_LINKED (books, ledger->books, hh.next)
+        books->device = NULL;
+    EACH (device, table->devices) {
+        device->books = books_open(ledger, device->id);
+        device->books->device = device;
+        books_note_identity(device->books, device->partition ? NULL : device->pci,
+                            driver_that_names(device));
+    }
+    EACH_LINKED (books, ledger->books, hh.next) {
+        struct device *device = books->device ? NULL : find_under_other_id(table, books);
+
+        if (device && !is_alias(device, books->id))
+            *ARENA_APPEND(&table->arena, device->aliases) = books->id;
+        if (device)
+            merge_books(books, device->books);
+        if (device || books->device)
+            books->successor = device ? device->books : NULL;
+    }
+    /* A job that attached to half a table would not see all of its devices. */
+    if (!table->complete)
+        return;
+    /* A smaller heap or a new cap holds for slack too. */
+    EACH (device, table->devices)
+        books_take_back_slack(device->books);
+    EACH_LINKED (job, ledger->jobs, hh.next)
+        job_changed(job, true);
+}
