@@ -24,7 +24,7 @@ struct applicant {
 };
 
 /* How a file's named users and its groups apply to an applicant. */
-struct standing {
+struct access_rights {
     bool named, named_admits;
     bool member, member_admits;
 };
@@ -34,8 +34,8 @@ static bool grants(unsigned permissions, const struct applicant *applicant)
     return (permissions & applicant->wanted) == applicant->wanted;
 }
 
-static void weigh_group(struct standing *standing, const struct applicant *applicant, uint64_t gid,
-                        unsigned permissions)
+static void weigh_group(struct access_rights *standing, const struct applicant *applicant,
+                        uint64_t gid, unsigned permissions)
 {
     EACH (group, applicant->groups)
         if (*group == gid) {
@@ -44,10 +44,10 @@ static void weigh_group(struct standing *standing, const struct applicant *appli
         }
 }
 
-static struct standing read_standing(const char *path, const struct stat *file,
-                                     const struct applicant *applicant)
+static struct access_rights read_standing(const char *path, const struct stat *file,
+                                          const struct applicant *applicant)
 {
-    struct standing standing = {0};
+    struct access_rights standing = {0};
     struct stored_acl *acl = must(malloc(sizeof(*acl)));
     ssize_t size = getxattr(path, "system.posix_acl_access", acl, sizeof(*acl));
     size_t count = size > 0 ? ((size_t)size - sizeof(acl->header)) / sizeof(acl->entries[0]) : 0;
@@ -85,7 +85,7 @@ bool node_admits(const char *path, uint64_t uid, int_list groups)
     if (uid == file.st_uid)
         return grants(file.st_mode >> 6, &applicant);
 
-    struct standing standing = read_standing(path, &file, &applicant);
+    struct access_rights standing = read_standing(path, &file, &applicant);
     if (!standing.named && !standing.member)
         return grants(file.st_mode, &applicant);
     return grants(file.st_mode >> 3, &applicant) &&

@@ -188,7 +188,7 @@ struct process {
 };
 
 /* A waiter from before a restart, which has not asked again yet. */
-struct place {
+struct kept_place {
     char id[ID_SIZE];
     uint64_t arrival;
     char *key;
@@ -206,7 +206,7 @@ struct queue {
     uint64_t least_size;
     uint64_t first_deadline_ms;
     bool has_nested;
-    struct place *places;
+    struct kept_place *places;
     uint64_t started_ms;
     uint64_t probing_at_ms; /* when the first probe was last seen to be running */
 };

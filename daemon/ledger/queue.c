@@ -162,7 +162,7 @@ static void make_pass(struct ledger *ledger, bool sampled, bool thorough)
     queue->changes_seen = ledger->n_changes;
 }
 
-static void remove_place(struct ledger *ledger, struct place *place)
+static void remove_place(struct ledger *ledger, struct kept_place *place)
 {
     HASH_DEL(ledger->queue.places, place);
     free(place->key);
@@ -246,7 +246,7 @@ static void add_waiter(struct ledger *ledger, struct request *request)
 /* Returns whether it had one. */
 static bool take_old_place(struct ledger *ledger, struct request *request)
 {
-    struct place *place = NULL;
+    struct kept_place *place = NULL;
 
     if (request->key && request->asked->wait_ms.value > 0)
         HASH_FIND_STR(ledger->queue.places, request->key, place);
@@ -311,9 +311,9 @@ maybe_u64 queue_next_tick(const struct ledger *ledger)
 
 void queue_keep_place(struct ledger *ledger, const char *id, uint64_t arrival, char *key)
 {
-    struct place *place = xcalloc(1, sizeof(*place));
+    struct kept_place *place = xcalloc(1, sizeof(*place));
 
-    *place = (struct place){.arrival = arrival, .key = key};
+    *place = (struct kept_place){.arrival = arrival, .key = key};
     snprintf(place->id, ID_SIZE, "%s", id);
     HASH_ADD_KEYPTR(hh, ledger->queue.places, key, strlen(key), place);
     ledger->queue.started_ms = ledger->queue.probing_at_ms = ledger->now_ms;

@@ -37,7 +37,7 @@ static void print_mebibytes(const char *before, maybe_u64 bytes, const char *aft
         printf("%sundefined%s", before, after);
 }
 
-static void print_devices(const struct offered *pool)
+static void print_devices(const struct offered_devices *pool)
 {
     fputs("GpuMemDevices = {", stdout);
     EACH (member, pool->members) {
@@ -54,7 +54,7 @@ static void print_devices(const struct offered *pool)
 /* A failure is published too: with no output the startd would keep the last figures. */
 static int run_cron(struct invocation *invocation)
 {
-    struct offered pool;
+    struct offered_devices pool;
     struct fault fault;
     bool taken = pool_take(&pool, invocation->client, &fault);
 
@@ -77,7 +77,7 @@ static int run_cron(struct invocation *invocation)
 /* The startd ignores the exit status, so the error goes where condor_status shows it. */
 static int run_inventory(struct invocation *invocation)
 {
-    struct offered pool = {0};
+    struct offered_devices pool = {0};
     struct fault fault;
     bool taken = client_await_probes(invocation->client, PROBE_WAIT_MS, &fault) &&
                  pool_take(&pool, invocation->client, &fault);

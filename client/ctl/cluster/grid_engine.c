@@ -20,7 +20,7 @@ static void print_value(const char *host, const char *name, maybe_u64 value)
 static void report(struct client *client, const char *host)
 {
     static bool complained;
-    struct offered pool;
+    struct offered_devices pool;
     struct fault fault;
     bool taken = pool_take(&pool, client, &fault);
 

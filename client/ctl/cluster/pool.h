@@ -6,23 +6,23 @@
 /* As long as a driver has by default to answer a probe. */
 #define PROBE_WAIT_MS 30000
 
-struct member {
+struct offered_device {
     const struct device_info *device;
     const struct capacity *capacity;
 };
 
-struct offered {
-    LIST_OF(struct member) members; /* CPU devices only on a machine with no other */
+struct offered_devices {
+    LIST_OF(struct offered_device) members; /* CPU devices only on a machine with no other */
     uint64_t heap_size;
     /* Over the members whose figure is known; unknown if there are members, and none is. */
     maybe_u64 total_available;
     maybe_u64 most_available;
-    const struct member *emptiest;
+    const struct offered_device *emptiest;
     struct devices_reply table;
     struct capacity_reply capacities;
     struct raw_reply raws[2];
 };
 
 /* Whether it succeeds or not, the pool is to be freed. */
-bool pool_take(struct offered *pool, struct client *client, struct fault *fault);
-void pool_free(struct offered *pool);
+bool pool_take(struct offered_devices *pool, struct client *client, struct fault *fault);
+void pool_free(struct offered_devices *pool);

@@ -12,7 +12,7 @@
 /* For what a driver keeps for itself, and for a job that overshoots before it is measured. */
 #define DEFAULT_MARGIN (512 * MIB)
 
-struct offer {
+struct gres_offer {
     const struct device_info *device;
     const char *file;
     const char *type;
@@ -23,7 +23,7 @@ struct plan {
     const char *node;
     uint64_t shard_size;
     const char *flags;
-    LIST_OF(struct offer) offers;
+    LIST_OF(struct gres_offer) offers;
 };
 
 /* Every job opens these, so Slurm must not keep them for one GPU's job. */
@@ -35,7 +35,7 @@ static bool is_control_file(const char *path)
 }
 
 /* A MIG instance shares its card's file, and has its own after that. */
-static const char *own_file(const struct offered *pool, const struct member *member)
+static const char *own_file(const struct offered_devices *pool, const struct offered_device *member)
 {
     const char *file = NULL;
     struct fault fault;
@@ -47,7 +47,7 @@ static const char *own_file(const struct offered *pool, const struct member *mem
 }
 
 /* Slurm sets the variable of each vendor named here, and the flags must agree across a node. */
-static const char *flags_for(struct invocation *invocation, const struct offered *pool)
+static const char *flags_for(struct invocation *invocation, const struct offered_devices *pool)
 {
     static const char *const names[RULE_NONE] = {[RULE_NVIDIA] = "nvidia_gpu_env",
                                                  [RULE_ROCR] = "amd_gpu_env",
@@ -86,16 +86,16 @@ static const char *type_of(struct invocation *invocation, const struct device_in
 
 /* Those with shards come first, as Slurm needs them to. */
 static void make_offers(struct invocation *invocation, struct plan *plan,
-                        const struct offered *pool)
+                        const struct offered_devices *pool)
 {
     uint64_t margin = value_or(option_number(invocation, "margin"), DEFAULT_MARGIN);
     size_t with_shards = 0;
 
-    plan->offers.items = allocate(invocation, pool->members.count, sizeof(struct offer));
+    plan->offers.items = allocate(invocation, pool->members.count, sizeof(struct gres_offer));
     EACH (member, pool->members) {
-        struct offer offer = {member->device, own_file(pool, member),
-                              type_of(invocation, member->device),
-                              sub_capped(member->capacity->heap_size, margin) / plan->shard_size};
+        struct gres_offer offer = {
+            member->device, own_file(pool, member), type_of(invocation, member->device),
+            sub_capped(member->capacity->heap_size, margin) / plan->shard_size};
 
         if (!offer.file) {
             complain("%s is left out: it has no device file of its own", offer.device->id);
@@ -103,7 +103,7 @@ static void make_offers(struct invocation *invocation, struct plan *plan,
         }
 
         size_t at = offer.shards > 0 ? with_shards++ : plan->offers.count;
-        struct offer *place = &plan->offers.items[at];
+        struct gres_offer *place = &plan->offers.items[at];
         memmove(place + 1, place, (plan->offers.count++ - at) * sizeof(offer));
         *place = offer;
     }
@@ -161,8 +161,8 @@ static void print_gres_lines(const struct plan *plan)
                 offer->file, offer->shards);
 }
 
-static bool print_plan(struct invocation *invocation, struct plan *plan, const struct offered *pool,
-                       struct fault *fault)
+static bool print_plan(struct invocation *invocation, struct plan *plan,
+                       const struct offered_devices *pool, struct fault *fault)
 {
     const char *only = invocation->operands.items[0];
 
@@ -191,7 +191,7 @@ static int run_config(struct invocation *invocation)
         .node = slurm_node(invocation),
         .shard_size = value_or(option_number(invocation, "shard-size"), DEFAULT_SHARD_SIZE),
     };
-    struct offered pool = {0};
+    struct offered_devices pool = {0};
     struct fault fault;
 
     if (only && !same_text(only, "slurm.conf") && !same_text(only, "gres.conf"))

@@ -340,10 +340,10 @@ static bool device_has(const struct device_info *device, const char *file)
     return false;
 }
 
-const struct member *gres_find_member(const char *file, const struct offered *pool,
-                                      struct fault *fault)
+const struct offered_device *gres_find_member(const char *file, const struct offered_devices *pool,
+                                              struct fault *fault)
 {
-    const struct member *found = NULL;
+    const struct offered_device *found = NULL;
     size_t matches = 0;
 
     EACH (member, pool->members)

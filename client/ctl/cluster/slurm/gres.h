@@ -27,5 +27,5 @@ bool gres_read(struct invocation *invocation, const char *node, struct gres *gre
                struct fault *fault);
 
 /* The one device that has that device file. */
-const struct member *gres_find_member(const char *file, const struct offered *pool,
-                                      struct fault *fault);
+const struct offered_device *gres_find_member(const char *file, const struct offered_devices *pool,
+                                              struct fault *fault);

@@ -122,11 +122,11 @@ static void check_strays(struct checkup *checkup, const struct gres_gpu *gpu,
 }
 
 static void check_gpu(struct checkup *checkup, const struct gres_gpu *gpu, uint64_t shard_size,
-                      const struct offered *pool)
+                      const struct offered_devices *pool)
 {
     struct invocation *invocation = checkup->invocation;
     struct fault fault;
-    const struct member *member = gres_find_member(gpu->file, pool, &fault);
+    const struct offered_device *member = gres_find_member(gpu->file, pool, &fault);
     uint64_t promised = mul_capped(gpu->shards, shard_size);
 
     if (!member)
@@ -146,7 +146,7 @@ static void check_gpu(struct checkup *checkup, const struct gres_gpu *gpu, uint6
 }
 
 /* One slurm.conf serves the whole cluster, so this runs on nodes with no GPU too. */
-static bool check_node(struct checkup *checkup, struct offered *pool, struct fault *fault)
+static bool check_node(struct checkup *checkup, struct offered_devices *pool, struct fault *fault)
 {
     struct invocation *invocation = checkup->invocation;
     struct gres gres;
@@ -187,7 +187,7 @@ static bool drain_or_resume(const struct checkup *checkup, struct fault *fault)
 static int run_health(struct invocation *invocation)
 {
     struct checkup checkup = {.invocation = invocation, .node = slurm_node(invocation)};
-    struct offered pool = {0};
+    struct offered_devices pool = {0};
     struct fault fault;
 
     if (!check_node(&checkup, &pool, &fault))

@@ -56,7 +56,7 @@ static bool release(struct slurm_job *job)
 }
 
 static bool add_device(struct slurm_job *job, const char *index, const struct gres *gres,
-                       const struct offered *pool)
+                       const struct offered_devices *pool)
 {
     uint64_t number = value_or(parse_digits(index), UINT64_MAX);
 
@@ -64,7 +64,7 @@ static bool add_device(struct slurm_job *job, const char *index, const struct gr
         return fail(&job->fault, FAULT_NO_SUCH_DEVICE, "%s lists no GPU number %.20s for this node",
                     gres->path, index);
 
-    const struct member *member =
+    const struct offered_device *member =
         gres_find_member(gres->gpus.items[number].file, pool, &job->fault);
     if (!member)
         return false;
@@ -75,7 +75,8 @@ static bool add_device(struct slurm_job *job, const char *index, const struct gr
 }
 
 /* slurmd keeps the GPU numbers that it detected at its start, even if a GPU has since gone. */
-static bool numbers_hold(const struct gres *gres, const struct offered *pool, struct fault *fault)
+static bool numbers_hold(const struct gres *gres, const struct offered_devices *pool,
+                         struct fault *fault)
 {
     EACH (gpu, gres->gpus)
         if (gres->detected && !gres_find_member(gpu->file, pool, fault))
@@ -87,7 +88,7 @@ static bool find_devices(struct slurm_job *job, const struct gres *gres, uint64_
 {
     struct client *client = job->invocation->client;
     char *indices = keep(job->invocation, "%s", job_gpus());
-    struct offered pool;
+    struct offered_devices pool;
 
     job->handover.indices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
     job->handover.devices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
