@@ -4,6 +4,10 @@
 #include <limits.h>
 #include <stdbool.h>
 
+/* Files among the private modules. */
+#define LAYER_MODULE "gpumem-layer.so"
+#define BUDGET_MODULE "gpumem-budget.so"
+
 /*
  * The absolute path of `name` in `directory`, which is relative to the folder that holds the file
  * `anchor`. Returns false, with errno set, if there is no such file.

@@ -10,9 +10,6 @@
 /* The ids of a job's only devices, with commas. It hides what no driver's variable can. */
 #define DEVICES_VARIABLE "GPUMEM_DEVICES"
 
-/* The OpenCL layer's file, among the private modules. */
-#define LAYER_MODULE "gpumem-layer.so"
-
 /* The reservation that the environment names, or NULL. */
 const char *environment_reservation(void);
 

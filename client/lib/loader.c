@@ -52,6 +52,19 @@ bool library_is_loaded(const char *name)
     return library;
 }
 
+void enforcement_follow_job(void)
+{
+    void *budget = open_quietly(BUDGET_MODULE, RTLD_NOLOAD);
+    void (*follow)(void) = NULL;
+
+    if (!budget)
+        return;
+    *(void **)&follow = dlsym(budget, "gpumem_budget_follow_job");
+    if (follow)
+        follow();
+    dlclose(budget);
+}
+
 static bool uses_library(const struct device_info *device, const char *library)
 {
     EACH (driver, device->drivers)

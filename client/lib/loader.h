@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "proto/fault.h"
+#include "proto/layout.h"
 #include "proto/methods.h"
 
 #define LAYERS_VARIABLE "OPENCL_LAYERS"
@@ -17,6 +18,15 @@
 bool layer_activate(const char *path, struct fault *fault);
 
 bool library_is_loaded(const char *name);
+
+/*
+ * For a process that has entered another job: has enforcement, if it is loaded, take the charges
+ * there now. It would at the next allocation, but until then both jobs would claim the memory.
+ */
+void enforcement_follow_job(void);
+
+/* The budget module's side of that. */
+void gpumem_budget_follow_job(void);
 
 /* An OpenCL driver that is loaded, and so has read its variables; or NULL. */
 const struct driver *loaded_driver(const struct devices_reply *table);

@@ -5,7 +5,6 @@
 
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
-#include "client/enforce/budget/budget.h"
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
 #include "client/lib/loader.h"

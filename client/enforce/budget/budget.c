@@ -11,6 +11,7 @@
 #include "client/enforce/budget/handles.h"
 #include "client/enforce/budget/refusal.h"
 #include "client/lib/environment.h"
+#include "client/lib/loader.h"
 
 /* How long a refusal waits for a driver to report that released memory is gone. */
 #define REFUND_PATIENCE_S 1
@@ -281,6 +282,14 @@ static bool measure(void)
     attachment_renew(&views.attachment, false);
     charging_measure(&views, true);
     return charging_within_limits(&views);
+}
+
+__attribute__((visibility("default"))) void gpumem_budget_follow_job(void)
+{
+    LOCKED;
+
+    if (views.attachment.limits)
+        attachment_renew(&views.attachment, true);
 }
 
 __attribute__((visibility("default"))) const struct budget gpumem_budget = {

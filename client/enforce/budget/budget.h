@@ -22,6 +22,7 @@
 #pragma once
 
 #include "proto/apis.h"
+#include "proto/layout.h"
 
 struct devices_reply;
 
@@ -185,5 +186,4 @@ struct budget {
  */
 const struct budget *budget_load(void);
 
-#define BUDGET_MODULE "gpumem-budget.so"
 #define BUDGET_SYMBOL "gpumem_budget"

@@ -1,10 +1,12 @@
 #include "client/lib/api/results.h"
+#include "client/lib/loader.h"
 
 static bool hand_out(const struct reservation_reply *reply, struct raw_reply *raw,
                      gpumem_reservation **reservation, struct fault *fault)
 {
     struct result *result;
 
+    enforcement_follow_job();
     if (!results_new(&result, &reply->reservation, sizeof(reply->reservation), 1, raw, fault))
         return false;
     *reservation = (gpumem_reservation *)result;
