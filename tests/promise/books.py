@@ -90,13 +90,21 @@ class Books:
         job.reservations.remove(reservation)
         for inner in job.family()[1:]:
             inner.reservations.clear()
+        self._end_if_abandoned(job.parent)
+
+    def _end_if_abandoned(self, job):
+        """An unnamed reservation lasts while it has a process, or a reservation inside it."""
+        if job and not any(child.actor or child.reservations for child in job.children):
+            for each in [each for each in job.reservations if not each.named]:
+                self.end(job, each)
 
     def remove(self, process):
-        """It has died. So ends each unnamed reservation that it was the last to hold."""
+        """It has died, and the jobs that it was the last to hold go with it."""
         job = process
         while job and not job.children and not any(each.named for each in job.reservations):
             self._siblings(job).remove(job)
             job = job.parent
+        self._end_if_abandoned(job)
 
     def claimed(self, gpu, bound, user=None):
         return sum(job.claim(gpu, bound) for job in self.top_level if user in (None, job.user))
