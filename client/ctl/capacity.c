@@ -73,14 +73,14 @@ static bool follow(struct invocation *invocation, struct watcher *watcher, bool 
     struct fault fault;
 
     poll(&(struct pollfd){watcher_fd(watcher), POLLIN, 0}, 1, -1);
-    enum watcher_news news = watcher_read(watcher, &reply, &raw, &fault);
-    if (news == WATCHER_FAULT && first) {
+    enum watcher_event event = watcher_read(watcher, &reply, &raw, &fault);
+    if (event == WATCHER_FAULT && first) {
         watcher_free(watcher);
         die(invocation, &fault);
     }
-    if (news == WATCHER_FAULT)
+    if (event == WATCHER_FAULT)
         complain("%s; trying again", fault.message);
-    if (news != WATCHER_CHANGE)
+    if (event != WATCHER_CHANGE)
         return false;
     if (invocation->json)
         print_json(raw_reply_parameters(&raw));

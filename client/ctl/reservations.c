@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "client/ctl/holders.h"
+#include "client/ctl/job_table.h"
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
 #include "client/ctl/reserving.h"
@@ -22,8 +22,8 @@ static int print_reservation(struct invocation *invocation, struct reservation_i
     if (option_given(invocation, "quiet"))
         say("%s", reservation->id);
     else
-        print_holders(invocation, &(struct reservations_reply){.reservations = {reservation, 1}},
-                      (struct holder_filter){0});
+        print_jobs(invocation, &(struct reservations_reply){.reservations = {reservation, 1}},
+                   (struct job_filter){0});
     return STATUS_OK;
 }
 
@@ -173,20 +173,20 @@ const struct command command_release = {
 };
 
 static void keep_passing(struct json_object *parameters, const char *name, reservation_list listed,
-                         struct holder_filter filter)
+                         struct job_filter filter)
 {
     struct json_object *all = json_object_object_get(parameters, name);
     struct json_object *passing = must(json_object_new_array());
 
     for (size_t i = 0; i < listed.count; i++)
-        if (holder_passes(&listed.items[i], filter))
+        if (job_passes(&listed.items[i], filter))
             json_object_array_add(passing, json_object_get(json_object_array_get_idx(all, i)));
     json_object_object_add(parameters, name, passing);
 }
 
 static int run_reservations(struct invocation *invocation)
 {
-    struct holder_filter filter = {.uid = option_number(invocation, "user")};
+    struct job_filter filter = {.uid = option_number(invocation, "user")};
     const char *name = chosen_device(invocation, 0);
     struct reservations_reply reply;
     struct json_object *parameters = ask(invocation, &method_list_reservations, NULL, &reply);
@@ -198,8 +198,8 @@ static int run_reservations(struct invocation *invocation)
         keep_passing(parameters, "ended", reply.ended, filter);
         return print_json(parameters);
     }
-    print_holders(invocation, &reply, filter);
-    if (!any_holder_passes(&reply, filter))
+    print_jobs(invocation, &reply, filter);
+    if (!any_job_passes(&reply, filter))
         puts("No reservations.");
     return STATUS_OK;
 }

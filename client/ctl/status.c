@@ -2,7 +2,7 @@
 #include <json.h>
 #include <stdio.h>
 
-#include "client/ctl/holders.h"
+#include "client/ctl/job_table.h"
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
 
@@ -96,13 +96,13 @@ static int run_status(struct invocation *invocation)
     if (invocation->json)
         return print_merged(parts, COUNT_OF(parts));
 
-    struct holder_filter filter = {0};
+    struct job_filter filter = {0};
     if (request.device && capacity.capacity.count == 1)
         filter.device = capacity.capacity.items[0].device;
     print_devices(invocation, &capacity);
-    if (any_holder_passes(&reservations, filter))
+    if (any_job_passes(&reservations, filter))
         putchar('\n');
-    print_holders(invocation, &reservations, filter);
+    print_jobs(invocation, &reservations, filter);
     print_waiters(invocation, &statistics);
     print_problems(visibility->table.problems);
     return STATUS_OK;

@@ -115,8 +115,8 @@ static bool drain(struct watcher *watcher, struct capacity_reply *reply, struct 
     return fault->kind == FAULT_TIMED_OUT && deadline_left(watcher->first_reply_due) > 0;
 }
 
-enum watcher_news watcher_read(struct watcher *watcher, struct capacity_reply *reply,
-                               struct raw_reply *raw, struct fault *fault)
+enum watcher_event watcher_read(struct watcher *watcher, struct capacity_reply *reply,
+                                struct raw_reply *raw, struct fault *fault)
 {
     *raw = (struct raw_reply){0};
     if (watcher->owner != getpid()) {

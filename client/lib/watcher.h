@@ -5,7 +5,7 @@
 
 struct watcher;
 
-enum watcher_news {
+enum watcher_event {
     WATCHER_NOTHING,
     WATCHER_CHANGE, /* `reply` and `raw` hold the newest figures */
     WATCHER_FAULT,  /* earlier figures are stale; it keeps trying, and says each cause once */
@@ -22,5 +22,5 @@ void watcher_free(struct watcher *watcher);
 int watcher_fd(const struct watcher *watcher);
 
 /* Does not block. */
-enum watcher_news watcher_read(struct watcher *watcher, struct capacity_reply *reply,
-                               struct raw_reply *raw, struct fault *fault);
+enum watcher_event watcher_read(struct watcher *watcher, struct capacity_reply *reply,
+                                struct raw_reply *raw, struct fault *fault);

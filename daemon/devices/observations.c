@@ -36,8 +36,8 @@ CODEC_TYPE(sample_request_type, FIELD(host_root), RECORDS(targets, sample_target
 CODEC_TYPE(sample_reply_type, RECORDS(samples, sample_type));
 #undef THIS
 
-#define THIS struct proof_order
-CODEC_TYPE(proof_order_type, FIELD(host_root), FIELD(library), FIELD(platform), FIELD(key),
+#define THIS struct proof_task
+CODEC_TYPE(proof_task_type, FIELD(host_root), FIELD(library), FIELD(platform), FIELD(key),
            FIELD(ordinal), FIELD(most_buffer), FIELD(most_total),
            OPTIONAL_RECORD(target, sample_target_type));
 #undef THIS

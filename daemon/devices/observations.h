@@ -92,7 +92,7 @@ struct sample_reply {
 };
 
 /* gpumem-verify's one argument. */
-struct proof_order {
+struct proof_task {
     const char *host_root;
     const char *library;
     const char *platform;
@@ -111,4 +111,4 @@ struct proof_line {
 };
 
 extern const struct codec_type probe_line_type, sample_request_type, sample_reply_type,
-    proof_order_type, proof_line_type;
+    proof_task_type, proof_line_type;

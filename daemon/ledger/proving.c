@@ -32,18 +32,18 @@ static uint64_t room_for_proof(const struct ledger *ledger, const struct device 
 }
 
 const char *proving_plan(const struct ledger *ledger, const struct device *device,
-                         const struct driver_view *view, struct proof_order *order)
+                         const struct driver_view *view, struct proof_task *task)
 {
     const char *why = why_busy(ledger, device);
 
     if (why)
         return why;
-    order->most_total = min_u64(room_for_proof(ledger, device),
-                                min_u64(view->unlocked.global_mem_size, device->size));
-    order->most_buffer = view->family->proof_may_raise
-                             ? order->most_total
-                             : min_u64(order->most_total, view->unlocked.max_alloc_size);
-    return order->most_total < WORTH_PROVING ? "too little of its memory is free" : NULL;
+    task->most_total = min_u64(room_for_proof(ledger, device),
+                               min_u64(view->unlocked.global_mem_size, device->size));
+    task->most_buffer = view->family->proof_may_raise
+                            ? task->most_total
+                            : min_u64(task->most_total, view->unlocked.max_alloc_size);
+    return task->most_total < WORTH_PROVING ? "too little of its memory is free" : NULL;
 }
 
 bool proving_was_disturbed(const struct device *device, uint64_t use_before, uint64_t use_after)

@@ -159,11 +159,10 @@ static void on_helper_end(void *context, const char *why)
     conclude(call, "failed", NULL, arena_printf(&call->arena, "the helper %s", why));
 }
 
-static void start_helper(struct service *service, struct call *call,
-                         const struct proof_order *order)
+static void start_helper(struct service *service, struct call *call, const struct proof_task *task)
 {
     struct verification *verification = call->state;
-    struct json_object *tree = codec_encode(&proof_order_type, order);
+    struct json_object *tree = codec_encode(&proof_task_type, task);
     size_t length;
     const char *arguments[] = {"gpumem-verify", must((void *)message_print(tree, &length)), NULL};
 
@@ -187,7 +186,7 @@ static void prove(struct call *call)
     }
 
     struct sample_target target = sample_target_of(device);
-    struct proof_order order = {
+    struct proof_task task = {
         .host_root = service->options.host_root,
         .library = view->probed->library,
         .platform = view->seen->platform,
@@ -195,7 +194,7 @@ static void prove(struct call *call)
         .ordinal = view->seen->ordinal,
         .target = device_is_sampled(device) ? &target : NULL,
     };
-    const char *why = proving_plan(&service->ledger, device, view, &order);
+    const char *why = proving_plan(&service->ledger, device, view, &task);
     if (why) {
         conclude(call, "declined", NULL, why);
         return;
@@ -204,7 +203,7 @@ static void prove(struct call *call)
     verification->others_use = sampler_living_use(&service->meter.sampler, device->id);
     device->books->verifying = true;
     service->ledger.n_changes++;
-    start_helper(service, call, &order);
+    start_helper(service, call, &task);
 }
 
 static void next_step(struct call *call)

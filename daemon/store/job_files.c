@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 /* Running jobs keep their files through an upgrade, so these names stay as they first were. */
+/* Version 0.1.0 gave these names, and its jobs may still be running. */
 #define LIMITS_SUFFIX "allowance"
 #define COUNTERS_SUFFIX "tally"
 
@@ -81,8 +82,8 @@ static void remove_files(int directory, const char *id)
 /* A job can fill the directory's file system, which must not keep other jobs from starting. */
 static bool open_in_memory(struct job_files *files)
 {
-    files->limits_fd = memfd_create("gpumem-allowance", MFD_CLOEXEC);
-    files->counters_fd = memfd_create("gpumem-tally", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    files->limits_fd = memfd_create("gpumem-limits", MFD_CLOEXEC);
+    files->counters_fd = memfd_create("gpumem-counters", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     return load(files) && fchmod(files->limits_fd, 0600) == 0 &&
            fcntl(files->counters_fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
 }

@@ -583,7 +583,7 @@ def test_a_user_who_cannot_open_a_card_cannot_claim_to_use_it(guarded, hog):
         assert wait_until(lambda: capacity(guarded)["reserved"]) == GIB
 
 
-def test_a_counters_file_is_believed_only_up_to_the_jobs_allowance(daemon):
+def test_a_counters_file_is_believed_only_up_to_the_jobs_limits(daemon):
     client = daemon.connect(own_process=True)
     reserve(client, GIB)
     with job_files(client) as (_, counters):

@@ -229,7 +229,7 @@ def test_charges_follow_a_process_into_a_reservation_of_its_own(daemon, memory):
 def counters_of(puppet):
     folder = f"/proc/{puppet.pid()}/fd"
     return next(f"{folder}/{fd}" for fd in os.listdir(folder)
-                if "tally" in os.readlink(f"{folder}/{fd}"))
+                if os.readlink(f"{folder}/{fd}").endswith(".tally"))
 
 
 @pytest.mark.parametrize("damage", ["truncate", "scribble"])

@@ -1,4 +1,4 @@
-/* The tally, as processes write it and as the daemon reads it. */
+/* The counters, as processes write them and as the daemon reads them. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -24,7 +24,7 @@ static int file;
 static int make_file(void **state)
 {
     (void)state;
-    file = memfd_create("tally", 0);
+    file = memfd_create("counters", 0);
     return ftruncate(file, (off_t)counters_file_size());
 }
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "client/ctl/cluster/pool.h"
+#include "client/ctl/cluster/offered.h"
 #include "client/ctl/command.h"
 
 /*
@@ -37,11 +37,11 @@ static void print_mebibytes(const char *before, maybe_u64 bytes, const char *aft
         printf("%sundefined%s", before, after);
 }
 
-static void print_devices(const struct offered_devices *pool)
+static void print_devices(const struct offered_devices *offered)
 {
     fputs("GpuMemDevices = {", stdout);
-    EACH (member, pool->members) {
-        fputs(member == pool->members.items ? "[Id = " : ", [Id = ", stdout);
+    EACH (member, offered->members) {
+        fputs(member == offered->members.items ? "[Id = " : ", [Id = ", stdout);
         print_string(member->device->id);
         fputs("; Name = ", stdout);
         print_string(member->device->name);
@@ -54,21 +54,21 @@ static void print_devices(const struct offered_devices *pool)
 /* A failure is published too: with no output the startd would keep the last figures. */
 static int run_cron(struct invocation *invocation)
 {
-    struct offered_devices pool;
+    struct offered_devices offered;
     struct fault fault;
-    bool taken = pool_take(&pool, invocation->client, &fault);
+    bool taken = offered_read(&offered, invocation->client, &fault);
 
-    print_mebibytes("GpuMemAvailableMb = ", pool.most_available, "\n");
-    print_mebibytes("GpuMemTotalAvailableMb = ", pool.total_available, "\n");
+    print_mebibytes("GpuMemAvailableMb = ", offered.most_available, "\n");
+    print_mebibytes("GpuMemTotalAvailableMb = ", offered.total_available, "\n");
     if (taken) {
-        print_devices(&pool);
+        print_devices(&offered);
         puts("GpuMemError = undefined");
     } else {
         puts("GpuMemDevices = undefined");
         print_error("GpuMemError", &fault);
     }
     puts("- update:true");
-    pool_free(&pool);
+    offered_free(&offered);
     if (!taken)
         die(invocation, &fault);
     return STATUS_OK;
@@ -77,16 +77,16 @@ static int run_cron(struct invocation *invocation)
 /* The startd ignores the exit status, so the error goes where condor_status shows it. */
 static int run_inventory(struct invocation *invocation)
 {
-    struct offered_devices pool = {0};
+    struct offered_devices offered = {0};
     struct fault fault;
     bool taken = client_await_probes(invocation->client, PROBE_WAIT_MS, &fault) &&
-                 pool_take(&pool, invocation->client, &fault);
+                 offered_read(&offered, invocation->client, &fault);
 
     if (taken)
-        print_mebibytes("DetectedGpuMem = ", known(pool.heap_size), "\n");
+        print_mebibytes("DetectedGpuMem = ", known(offered.heap_size), "\n");
     else
         print_error("GpuMemInventoryError", &fault);
-    pool_free(&pool);
+    offered_free(&offered);
     if (!taken)
         die(invocation, &fault);
     return STATUS_OK;

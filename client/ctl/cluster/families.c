@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "client/ctl/cluster/exposition.h"
-#include "client/ctl/holders.h"
+#include "client/ctl/job_table.h"
 #include "client/ctl/naming.h"
 #include "client/ctl/output.h"
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/ctl/cluster/pool.h"
+#include "client/ctl/cluster/offered.h"
 #include "client/ctl/command.h"
 #include "client/ctl/output.h"
 #include "proto/text.h"
@@ -20,20 +20,20 @@ static void print_value(const char *host, const char *name, maybe_u64 value)
 static void report(struct client *client, const char *host)
 {
     static bool complained;
-    struct offered_devices pool;
+    struct offered_devices offered;
     struct fault fault;
-    bool taken = pool_take(&pool, client, &fault);
+    bool taken = offered_read(&offered, client, &fault);
 
     if (!taken && !complained)
         complain("%s", fault.message);
     complained = !taken;
     puts("begin");
-    print_value(host, "gpumem_free", pool.most_available);
-    print_value(host, "gpumem_total_free", pool.total_available);
-    print_value(host, "gpumem_heap", taken ? known(pool.heap_size) : UNKNOWN);
-    print_value(host, "gpumem_error", known(!pool.most_available.known));
+    print_value(host, "gpumem_free", offered.most_available);
+    print_value(host, "gpumem_total_free", offered.total_available);
+    print_value(host, "gpumem_heap", taken ? known(offered.heap_size) : UNKNOWN);
+    print_value(host, "gpumem_error", known(!offered.most_available.known));
     puts("end");
-    pool_free(&pool);
+    offered_free(&offered);
 }
 
 static int run_sensor(struct invocation *invocation)

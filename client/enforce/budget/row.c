@@ -131,7 +131,8 @@ static bool make_space(int fd, size_t offset, size_t length, struct fault *fault
 {
     if (fallocate(fd, 0, (off_t)offset, (off_t)length) == 0 || errno == EOPNOTSUPP)
         return true;
-    return fail(fault, FAULT_SYSTEM_FAILURE, "cannot write the job's tally: %s", strerror(errno));
+    return fail(fault, FAULT_SYSTEM_FAILURE, "cannot write the job's counters: %s",
+                strerror(errno));
 }
 
 bool row_open_column(struct row *row, size_t slot, struct fault *fault)
@@ -150,7 +151,7 @@ static bool lock_a_row(int fd, size_t *number, struct fault *fault)
         if (fcntl(fd, F_OFD_SETLK, &lock) == 0)
             return true;
         if (errno != EAGAIN)
-            return fail(fault, FAULT_SYSTEM_FAILURE, "cannot lock the job's tally: %s",
+            return fail(fault, FAULT_SYSTEM_FAILURE, "cannot lock the job's counters: %s",
                         strerror(errno));
     }
     return fail_limit(fault, "processes", "%d processes of the job already use devices",
@@ -176,7 +177,7 @@ bool row_open(struct row *row, int fd, struct fault *fault)
     size_t number;
 
     if (fstat(fd, &status) != 0 || (uint64_t)status.st_size < counters_file_size())
-        return fail(fault, FAULT_SYSTEM_FAILURE, "the job's tally has been cut short");
+        return fail(fault, FAULT_SYSTEM_FAILURE, "the job's counters have been cut short");
     if (!make_space(fd, 0, sizeof(struct counters_header), fault) ||
         !lock_a_row(fd, &number, fault))
         return false;
@@ -185,7 +186,8 @@ bool row_open(struct row *row, int fd, struct fault *fault)
     void *counters = mmap(NULL, counters_file_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     if (counters == MAP_FAILED)
-        return fail(fault, FAULT_SYSTEM_FAILURE, "cannot map the job's tally: %s", strerror(errno));
+        return fail(fault, FAULT_SYSTEM_FAILURE, "cannot map the job's counters: %s",
+                    strerror(errno));
     *row = (struct row){counters, number, fd, status.st_dev, status.st_ino};
     take_over_row(row);
     return true;

@@ -105,8 +105,8 @@ gpumem_status gpumem_watch_read(gpumem_watch *watch, gpumem_capacity **first)
     if (!BEGIN(watch, first, &fault))
         return report(&fault);
 
-    enum watcher_news news = watcher_read((struct watcher *)watch, &reply, &raw, &fault);
-    if (news == WATCHER_CHANGE)
+    enum watcher_event event = watcher_read((struct watcher *)watch, &reply, &raw, &fault);
+    if (event == WATCHER_CHANGE)
         return hand_out(&reply, &raw, first);
-    return news == WATCHER_FAULT ? report(&fault) : GPUMEM_OK;
+    return event == WATCHER_FAULT ? report(&fault) : GPUMEM_OK;
 }

@@ -1,7 +1,7 @@
 #include "client/lib/api/results.h"
 #include "client/lib/devices.h"
 
-/* Lists `count` of the survey's devices, and frees the survey. */
+/* Lists `count` of the devices, and frees `visibility`. */
 static gpumem_status hand_out(struct visibility *visibility, const struct device_info *devices,
                               size_t count, const char *platform, gpumem_device **first)
 {

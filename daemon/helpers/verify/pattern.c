@@ -54,12 +54,12 @@ static bool create_buffer(const struct session *session, uint64_t size, cl_mem *
     return icd_check(error, "creating a buffer", fault);
 }
 
-bool pattern_open(struct pattern *pattern, const struct proof_order *order, struct fault *fault)
+bool pattern_open(struct pattern *pattern, const struct proof_task *task, struct fault *fault)
 {
     const struct session *session = &pattern->session;
     cl_device_type type = 0;
 
-    if (!session_open(&pattern->session, order, kernels, fault))
+    if (!session_open(&pattern->session, task, kernels, fault))
         return false;
     opencl_device_value(session->device, CL_DEVICE_TYPE, &type, sizeof(type));
     pattern->stride = (cl_uint)((type & CL_DEVICE_TYPE_CPU ? (uint64_t)getpagesize() : MIB) / WORD);

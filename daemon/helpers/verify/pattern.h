@@ -25,7 +25,7 @@ struct test_buffer {
     cl_uint first;  /* the first one's number */
 };
 
-bool pattern_open(struct pattern *pattern, const struct proof_order *order, struct fault *fault);
+bool pattern_open(struct pattern *pattern, const struct proof_task *task, struct fault *fault);
 
 /* Creates a buffer of at least four bytes, and has a kernel write its test words. */
 bool pattern_write(struct pattern *pattern, uint64_t size, struct test_buffer *buffer,

@@ -4,23 +4,23 @@
 
 #include "proto/opencl_device.h"
 
-static bool is_requested(cl_device_id device, const struct proof_order *order)
+static bool is_requested(cl_device_id device, const struct proof_task *task)
 {
     struct opencl_identity identity;
 
-    return opencl_identify(device, &identity) && same_text(identity.platform, order->platform) &&
-           same_text(identity.key, order->key);
+    return opencl_identify(device, &identity) && same_text(identity.platform, task->platform) &&
+           same_text(identity.key, task->key);
 }
 
 /* Twins share a key, and only their place tells them apart. Any other device may have moved. */
-static cl_device_id find_in_platform(cl_platform_id platform, const struct proof_order *order)
+static cl_device_id find_in_platform(cl_platform_id platform, const struct proof_task *task)
 {
     opencl_device_list devices;
     cl_device_id found = NULL;
 
     opencl_list_devices(platform, &devices);
     for (size_t i = 0; i < devices.count; i++)
-        if ((!found || i == order->ordinal) && is_requested(devices.items[i], order))
+        if ((!found || i == task->ordinal) && is_requested(devices.items[i], task))
             found = devices.items[i];
     free(devices.items);
     return found;
@@ -59,17 +59,17 @@ static bool build_program(struct session *session, const char *source, struct fa
     return fail(fault, fault->kind, "%s%s%s", fault->message, log[0] ? ": " : "", log);
 }
 
-bool session_open(struct session *session, const struct proof_order *order, const char *source,
+bool session_open(struct session *session, const struct proof_task *task, const char *source,
                   struct fault *fault)
 {
     platform_list platforms;
     cl_platform_id platform = NULL;
-    bool loaded = icd_load(order->library, &platforms, fault);
+    bool loaded = icd_load(task->library, &platforms, fault);
 
     *session = (struct session){0};
     for (size_t i = 0; i < platforms.count && !session->device; i++) {
         platform = platforms.items[i];
-        session->device = find_in_platform(platform, order);
+        session->device = find_in_platform(platform, task);
     }
     free(platforms.items);
     if (!loaded)

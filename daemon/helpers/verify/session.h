@@ -13,5 +13,5 @@ struct session {
     cl_program program;
 };
 
-bool session_open(struct session *session, const struct proof_order *order, const char *source,
+bool session_open(struct session *session, const struct proof_task *task, const char *source,
                   struct fault *fault);

@@ -35,14 +35,14 @@ static maybe_u64 free_by_driver(cl_device_id device)
 }
 
 /* `device` is NULL before the driver is loaded. */
-static struct memory_reading take_reading(const struct proof_order *order, cl_device_id device)
+static struct memory_reading take_reading(const struct proof_task *task, cl_device_id device)
 {
-    if (!order->target)
+    if (!task->target)
         return (struct memory_reading){.free = device ? free_by_driver(device) : UNKNOWN};
 
     struct arena arena = {0};
-    struct sample_target target = *order->target;
-    struct sample_request request = {order->host_root, {&target, 1}};
+    struct sample_target target = *task->target;
+    struct sample_request request = {task->host_root, {&target, 1}};
     const struct sample *sample = measure(&request, &arena).samples.items;
     const struct process_use *own = sample_find_process(sample, (uint64_t)getpid());
     struct memory_reading reading = {sample->free, own ? own->used : 0};
@@ -77,14 +77,14 @@ static bool hold_buffers(struct pattern *pattern, uint64_t total, uint64_t piece
     return passed;
 }
 
-static void attempt(const struct proof_order *order, uint64_t total, uint64_t piece,
+static void attempt(const struct proof_task *task, uint64_t total, uint64_t piece,
                     struct trial_result *trial)
 {
     struct pattern pattern;
-    struct memory_reading idle = take_reading(order, NULL);
+    struct memory_reading idle = take_reading(task, NULL);
 
     /* A driver puts off some of its own allocations until the first kernel runs. */
-    if (!pattern_open(&pattern, order, &trial->fault) ||
+    if (!pattern_open(&pattern, task, &trial->fault) ||
         !hold_buffers(&pattern, KIB, KIB, &trial->fault))
         return;
     opencl_device_value(pattern.session.device, CL_DEVICE_GLOBAL_MEM_SIZE,
@@ -93,11 +93,11 @@ static void attempt(const struct proof_order *order, uint64_t total, uint64_t pi
                         &trial->reported.max_alloc_size, sizeof(cl_ulong));
     trial->outcome = TRIAL_FAILED;
 
-    struct memory_reading ready = take_reading(order, pattern.session.device);
+    struct memory_reading ready = take_reading(task, pattern.session.device);
     if (!hold_buffers(&pattern, total, piece, &trial->fault))
         return;
 
-    struct memory_reading full = take_reading(order, pattern.session.device);
+    struct memory_reading full = take_reading(task, pattern.session.device);
     maybe_u64 taken = growth(idle, full);
     trial->resident = growth(ready, full);
     trial->overhead = taken.known ? known(sub_capped(taken.value, total)) : UNKNOWN;
@@ -128,7 +128,7 @@ static void explain_death(int status, struct fault *fault)
         fail(fault, FAULT_SYSTEM_FAILURE, "the driver exited with status %d", WEXITSTATUS(status));
 }
 
-struct trial_result trial_run(const struct proof_order *order, uint64_t total, uint64_t piece)
+struct trial_result trial_run(const struct proof_task *task, uint64_t total, uint64_t piece)
 {
     struct trial_result *shared =
         mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -139,7 +139,7 @@ struct trial_result trial_run(const struct proof_order *order, uint64_t total, u
     pid_t parent = getpid(), child = fork();
     if (child == 0) {
         become_expendable(parent);
-        attempt(order, total, piece, shared);
+        attempt(task, total, piece, shared);
         _exit(0);
     }
     if (child < 0 || waitpid(child, &status, 0) < 0)

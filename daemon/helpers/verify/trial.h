@@ -21,4 +21,4 @@ struct trial_result {
 };
 
 /* Holds `total` bytes at once, in buffers of at most `piece` bytes. */
-struct trial_result trial_run(const struct proof_order *order, uint64_t total, uint64_t piece);
+struct trial_result trial_run(const struct proof_task *task, uint64_t total, uint64_t piece);

@@ -18,7 +18,7 @@
 #define LEAST_PIECES 8
 
 struct proof_run {
-    struct proof_order order;
+    struct proof_task task;
     uint64_t room; /* most_total, less the driver's overhead */
     bool watched;  /* what is written shows in the device's use */
     struct figures reported;
@@ -56,27 +56,27 @@ static void report_trial(const struct trial_result *trial, uint64_t size, uint64
 /* Learns that the driver works at all, what it takes for itself, and whether spills would show. */
 static bool make_first_trial(struct proof_run *run)
 {
-    const struct proof_order *order = &run->order;
-    uint64_t size = min_u64(FIRST_SIZE, min_u64(order->most_buffer, order->most_total / 2));
+    const struct proof_task *task = &run->task;
+    uint64_t size = min_u64(FIRST_SIZE, min_u64(task->most_buffer, task->most_total / 2));
 
     if (size < KIB)
         return fail(&run->fault, FAULT_NOT_ENOUGH_MEMORY, "too little memory is free");
     report_progress(xstrdup("starting the driver"));
 
-    struct trial_result trial = trial_run(order, size, size);
+    struct trial_result trial = trial_run(task, size, size);
     if (trial.outcome != TRIAL_PASSED) {
         run->fault = trial.fault;
         return false;
     }
     run->watched = trial.resident.known && !has_spilled(&trial, size);
-    if (!run->watched && (order->target || trial.resident.known)) {
+    if (!run->watched && (task->target || trial.resident.known)) {
         report_progress(
             xstrdup("what is written does not show as use, so a spill would go unseen"));
         trial.overhead = UNKNOWN;
     }
     run->reported = trial.reported;
     run->proof = (struct proof){.max_alloc_size = size, .overhead = trial.overhead};
-    run->room = sub_capped(order->most_total, value_or(trial.overhead, 0)) / MIB * MIB;
+    run->room = sub_capped(task->most_total, value_or(trial.overhead, 0)) / MIB * MIB;
     return true;
 }
 
@@ -87,7 +87,7 @@ static bool find_largest(struct proof_run *run, struct search *search, uint64_t 
     bool spilled = false;
 
     for (uint64_t size; (size = search_next(search));) {
-        struct trial_result trial = trial_run(&run->order, size, piece);
+        struct trial_result trial = trial_run(&run->task, size, piece);
         if (trial.outcome == TRIAL_NOT_STARTED) {
             run->fault = trial.fault;
             return false;
@@ -119,7 +119,7 @@ static bool hit_ceiling(const struct proof_run *run, const struct search *search
 
 static bool find_largest_buffer(struct proof_run *run)
 {
-    struct search search = {.bound = min_u64(run->order.most_buffer, run->room),
+    struct search search = {.bound = min_u64(run->task.most_buffer, run->room),
                             .reported = run->reported.max_alloc_size,
                             .works = run->proof.max_alloc_size};
 
@@ -130,7 +130,7 @@ static bool find_largest_buffer(struct proof_run *run)
     /* The last of the memory may cost more: what is free, less the overhead, must be a size that
      * works. */
     if (run->proof.overhead.known && search.fails.known && !run->proof.max_alloc_is_ceiling)
-        run->proof.overhead = known(run->order.most_total - search.works);
+        run->proof.overhead = known(run->task.most_total - search.works);
     return true;
 }
 
@@ -157,9 +157,9 @@ int main(int argc, char **argv)
         errx(EX_USAGE, "usage: gpumem-verify ORDER; to prove a device, run gpumemctl verify");
 
     struct json_object *tree =
-        message_read_record(argv[1], strlen(argv[1]), &proof_order_type, &run.order, &why);
+        message_read_record(argv[1], strlen(argv[1]), &proof_task_type, &run.task, &why);
     if (!tree)
-        errx(EX_DATAERR, "bad order: %s", why);
+        errx(EX_DATAERR, "bad task: %s", why);
     channel_open();
     if (make_first_trial(&run) && find_largest_buffer(&run) && find_total(&run))
         channel_send(&proof_line_type, &(struct proof_line){.proof = &run.proof});

@@ -35,19 +35,20 @@ static bool is_control_file(const char *path)
 }
 
 /* A MIG instance shares its card's file, and has its own after that. */
-static const char *own_file(const struct offered_devices *pool, const struct offered_device *member)
+static const char *own_file(const struct offered_devices *offered,
+                            const struct offered_device *member)
 {
     const char *file = NULL;
     struct fault fault;
 
     EACH (node, member->device->nodes)
-        if (!is_control_file(*node) && gres_find_member(*node, pool, &fault) == member)
+        if (!is_control_file(*node) && gres_find_member(*node, offered, &fault) == member)
             file = *node;
     return file;
 }
 
 /* Slurm sets the variable of each vendor named here, and the flags must agree across a node. */
-static const char *flags_for(struct invocation *invocation, const struct offered_devices *pool)
+static const char *flags_for(struct invocation *invocation, const struct offered_devices *offered)
 {
     static const char *const names[RULE_NONE] = {[RULE_NVIDIA] = "nvidia_gpu_env",
                                                  [RULE_ROCR] = "amd_gpu_env",
@@ -57,7 +58,7 @@ static const char *flags_for(struct invocation *invocation, const struct offered
     string_list flags = {chosen, 0};
 
     for (enum vendor_rule rule = 0; rule < RULE_NONE; rule++)
-        EACH (member, pool->members)
+        EACH (member, offered->members)
             if (rule_covers(rule, member->device)) {
                 chosen[flags.count++] = names[rule];
                 break;
@@ -86,15 +87,15 @@ static const char *type_of(struct invocation *invocation, const struct device_in
 
 /* Those with shards come first, as Slurm needs them to. */
 static void make_offers(struct invocation *invocation, struct plan *plan,
-                        const struct offered_devices *pool)
+                        const struct offered_devices *offered)
 {
     uint64_t margin = value_or(option_number(invocation, "margin"), DEFAULT_MARGIN);
     size_t with_shards = 0;
 
-    plan->offers.items = allocate(invocation, pool->members.count, sizeof(struct gres_offer));
-    EACH (member, pool->members) {
+    plan->offers.items = allocate(invocation, offered->members.count, sizeof(struct gres_offer));
+    EACH (member, offered->members) {
         struct gres_offer offer = {
-            member->device, own_file(pool, member), type_of(invocation, member->device),
+            member->device, own_file(offered, member), type_of(invocation, member->device),
             sub_capped(member->capacity->heap_size, margin) / plan->shard_size};
 
         if (!offer.file) {
@@ -162,13 +163,13 @@ static void print_gres_lines(const struct plan *plan)
 }
 
 static bool print_plan(struct invocation *invocation, struct plan *plan,
-                       const struct offered_devices *pool, struct fault *fault)
+                       const struct offered_devices *offered, struct fault *fault)
 {
     const char *only = invocation->operands.items[0];
 
-    plan->flags = flags_for(invocation, pool);
-    make_offers(invocation, plan, pool);
-    EACH (problem, pool->table.problems)
+    plan->flags = flags_for(invocation, offered);
+    make_offers(invocation, plan, offered);
+    EACH (problem, offered->table.problems)
         complain("warning: %s: %s", problem->source, problem->message);
     if (plan->offers.count == 0)
         return fail(fault, FAULT_NO_SUCH_DEVICE,
@@ -191,7 +192,7 @@ static int run_config(struct invocation *invocation)
         .node = slurm_node(invocation),
         .shard_size = value_or(option_number(invocation, "shard-size"), DEFAULT_SHARD_SIZE),
     };
-    struct offered_devices pool = {0};
+    struct offered_devices offered = {0};
     struct fault fault;
 
     if (only && !same_text(only, "slurm.conf") && !same_text(only, "gres.conf"))
@@ -200,9 +201,9 @@ static int run_config(struct invocation *invocation)
         die_usage(invocation, "--shard-size must be a whole number of MiB, such as 512M or 2G");
 
     bool printed = client_await_probes(invocation->client, PROBE_WAIT_MS, &fault) &&
-                   pool_take(&pool, invocation->client, &fault) &&
-                   print_plan(invocation, &plan, &pool, &fault);
-    pool_free(&pool);
+                   offered_read(&offered, invocation->client, &fault) &&
+                   print_plan(invocation, &plan, &offered, &fault);
+    offered_free(&offered);
     if (!printed)
         die(invocation, &fault);
     return STATUS_OK;

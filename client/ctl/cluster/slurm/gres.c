@@ -340,13 +340,13 @@ static bool device_has(const struct device_info *device, const char *file)
     return false;
 }
 
-const struct offered_device *gres_find_member(const char *file, const struct offered_devices *pool,
-                                              struct fault *fault)
+const struct offered_device *
+gres_find_member(const char *file, const struct offered_devices *offered, struct fault *fault)
 {
     const struct offered_device *found = NULL;
     size_t matches = 0;
 
-    EACH (member, pool->members)
+    EACH (member, offered->members)
         if (device_has(member->device, file)) {
             found = member;
             matches++;

@@ -1,7 +1,7 @@
 /* This node's GPUs in the order in which Slurm numbers them. */
 #pragma once
 
-#include "client/ctl/cluster/pool.h"
+#include "client/ctl/cluster/offered.h"
 #include "client/ctl/command.h"
 
 #define DEFAULT_SHARD_SIZE GIB
@@ -27,5 +27,5 @@ bool gres_read(struct invocation *invocation, const char *node, struct gres *gre
                struct fault *fault);
 
 /* The one device that has that device file. */
-const struct offered_device *gres_find_member(const char *file, const struct offered_devices *pool,
-                                              struct fault *fault);
+const struct offered_device *
+gres_find_member(const char *file, const struct offered_devices *offered, struct fault *fault);

@@ -122,11 +122,11 @@ static void check_strays(struct checkup *checkup, const struct gres_gpu *gpu,
 }
 
 static void check_gpu(struct checkup *checkup, const struct gres_gpu *gpu, uint64_t shard_size,
-                      const struct offered_devices *pool)
+                      const struct offered_devices *offered)
 {
     struct invocation *invocation = checkup->invocation;
     struct fault fault;
-    const struct offered_device *member = gres_find_member(gpu->file, pool, &fault);
+    const struct offered_device *member = gres_find_member(gpu->file, offered, &fault);
     uint64_t promised = mul_capped(gpu->shards, shard_size);
 
     if (!member)
@@ -146,7 +146,8 @@ static void check_gpu(struct checkup *checkup, const struct gres_gpu *gpu, uint6
 }
 
 /* One slurm.conf serves the whole cluster, so this runs on nodes with no GPU too. */
-static bool check_node(struct checkup *checkup, struct offered_devices *pool, struct fault *fault)
+static bool check_node(struct checkup *checkup, struct offered_devices *offered,
+                       struct fault *fault)
 {
     struct invocation *invocation = checkup->invocation;
     struct gres gres;
@@ -159,10 +160,10 @@ static bool check_node(struct checkup *checkup, struct offered_devices *pool, st
         !try_ask(invocation, &method_list_reservations, NULL, &checkup->ledger, fault))
         return false;
     release_orphans(checkup);
-    if (!pool_take(pool, invocation->client, fault))
+    if (!offered_read(offered, invocation->client, fault))
         return false;
     EACH (gpu, gres.gpus)
-        check_gpu(checkup, gpu, gres.shard_size, pool);
+        check_gpu(checkup, gpu, gres.shard_size, offered);
     return true;
 }
 
@@ -187,12 +188,12 @@ static bool drain_or_resume(const struct checkup *checkup, struct fault *fault)
 static int run_health(struct invocation *invocation)
 {
     struct checkup checkup = {.invocation = invocation, .node = slurm_node(invocation)};
-    struct offered_devices pool = {0};
+    struct offered_devices offered = {0};
     struct fault fault;
 
-    if (!check_node(&checkup, &pool, &fault))
+    if (!check_node(&checkup, &offered, &fault))
         find_fault(&checkup, fault.message);
-    pool_free(&pool);
+    offered_free(&offered);
     if (option_given(invocation, "drain") && !drain_or_resume(&checkup, &fault))
         die(invocation, &fault);
     return checkup.node_fault || checkup.strays ? STATUS_FAILED : STATUS_OK;

@@ -56,7 +56,7 @@ static bool release(struct slurm_job *job)
 }
 
 static bool add_device(struct slurm_job *job, const char *index, const struct gres *gres,
-                       const struct offered_devices *pool)
+                       const struct offered_devices *offered)
 {
     uint64_t number = value_or(parse_digits(index), UINT64_MAX);
 
@@ -65,7 +65,7 @@ static bool add_device(struct slurm_job *job, const char *index, const struct gr
                     gres->path, index);
 
     const struct offered_device *member =
-        gres_find_member(gres->gpus.items[number].file, pool, &job->fault);
+        gres_find_member(gres->gpus.items[number].file, offered, &job->fault);
     if (!member)
         return false;
     job->handover.indices.items[job->handover.indices.count++] = index;
@@ -75,11 +75,11 @@ static bool add_device(struct slurm_job *job, const char *index, const struct gr
 }
 
 /* slurmd keeps the GPU numbers that it detected at its start, even if a GPU has since gone. */
-static bool numbers_hold(const struct gres *gres, const struct offered_devices *pool,
+static bool numbers_hold(const struct gres *gres, const struct offered_devices *offered,
                          struct fault *fault)
 {
     EACH (gpu, gres->gpus)
-        if (gres->detected && !gres_find_member(gpu->file, pool, fault))
+        if (gres->detected && !gres_find_member(gpu->file, offered, fault))
             return false;
     return true;
 }
@@ -88,17 +88,18 @@ static bool find_devices(struct slurm_job *job, const struct gres *gres, uint64_
 {
     struct client *client = job->invocation->client;
     char *indices = keep(job->invocation, "%s", job_gpus());
-    struct offered_devices pool;
+    struct offered_devices offered;
 
     job->handover.indices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
     job->handover.devices.items = allocate(job->invocation, strlen(indices), sizeof(const char *));
     /* Go on even if a probe is still running: it may be of a driver that the job does not use. */
     client_await_probes(client, wait_ms, &job->fault);
 
-    bool found = pool_take(&pool, client, &job->fault) && numbers_hold(gres, &pool, &job->fault);
+    bool found =
+        offered_read(&offered, client, &job->fault) && numbers_hold(gres, &offered, &job->fault);
     for (char *index; found && (index = strsep(&indices, ","));)
-        found = add_device(job, index, gres, &pool);
-    pool_free(&pool);
+        found = add_device(job, index, gres, &offered);
+    offered_free(&offered);
     return found;
 }
 

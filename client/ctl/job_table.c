@@ -1,4 +1,4 @@
-#include "client/ctl/holders.h"
+#include "client/ctl/job_table.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -61,7 +61,7 @@ static void add_row(struct invocation *invocation, struct text_table *table,
               format_pids(reservation->pids).text, format_note(reservation, grant).text);
 }
 
-/* An elastic job has a grant on every device, but only those that it uses are news. */
+/* A job that reserved nothing lists every device, but only those that it uses are shown. */
 static void add_rows(struct invocation *invocation, struct text_table *table,
                      const struct reservation_info *reservation, const char *device,
                      const char *unreserved)
@@ -79,7 +79,7 @@ static void add_rows(struct invocation *invocation, struct text_table *table,
         add_row(invocation, table, reservation, &(struct grant_info){.device = "any"}, unreserved);
 }
 
-bool holder_passes(const struct reservation_info *reservation, struct holder_filter filter)
+bool job_passes(const struct reservation_info *reservation, struct job_filter filter)
 {
     bool on_device = !filter.device;
 
@@ -88,25 +88,25 @@ bool holder_passes(const struct reservation_info *reservation, struct holder_fil
     return on_device && reservation->uid == value_or(filter.uid, reservation->uid);
 }
 
-bool any_holder_passes(const struct reservations_reply *reply, struct holder_filter filter)
+bool any_job_passes(const struct reservations_reply *reply, struct job_filter filter)
 {
     EACH_LISTED (reservation, *reply)
-        if (holder_passes(reservation, filter))
+        if (job_passes(reservation, filter))
             return true;
     return false;
 }
 
-void print_holders(struct invocation *invocation, const struct reservations_reply *reply,
-                   struct holder_filter filter)
+void print_jobs(struct invocation *invocation, const struct reservations_reply *reply,
+                struct job_filter filter)
 {
     struct text_table *table = TABLE("RESERVATION", "NAME", "USER", "DEVICE", ">GRANTED", ">USED",
                                      "ENFORCED", ">EXPIRES", "PIDS", "NOTE");
 
     EACH (reservation, reply->reservations)
-        if (holder_passes(reservation, filter))
+        if (job_passes(reservation, filter))
             add_rows(invocation, table, reservation, filter.device, "elastic");
     EACH (reservation, reply->ended)
-        if (holder_passes(reservation, filter))
+        if (job_passes(reservation, filter))
             add_rows(invocation, table, reservation, filter.device, "ended");
     table_print(table, 0);
 }

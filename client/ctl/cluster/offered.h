@@ -23,6 +23,6 @@ struct offered_devices {
     struct raw_reply raws[2];
 };
 
-/* Whether it succeeds or not, the pool is to be freed. */
-bool pool_take(struct offered_devices *pool, struct client *client, struct fault *fault);
-void pool_free(struct offered_devices *pool);
+/* Whether it succeeds or not, `offered` is to be freed. */
+bool offered_read(struct offered_devices *offered, struct client *client, struct fault *fault);
+void offered_free(struct offered_devices *offered);
