@@ -35,23 +35,13 @@ static bool opencl_may_show(const struct table *table, const struct host_gpu *gp
 /* NULL for a GPU that has no OpenCL driver to miss, such as a server's management display. */
 static const char *remedy_for(const struct host_gpu *gpu)
 {
+    const struct vendor *vendor = vendor_of(gpu->vendor_id);
+
     if (host_gpu_is_passed_through(gpu))
         return NULL;
-    switch (gpu->vendor_id) {
-    case VENDOR_NVIDIA:
-        return same_text(gpu->kernel_driver, "nvidia")
-                   ? "install NVIDIA's OpenCL library, or if libnvidia-opencl.so.1 is there, "
-                     "register it: echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd"
-                   : "install NVIDIA's kernel driver and its OpenCL library";
-    case VENDOR_AMD:
-        return "install ROCm's OpenCL runtime, or Mesa's with RUSTICL_ENABLE=radeonsi, and let "
-               "gpumemd's user open /dev/kfd and /dev/dri/renderD*";
-    case VENDOR_INTEL:
-        return "install Intel's compute runtime (intel-opencl-icd), and let gpumemd's user open "
-               "/dev/dri/renderD*";
-    default:
-        return NULL;
-    }
+    return vendor->kernel_driver && !same_text(gpu->kernel_driver, vendor->kernel_driver)
+               ? vendor->remedy_without_it
+               : vendor->remedy;
 }
 
 static void report_orphans(struct table *table, const struct host *host)

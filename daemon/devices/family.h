@@ -2,13 +2,10 @@
 #pragma once
 
 #include "daemon/devices/observations.h"
+#include "daemon/devices/vendor.h"
 
 /* The most that a 32-bit size_t holds, kept aligned. */
 #define MOST_IN_32_BITS (4 * GIB - MIB)
-
-#define VENDOR_AMD 0x1002
-#define VENDOR_INTEL 0x8086
-#define VENDOR_NVIDIA 0x10de
 
 struct driver_family {
     const char *name;

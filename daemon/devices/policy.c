@@ -22,12 +22,7 @@ static bool matches_id(const char *pattern, const struct device *device)
 /* People write "NVIDIA" or "AMD" for what drivers call "Advanced Micro Devices, Inc.". */
 static bool matches_vendor(const char *pattern, const struct probed_device *seen)
 {
-    const char *brand = seen->vendor_id == VENDOR_AMD      ? "AMD"
-                        : seen->vendor_id == VENDOR_INTEL  ? "Intel"
-                        : seen->vendor_id == VENDOR_NVIDIA ? "NVIDIA"
-                                                           : NULL;
-
-    return matches(pattern, seen->vendor) || matches(pattern, brand);
+    return matches(pattern, seen->vendor) || matches(pattern, vendor_of(seen->vendor_id)->brand);
 }
 
 bool rule_matches_device(const struct rule *rule, const struct device *device)

@@ -8,6 +8,7 @@
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
 #include "client/lib/loader.h"
+#include "proto/apis.h"
 #include "proto/layout.h"
 
 #define CUDA_MODULE "gpumem-cuda.so"
@@ -17,11 +18,13 @@ static bool find_module(const char *name, char path[PATH_MAX])
     return layout_find("/proc/self/exe", BIN_TO_MODULES, name, path);
 }
 
-static bool hold_opencl(struct fault *fault)
+static bool hold_opencl(const struct devices_reply *table, string_list ids, struct fault *fault)
 {
     const char *const needed[] = {BUDGET_MODULE, LAYER_MODULE};
     char path[PATH_MAX];
 
+    (void)table;
+    (void)ids;
     for (size_t i = 0; i < COUNT_OF(needed); i++)
         if (!find_module(needed[i], path))
             return fail(fault, FAULT_SYSTEM_FAILURE,
@@ -79,6 +82,12 @@ static bool hold_cuda(const struct devices_reply *table, string_list ids, struct
     return true;
 }
 
+/* Each brings its API's module into a job that sees those devices. */
+static bool (*const hold_api[N_APIS])(const struct devices_reply *, string_list, struct fault *) = {
+    [API_OPENCL] = hold_opencl,
+    [API_CUDA] = hold_cuda,
+};
+
 static bool unlock_drivers(struct invocation *invocation, string_list visible, struct fault *fault)
 {
     struct limits_request request = {.id = environment_reservation(), .visible = visible};
@@ -107,8 +116,10 @@ static bool serve_devices(struct invocation *invocation, const struct devices_re
     if (!devices_visible(table, &visible))
         return fail_no_memory(fault);
 
-    bool served = unlock_drivers(invocation, visible, fault) && hold_cuda(table, visible, fault);
+    bool served = unlock_drivers(invocation, visible, fault);
 
+    for (enum api api = 0; served && api < N_APIS; api++)
+        served = hold_api[api](table, visible, fault);
     free(visible.items);
     return served;
 }
@@ -164,8 +175,7 @@ string_map job_environment(struct invocation *invocation, const char *reservatio
 
     if (!environment_set(RESERVATION_VARIABLE, reservation, &fault) ||
         !self_share_socket(invocation->client, &fault) ||
-        !show_only(invocation, table, shown, &fault) || !hold_opencl(&fault) ||
-        !serve_devices(invocation, table, &fault))
+        !show_only(invocation, table, shown, &fault) || !serve_devices(invocation, table, &fault))
         die(invocation, &fault);
     return changes_since(invocation, before);
 }
