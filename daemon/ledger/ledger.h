@@ -183,6 +183,7 @@ struct process {
     uint64_t started; /* with the pid, this names one process for the whole boot */
     uint64_t uid;
     int pidfd;
+    bool moving;            /* its charges, from one job's counters to another's */
     struct member *members; /* in the order entered */
     UT_hash_handle hh;
 };

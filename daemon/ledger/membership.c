@@ -1,5 +1,6 @@
 #include "daemon/ledger/membership.h"
 
+#include "daemon/ledger/admission.h"
 #include "daemon/ledger/snapshot.h"
 #include "proto/units.h"
 
@@ -87,6 +88,38 @@ bool member_is_allowed(const struct ledger *ledger, const struct job *job,
     return quota_allows(ledger->quota, process->uid, RESOURCE_MEMBERSHIPS, 1, fault);
 }
 
+/* Left in the job's reservation there, and beside it in what the job draws on. */
+static uint64_t room_to_bring(const struct job *job, struct books *books)
+{
+    const struct account *account = account_find(job, books);
+    struct taker taker = {&job->owner, job->serial, job->parent, true};
+    struct room room = room_of(job->ledger, books, taker);
+
+    if (!account)
+        return room_left(&room);
+    return room_left(&room) +
+           sub_capped(account->reserved, account_own_use(account) + account->inner.sums.claimed);
+}
+
+/* The counters do not say which process charged what, so it may be bringing all of it. */
+bool process_may_move(const struct process *process, struct job *job, struct fault *fault)
+{
+    struct job *from = process_attachment(process);
+
+    if (!from || !from->reservations || job_is_within(job, from))
+        return true;
+    job_read_charges(from);
+    job_read_charges(job);
+    EACH_LINKED (account, from->accounts, job_next)
+        if (min_u64(account->charged, account->reserved) > room_to_bring(job, account->books))
+            return fail(fault, FAULT_CONFLICT,
+                        "this process may hold %s of reservation %s, and there is no room for "
+                        "that outside it on %s; change jobs before allocating",
+                        format_size(account->charged).text, from->reservations->id,
+                        account->books->id);
+    return true;
+}
+
 /* With `enters`, this becomes the job that the process is in. */
 static bool enter(struct job *job, struct process *process, bool enters, bool joined,
                   struct fault *fault)
@@ -130,6 +163,8 @@ struct job *membership_join(struct ledger *ledger, struct process *process, cons
     bool stays = now && now->job != job && now->job->reservations &&
                  (!reservation || job_is_within(now->job, job));
 
+    if (!stays && now && now->job != job && !process_may_move(process, job, fault))
+        return NULL;
     return enter(job, process, !stays, true, fault) ? job : NULL;
 }
 
@@ -175,8 +210,10 @@ bool membership_attach(struct job *job, struct process *process, enum api api, s
         member->standing.attached = was_attached;
         return false;
     }
-    if (from && from != job)
+    if (from && from != job) {
         member_find(from, process)->standing.attached = false;
+        process->moving = true;
+    }
     return true;
 }
 
@@ -187,6 +224,10 @@ struct job *membership_confirm(struct process *process)
     if (!job || !member_find(job, process)->standing.attached)
         return NULL;
     job_read_charges(job);
+    /* Nobody admitted what it brought, and the job that it left could borrow that much again. */
+    EACH_LINKED (account, process->moving ? job->accounts : NULL, job_next)
+        books_take_back_slack(account->books);
+    process->moving = false;
     EACH_LINKED (member, process->members, process_next)
         if (member->standing.lost) {
             member->standing.lost = false;

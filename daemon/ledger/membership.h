@@ -17,6 +17,9 @@ bool reservation_share(struct reservation *reservation, struct fault *fault);
 bool member_is_allowed(const struct ledger *ledger, const struct job *job,
                        const struct process *process, struct fault *fault);
 
+/* What it takes out of a reservation can be allocated there again, so it needs room elsewhere. */
+bool process_may_move(const struct process *process, struct job *job, struct fault *fault);
+
 /* Puts the process into what job_named() finds. Returns that job, or NULL. */
 struct job *membership_join(struct ledger *ledger, struct process *process, const char *id,
                             struct fault *fault);

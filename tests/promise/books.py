@@ -37,6 +37,7 @@ class Job:
     gpus: list
     reservations: list = dataclasses.field(default_factory=list)
     actor: object = None
+    maker: "Job" = None  # the process that `gpumemctl run` made it for
     children: list = dataclasses.field(default_factory=list)
 
     def family(self):
@@ -93,8 +94,12 @@ class Books:
         self._end_if_abandoned(job.parent)
 
     def _end_if_abandoned(self, job):
-        """An unnamed reservation lasts while it has a process, or a reservation inside it."""
-        if job and not any(child.actor or child.reservations for child in job.children):
+        """An unnamed reservation lasts while it has a process, or a reservation inside it.
+
+        A `gpumemctl run` that reserved inside it is one of its processes.
+        """
+        if job and not any(child.actor or child.reservations or child.maker in child.children
+                           for child in job.children):
             for each in [each for each in job.reservations if not each.named]:
                 self.end(job, each)
 

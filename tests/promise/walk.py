@@ -242,7 +242,8 @@ class Walk:
         if actor:
             made = Reservation(actor.reservation, size, gpus, named=False)
             job = self.add_job("R", user, parent, gpus, reservations=[made])
-            self.take_some(self.add_job("p", user, job, gpus, actor=actor))
+            job.maker = self.add_job("p", user, job, gpus, actor=actor)
+            self.take_some(job.maker)
 
     def run_without_a_size(self):
         if self.is_crowded():
