@@ -35,3 +35,12 @@ def test_untouched_buffers_on_pocl_count_against_the_heap(serve):
     assert server.grants(2 * GIB) and not server.grants(2 * GIB + 1)
     server.await_available(2 * GIB)
     assert server.job().fill(touch=False) == 2 * GIB
+
+
+def test_untouched_buffers_on_pocl_count_against_the_hosts_memory(serve):
+    server = serve(pocl_device(4), start=False)
+    server.host.set_memory(64 * GIB, available=3 * GIB)
+    server.start()
+    job = server.job()
+    assert job.take(GIB, touch=False) and job.take(GIB, touch=False)
+    assert server.grants(GIB) and not server.grants(GIB + 1)

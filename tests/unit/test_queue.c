@@ -147,6 +147,22 @@ static void a_waiter_for_any_card_holds_up_only_one(void **state)
     assert_null(ask(start(ALICE), .size = 1, .devices = NAMES(SECOND))->id);
 }
 
+static void arrivals_on_a_device_that_shares_its_memory_do_not_starve_a_waiter(void **state)
+{
+    struct program *earlier = start(ALICE);
+
+    (void)state;
+    fake.source = SOURCE_HOST;
+    fake.host_available = known(80 * GIB);
+    add_card(80 * GIB);
+    assert_non_null(ask(earlier, .size = 40 * GIB, .devices = NAMES(SECOND))->id);
+    assert_true(is_waiting(
+        ask(start(BOB), .size = 60 * GIB, .devices = NAMES(FIRST), .wait_ms = known(HOUR_MS))));
+    assert_non_null(ask(start(ALICE), .size = 30 * GIB, .devices = NAMES(SECOND))->id);
+    finish(earlier);
+    assert_null(ask(start(ALICE), .size = 30 * GIB, .devices = NAMES(SECOND))->id);
+}
+
 static void a_waiter_that_leaves_holds_nobody_up(void **state)
 {
     struct program *earlier = run(ALICE, 40 * GIB);
@@ -309,6 +325,7 @@ int main(void)
         LEDGER_TEST(memory_freed_unseen_goes_to_the_waiter_before_a_newcomer),
         LEDGER_TEST(a_resize_does_not_jump_the_queue),
         LEDGER_TEST(a_waiter_for_any_card_holds_up_only_one),
+        LEDGER_TEST(arrivals_on_a_device_that_shares_its_memory_do_not_starve_a_waiter),
         LEDGER_TEST(a_waiter_that_leaves_holds_nobody_up),
         LEDGER_TEST(a_wait_ends_at_its_deadline),
         LEDGER_TEST(an_expiry_serves_a_waiter_whose_ttl_starts_then),

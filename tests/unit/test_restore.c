@@ -195,6 +195,20 @@ static void memory_that_outlasted_its_reservation_still_counts(void **state)
     assert_false(allocate(released, 1));
 }
 
+static void memory_that_was_taken_after_a_resize_still_counts(void **state)
+{
+    struct program *program = run(ALICE, 40 * GIB);
+    const char *id = reservation_of(program);
+
+    (void)state;
+    assert_true(allocate(program, 30 * GIB));
+    assert_true(resize(id, 60 * GIB));
+    assert_true(allocate(program, 30 * GIB));
+    assert_true(release(id));
+    restart();
+    assert_available(BOB, 20 * GIB);
+}
+
 static void a_job_whose_counters_are_lost_counts_in_full_until_it_attaches_again(void **state)
 {
     struct program *program = start(ALICE);
@@ -258,6 +272,7 @@ int main(void)
         LEDGER_TEST(a_job_whose_processes_ended_meanwhile_is_gone),
         LEDGER_TEST(the_pool_is_still_shared),
         LEDGER_TEST(memory_that_outlasted_its_reservation_still_counts),
+        LEDGER_TEST(memory_that_was_taken_after_a_resize_still_counts),
         LEDGER_TEST(a_job_whose_counters_are_lost_counts_in_full_until_it_attaches_again),
         LEDGER_TEST(lost_counters_do_not_give_a_job_its_reservation_twice),
         LEDGER_TEST(a_record_that_cannot_be_right_is_refused),
