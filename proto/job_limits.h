@@ -64,8 +64,7 @@ struct job_limits {
     struct limit_slot slots[JOB_SLOTS];
 };
 
-/* A card's own memory, which is where drivers have overhead, is handed out in pages of this size.
- */
+/* A card's own memory, where drivers have overhead, is handed out in pages of this size. */
 #define DEVICE_PAGE (2 * MIB)
 
 /* What is left for buffers in a heap of which the driver takes `overhead`. */

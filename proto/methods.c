@@ -8,7 +8,8 @@ static CODEC_TYPE(device_request_type, OPTIONAL(device));
 #define ABOUT_CALLER                                                                     \
     OPTIONAL(visible), OPTIONAL(untouched), OPTIONAL(pointer_bits), OPTIONAL(variables), \
         OPTIONAL(id)
-static CODEC_TYPE(limits_request_type, OPTIONAL(device), OPTIONAL(platform), ABOUT_CALLER);
+static CODEC_TYPE(limits_request_type, OPTIONAL(device), OPTIONAL(platform), OPTIONAL(when_idle),
+                  ABOUT_CALLER);
 static CODEC_TYPE(fit_request_type, FIELD(size), OPTIONAL(device), OPTIONAL(platform),
                   ABOUT_CALLER);
 static CODEC_TYPE(attach_request_type, FIELD(api), OPTIONAL(in_steps), ABOUT_CALLER);

@@ -31,6 +31,7 @@ struct limits_request {
     uint64_t size;
     const char *api;
     bool in_steps;
+    bool when_idle;
 };
 
 struct verify_request {

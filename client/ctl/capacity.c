@@ -40,10 +40,10 @@ const struct command command_free = {
     .operands = "[DEVICE]",
     .most_operands = 1,
     .summary = "show what is available on each device",
-    .details =
-        "Shows what a new reservation could get: the heap, less what is reserved and what\n"
-        "other programs use. SOURCE and AGE say where and when the use was measured, and\n"
-        "\"-\" is unknown. The figure can change at once; only `reserve` and `run` hold it.\n",
+    .details = "Shows what a new reservation of yours could get: the heap, less what jobs hold\n"
+               "and what other programs use, within your cap or the reservation that you are in.\n"
+               "SOURCE and AGE say where and when the use was measured, and \"-\" is unknown.\n"
+               "The figure can change at once; only `reserve` and `run` hold it.\n",
     .examples = "gpumemctl free\n"
                 "gpumemctl free --json | jq '.capacity[].available'\n",
     .options = OPTIONS(DEVICE_OPTION),

@@ -6,8 +6,7 @@
 
 struct _cl_device_id;
 
-/* By id, alias, UUID or address. NULL if there is none, or if slices of one card share the address.
- */
+/* By id, alias, UUID or address. NULL if there is none, or if a card's slices share the address. */
 const struct device_info *devices_find(const struct devices_reply *table, const char *name);
 
 /* NULL if no driver of the device has that platform. */

@@ -132,9 +132,9 @@ bool gpumem_device_visible(const gpumem_device *device);
 
 /*
  * What this process may use: the least of the policy, what the driver grants under the process's
- * environment, and its reservation. A NULL device means the default device. `platform` is an
- * OpenCL platform's name or "CUDA"; with NULL, the limits hold under each of the card's drivers.
- * In a 32-bit program the sizes fit size_t.
+ * environment, and its reservation, or with none what others leave free. A NULL device means the
+ * default device. `platform` is an OpenCL platform's name or "CUDA"; with NULL, the limits hold
+ * under each of the card's drivers. In a 32-bit program the sizes fit size_t.
  */
 gpumem_status gpumem_get_limits(gpumem *service, const char *device, const char *platform,
                                 gpumem_limits **limits);
@@ -186,7 +186,7 @@ const gpumem_capacity *gpumem_capacity_next(const gpumem_capacity *capacity);
 const char *gpumem_capacity_device(const gpumem_capacity *capacity);
 uint64_t gpumem_capacity_heap_size(const gpumem_capacity *capacity);
 uint64_t gpumem_capacity_reserved(const gpumem_capacity *capacity);
-/* What programs with no reservation use. */
+/* What programs outside any job use. Jobs with no reservation count as reserved. */
 bool gpumem_capacity_other_use(const gpumem_capacity *capacity, uint64_t *size);
 /* What a new reservation could get. */
 bool gpumem_capacity_available(const gpumem_capacity *capacity, uint64_t *size);

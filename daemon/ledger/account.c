@@ -155,6 +155,15 @@ void account_update(struct account *account)
         replace_part(&account->user->sums, &before, &after);
 }
 
+void account_believe(struct account *account, uint64_t most)
+{
+    if (most <= account->most)
+        return;
+    account->most = most;
+    account->job->most_rose = true;
+    job_changed(account->job, false);
+}
+
 void account_close(struct account *account)
 {
     struct books *books = account->books;
@@ -236,7 +245,7 @@ static void publish(struct account *account)
         return;
     account->limit = limit;
     account->bound = bound;
-    account->most = max_u64(account->most, limit);
+    account_believe(account, limit);
     if (job->files)
         job->ledger->io->publish(job->ledger->context, job, account);
     if (lower)

@@ -30,6 +30,9 @@ struct account *account_find(const struct job *job, const struct books *books);
 struct account *account_open(struct job *job, struct books *books);
 
 /* It has no grants, and no account is nested in it. */
+/* From now on, and after a restart too, its counters may show that much. */
+void account_believe(struct account *account, uint64_t most);
+
 void account_close(struct account *account);
 
 enum account_state account_state(const struct job *job, const struct account *account);

@@ -91,7 +91,7 @@ static void explain_shortage(const struct room *room, const struct demand *deman
         fail(fault, FAULT_NOT_ENOUGH_MEMORY, "%s does not fit: %s is available%s on %s%s",
              asked.text, format_size(room_free(room)).text,
              nested ? " in the enclosing reservation" : "", books->id,
-             room->set_aside ? " after earlier waiters" : "");
+             room->set_aside + room->set_aside_elsewhere ? " after earlier waiters" : "");
     fault->requested = demand->size;
     fault->available = room->taken.known ? known(room_free(room)) : UNKNOWN;
 }
@@ -204,10 +204,11 @@ bool admission_secure(struct ledger *ledger, struct demand *demand)
     return true;
 }
 
-static bool waits_only_for_later(const struct offer *offer, const struct demand *demand)
+static bool waits_only_for_later(const struct ledger *ledger, const struct offer *offer,
+                                 const struct demand *demand)
 {
     return offer->judgement != JUDGED_NEVER && offer->need <= room_under_cap(&offer->room) &&
-           offer->need <= room_without_later(&offer->room, demand->taker.arrival);
+           offer->need <= room_without_later(ledger, &offer->room, demand->taker.arrival);
 }
 
 static void set_aside(const struct ledger *ledger, const struct demand *demand,
@@ -231,7 +232,8 @@ static void set_aside_on_one(const struct ledger *ledger, const struct demand *d
     for (size_t i = 0; i < demand->devices.count; i++) {
         struct offer offer = offer_of(ledger, demand, i, room_left);
 
-        if (waits_only_for_later(&offer, demand) && (!best.room.pool || is_better(&offer, &best)))
+        if (waits_only_for_later(ledger, &offer, demand) &&
+            (!best.room.pool || is_better(&offer, &best)))
             best = offer;
     }
     if (best.room.pool)
@@ -243,7 +245,7 @@ static void set_aside_on_all(const struct ledger *ledger, const struct demand *d
     for (size_t i = 0; i < demand->devices.count; i++) {
         struct offer offer = offer_of(ledger, demand, i, room_left);
 
-        if (!waits_only_for_later(&offer, demand))
+        if (!waits_only_for_later(ledger, &offer, demand))
             return;
     }
     for (size_t i = 0; i < demand->devices.count; i++) {

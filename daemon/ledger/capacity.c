@@ -33,8 +33,14 @@ bool books_share_memory(const struct books *a, const struct books *b)
            same_text(a->device->shared_memory, b->device->shared_memory);
 }
 
+static uint64_t set_aside_before(const struct ledger *ledger, const struct pool *pool,
+                                 uint64_t arrival)
+{
+    return pool->pass == ledger->queue.pass && pool->first_waiter < arrival ? pool->set_aside : 0;
+}
+
 /* What is free in that memory, less what each device on it has promised and not yet seen used. */
-static void look_at_shared_memory(struct room *room, const struct ledger *ledger)
+static void look_at_shared_memory(struct room *room, const struct ledger *ledger, uint64_t arrival)
 {
     const struct device *device = room->books->device;
 
@@ -45,10 +51,12 @@ static void look_at_shared_memory(struct room *room, const struct ledger *ledger
     EACH (other, ledger->table->devices) {
         const struct sums *sums = &other->books->pool.sums;
 
-        if (books_share_memory(room->books, other->books)) {
-            room->shared = sub_capped(room->shared, held(sums) - sums->measured);
-            room->slack += sums->slack;
-        }
+        if (!books_share_memory(room->books, other->books))
+            continue;
+        room->shared = sub_capped(room->shared, held(sums) - sums->measured);
+        room->slack += sums->slack;
+        if (other != device)
+            room->set_aside_elsewhere += set_aside_before(ledger, &other->books->pool, arrival);
     }
 }
 
@@ -78,7 +86,7 @@ static void look_at_device(struct room *room, const struct ledger *ledger, struc
     room->taken = taken_on_device(ledger, books, taker);
     room->slack = books->pool.sums.slack;
     if (device->source == SOURCE_HOST || (device->shared_memory && books_other_use(books).known))
-        look_at_shared_memory(room, ledger);
+        look_at_shared_memory(room, ledger, taker.arrival);
     if (!taker.owner)
         return;
     room->cap = policy_for(device, taker.owner).cap;
@@ -108,26 +116,37 @@ struct room room_of(const struct ledger *ledger, struct books *books, struct tak
         look_at_parent(&room, parent);
     else
         look_at_device(&room, ledger, taker);
-    if (room.pool->pass == ledger->queue.pass && room.pool->first_waiter < taker.arrival)
-        room.set_aside = room.pool->set_aside;
+    room.set_aside = set_aside_before(ledger, room.pool, taker.arrival);
     return room;
 }
 
-static uint64_t free_after_release(const struct room *room, uint64_t released)
+static uint64_t free_after_release(const struct room *room, uint64_t here, uint64_t elsewhere)
 {
-    uint64_t on_device = sub_capped(room->whole + released, value_or(room->taken, UINT64_MAX));
+    uint64_t on_device = sub_capped(room->whole + here, value_or(room->taken, UINT64_MAX));
+    uint64_t shared =
+        sub_capped(add_capped(room->shared, here + elsewhere), room->set_aside_elsewhere);
 
-    return sub_capped(min_u64(on_device, add_capped(room->shared, released)), room->set_aside);
+    return sub_capped(min_u64(on_device, shared), room->set_aside);
 }
 
 uint64_t room_free(const struct room *room)
 {
-    return free_after_release(room, 0);
+    return free_after_release(room, 0, 0);
 }
 
-uint64_t room_without_later(const struct room *room, uint64_t arrival)
+uint64_t room_without_later(const struct ledger *ledger, const struct room *room, uint64_t arrival)
 {
-    return room->pool ? free_after_release(room, pool_held_after(room->pool, arrival)) : 0;
+    uint64_t elsewhere = 0;
+
+    if (!room->pool)
+        return 0;
+    for (size_t i = 0; room->shared != UINT64_MAX && i < ledger->table->devices.count; i++) {
+        struct books *other = ledger->table->devices.items[i].books;
+
+        if (other != room->books && books_share_memory(room->books, other))
+            elsewhere += pool_held_after(&other->pool, arrival);
+    }
+    return free_after_release(room, pool_held_after(room->pool, arrival), elsewhere);
 }
 
 uint64_t room_under_cap(const struct room *room)

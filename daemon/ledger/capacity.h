@@ -20,9 +20,10 @@ struct room {
     struct books *books;
     struct pool *pool; /* NULL if the device is gone, or is no part of the parent */
     uint64_t whole;
-    maybe_u64 taken;    /* unknown while the device's source does not answer */
-    uint64_t shared;    /* what is left of memory that other devices draw on too */
-    uint64_t set_aside; /* for earlier waiters */
+    maybe_u64 taken;              /* unknown while the device's source does not answer */
+    uint64_t shared;              /* what is left of memory that other devices draw on too */
+    uint64_t set_aside;           /* for earlier waiters, */
+    uint64_t set_aside_elsewhere; /* and for those on the other devices */
     uint64_t slack;
     maybe_u64 cap;
     struct sums by_owner;
@@ -38,7 +39,7 @@ uint64_t room_at_hand(const struct room *room);
 uint64_t room_under_cap(const struct room *room);
 
 /* What room_free() would be, once all who arrived after that time had left. */
-uint64_t room_without_later(const struct room *room, uint64_t arrival);
+uint64_t room_without_later(const struct ledger *ledger, const struct room *room, uint64_t arrival);
 
 /* Whether two devices, or one and itself, draw on the same memory. */
 bool books_share_memory(const struct books *a, const struct books *b);

@@ -7,8 +7,9 @@
 
 #define STEP_MOST GIB
 
-/* Steps leave most of the pool alone, or each job would soon have to take back the others' slack.
- */
+#define JOBS_READ_PER_MS 32
+
+/* Steps leave most of the pool alone, or each job would soon need the others' slack. */
 #define STEPS_PER_JOB 4
 
 bool reservation_would_grow(const struct reservation *reservation, uint64_t size)
@@ -102,22 +103,28 @@ static void borrow(struct account *account, uint64_t total)
     account_update(account);
 }
 
+/* Any job may ask for figures at any time, so the more there are, the older these may be. */
+static void read_charges_if_old(const struct ledger *ledger, struct books *books)
+{
+    if (ledger->now_ms < books->read_ms + HASH_COUNT(ledger->jobs) / JOBS_READ_PER_MS)
+        return;
+    books->read_ms = ledger->now_ms;
+    books_read_charges(books);
+}
+
 bool job_extend(struct job *job, const struct device *device, uint64_t size)
 {
     struct ledger *ledger = job->ledger;
     struct account *account = account_open(job, device->books);
     struct job_limit limit = job_limit(ledger, job, NULL, device);
-    uint64_t most = account->most;
-    struct fault ignored;
 
-    if (limit.state != ACCOUNT_POOLED || size == 0)
+    if (size == 0)
+        read_charges_if_old(ledger, device->books);
+    else if (limit.state != ACCOUNT_POOLED)
         books_read_charges(device->books);
     else if (limit.bound != LIMIT_ADMINS_ONLY && limit.bound != LIMIT_NO_ACCESS &&
              size > account->limit)
         borrow(account, size);
     accounts_publish(ledger);
-    /* The job's files say as much. The record only stands in for them if they are lost. */
-    if (account->most > most)
-        job_store(job, &ignored);
     return size <= account->limit;
 }

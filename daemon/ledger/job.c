@@ -174,7 +174,12 @@ static bool is_running(const struct member *member)
 
 static bool is_attached(const struct member *member)
 {
-    return member->standing.attached || member->standing.lost;
+    return member->standing.attached;
+}
+
+static bool is_lost(const struct member *member)
+{
+    return member->standing.lost;
 }
 
 static struct member *find_last(const struct process *process, member_test *test)
@@ -196,6 +201,7 @@ struct job *process_attachment(const struct process *process)
 {
     const struct member *member = find_last(process, is_attached);
 
+    member = member ? member : find_last(process, is_lost);
     return member ? member->job : NULL;
 }
 

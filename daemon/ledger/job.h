@@ -6,8 +6,7 @@
 /* Writes the `number`th id of this run of the daemon. */
 void ledger_make_id(const struct ledger *ledger, uint64_t number, char id[ID_SIZE]);
 
-/* A NULL id draws one. The job lasts only if it has a member or a reservation by the next settling.
- */
+/* A NULL id draws one. The job lasts past the next settling only with a member or reservation. */
 struct job *job_add(struct ledger *ledger, const char *id, const struct user *owner,
                     struct job *parent);
 

@@ -60,8 +60,8 @@ struct measurement {
     uint64_t taken_ms;
     uint64_t free;
     uint64_t listed; /* the use of every process that the source lists */
-    uint64_t
-        nobodys; /* use that it ties to no process, when last no job could have been the user */
+    /* Use that it ties to no process, from when no job could last have been the user. */
+    uint64_t nobodys;
 };
 
 /* The ledger's side of one device. They outlast it, since a device may come back. */
@@ -76,6 +76,7 @@ struct books {
     struct user_total *users;
     struct account *accounts;  /* parents before their children */
     struct account *unsettled; /* those whose claim depends on what they have charged */
+    uint64_t read_ms;          /* when these were last read for a job that only asked for figures */
     struct measurement measurement;
     bool verifying; /* a proof is filling the device */
     UT_hash_handle hh;
@@ -156,8 +157,9 @@ struct job {
     bool enforced[N_APIS];
     struct job_files *files; /* once enforcement has attached */
     bool stored;
-    bool migrated; /* from version 0.1.0, at this start */
-    bool outdated; /* its processes must attach again */
+    bool most_rose; /* in one of its accounts, since it was last stored */
+    bool migrated;  /* from version 0.1.0, at this start */
+    bool outdated;  /* its processes must attach again */
     struct job *changed_prev, *changed_next;
     UT_hash_handle hh;
 };

@@ -190,7 +190,7 @@ static void expect_charges(struct job *job, struct job *from)
         if (account->charged + account->lost > 0) {
             struct account *to = account_open(job, account->books);
 
-            to->most = min_u64(to->most + account->charged + account->lost, WIRE_INT_MAX);
+            account_believe(to, min_u64(to->most + account->charged + account->lost, WIRE_INT_MAX));
         }
 }
 

@@ -132,7 +132,8 @@ static bool may_matter(const struct ledger *ledger, uint64_t arrival)
     EACH (device, ledger->table->devices) {
         struct room room = room_of(ledger, device->books, (struct taker){.arrival = arrival});
 
-        if (room_free(&room) > 0 && room_without_later(&room, arrival) >= ledger->queue.least_size)
+        if (room_free(&room) > 0 &&
+            room_without_later(ledger, &room, arrival) >= ledger->queue.least_size)
             return true;
     }
     return false;

@@ -144,7 +144,7 @@ static struct reservation *book_into(struct job *job, const struct request *requ
 
         grant_resize(grant, grant->size + room_at_hand(&room));
     }
-    if ((!job->maker || process_may_move(job->maker, job, fault)) &&
+    if ((!job->maker || request->stays_out || process_may_move(job->maker, job, fault)) &&
         reservation_store(reservation, fault))
         return reservation;
     reservation_remove(reservation);

@@ -263,8 +263,11 @@ static void settle_job(struct job *job)
     if (job->outdated && job->files)
         ledger->io->publish(ledger->context, job, NULL);
     job->outdated = false;
-    if (!is_done(job))
+    if (!is_done(job)) {
+        if (job->most_rose && job->files)
+            job_store(job, &ignored);
         return;
+    }
     if (job->stored)
         ledger->io->erase(ledger->context, job->serial, job->id, &ignored);
     if (job->files)

@@ -202,6 +202,14 @@ static void store_anew(struct job *job)
             reservation_store(reservation, &ignored);
 }
 
+static void presume_the_most(struct job *job)
+{
+    EACH_LINKED (account, job->accounts, job_next) {
+        account->lost = account->most;
+        account_update(account);
+    }
+}
+
 void restore_finish(struct ledger *ledger)
 {
     EACH_LINKED (job, ledger->jobs, hh.next) {
@@ -210,10 +218,8 @@ void restore_finish(struct ledger *ledger)
         if (job->migrated)
             store_anew(job);
         EACH_LINKED (member, job->members, next)
-            EACH_LINKED (account, member->standing.lost ? job->accounts : NULL, job_next) {
-                account->lost = account->most;
-                account_update(account);
-            }
+            if (member->standing.lost)
+                presume_the_most(job);
     }
 }
 
@@ -225,10 +231,7 @@ void restore_without_counters(struct job *job)
         member->standing.lost |= member->standing.attached;
         member->standing.attached = false;
     }
-    EACH_LINKED (account, job->accounts, job_next) {
-        account->lost = account->most;
-        account_update(account);
-    }
+    presume_the_most(job);
     job_changed(job, false);
     job_store(job, &ignored);
 }

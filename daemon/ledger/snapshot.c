@@ -105,5 +105,6 @@ bool job_store(struct job *job, struct fault *fault)
     if (!put(job, &snapshot, &arena, fault))
         return false;
     job->stored = true;
+    job->most_rose = false;
     return true;
 }

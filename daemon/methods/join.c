@@ -37,8 +37,7 @@ static struct bounds bounds_of(const struct device *device, const struct driver_
         .overhead = driver.overhead,
         .measured = device_is_sampled(device),
         .charge_use_host_ptr = family->host_pointers_take_device_memory && !device->unified_memory,
-        /* Where the device's memory is the host's, what the driver allocates there is that memory.
-         */
+        /* With unified memory, what the driver allocates on the host is the device's memory. */
         .charge_alloc_host_ptr = device->unified_memory ? !family->host_pointers_escape_limits
                                                         : family->host_pointers_take_device_memory,
     };
@@ -150,22 +149,23 @@ bool handle_attach(struct service *service, struct call *call, struct fault *fau
 bool handle_extend(struct service *service, struct call *call, struct fault *fault)
 {
     const struct extend_request *request = call->request;
-    struct process *process = process_find(&service->ledger, call->peer->pid);
     const struct device *device;
 
-    if (!process || (process->uid != call->peer->user.uid && !peer_keeps_its_pid(call->peer)))
-        return fail_about(fault, FAULT_NO_SUCH_RESERVATION, NULL);
     if (!find_device(service->table, request->device, &device, fault))
         return false;
     if (call_awaits_admission(service, call, device))
         return true;
 
-    struct job *job = membership_confirm(process);
+    struct process *process = process_find(&service->ledger, call->peer->pid);
+    bool is_caller =
+        process && (process->uid == call->peer->user.uid || peer_keeps_its_pid(call->peer));
+    struct job *job = is_caller ? membership_confirm(process) : NULL;
     if (!job)
         return fail_about(fault, FAULT_NO_SUCH_RESERVATION, NULL);
 
     bool granted = job_extend(job, device, request->size);
     struct job_limit limit = job_limit(&service->ledger, job, NULL, device);
+    ledger_settle(&service->ledger);
     call_reply(call, &(struct extend_reply){granted, limit.size, limit_bound_text(limit.bound)});
     return true;
 }

@@ -45,9 +45,9 @@ static bool find_limits(struct service *service, struct call *call,
         struct policy policy = policy_for(device, &call->peer->user);
         struct job_limit limit = job_limit(&service->ledger, query->job, &call->peer->user, device);
         struct limits limits;
-        if ((query->only || limit.state != ACCOUNT_CLOSED) &&
-            limits_of_device(device, request->platform, &policy, setup->program, known(limit.size),
-                             &limits))
+        if ((query->only || request->when_idle || limit.state != ACCOUNT_CLOSED) &&
+            limits_of_device(device, request->platform, &policy, setup->program,
+                             request->when_idle ? UNKNOWN : known(limit.size), &limits))
             *ARENA_APPEND(&call->arena, reply->limits) = limits;
     }
     if (request->platform && reply->limits.count == 0)

@@ -78,8 +78,7 @@ bool handle_reserve(struct service *service, struct call *call, struct fault *fa
     return true;
 }
 
-/* By its id, or by its name among the caller's or that user's. An elastic job has no reservation.
- */
+/* By its id, or by its name among the caller's or that user's. A job in the pool has none. */
 static struct job *find_meant(const struct service *service, const struct call *call,
                               struct release_request meant, struct reservation **reservation,
                               struct fault *fault)

@@ -133,8 +133,7 @@ void job_close_files(void *context, struct job *job)
     job->files = NULL;
 }
 
-/* Its processes have gone on within these limits. Version 0.1.0 stored no bound on their charges.
- */
+/* Its processes have gone on within these limits. Version 0.1.0 stored no bound on charges. */
 static void adopt_limits(struct service *service, struct job *job)
 {
     struct job_files *files = job->files;
@@ -150,7 +149,7 @@ static void adopt_limits(struct service *service, struct job *job)
 
             account->limit = limit;
             account->borrowed = account->reserved ? 0 : limit;
-            account->most = max_u64(account->most, most);
+            account_believe(account, most);
         }
     }
     files->takes_all = job->migrated;

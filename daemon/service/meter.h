@@ -1,5 +1,4 @@
-/* Puts use into the ledger: the sampler's figures for GPUs, the host's, and what jobs have charged.
- */
+/* Puts use into the ledger: the sampler's figures, the host's, and what jobs have charged. */
 #pragma once
 
 #include "daemon/service/state.h"

@@ -72,9 +72,11 @@ uint64_t process_parent(uint64_t pid, uint64_t started)
 uint64_t process_resident(uint64_t pid)
 {
     char text[START_SIZE];
-    const char *second = read_start_of(pid, "statm", text) ? strchr(text, ' ') : NULL;
+    char *rest = read_start_of(pid, "statm", text) ? strchr(text, ' ') : NULL;
+    uint64_t resident = rest ? strtoull(rest, &rest, 10) : 0;
+    uint64_t from_files = rest ? strtoull(rest, NULL, 10) : 0;
 
-    return second ? strtoull(second, NULL, 10) * (uint64_t)getpagesize() : 0;
+    return sub_capped(resident, from_files) * (uint64_t)getpagesize();
 }
 
 bool processes_open(struct processes *processes, struct ledger *ledger, struct fault *fault)

@@ -32,5 +32,5 @@ bool peer_keeps_its_pid(const struct peer *peer);
 /* See ledger_io.parent_of. */
 uint64_t process_parent(uint64_t pid, uint64_t started);
 
-/* Its resident size; 0 if that cannot be read. */
+/* Its resident size, less files and shared memory; 0 if that cannot be read. */
 uint64_t process_resident(uint64_t pid);

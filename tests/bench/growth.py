@@ -70,8 +70,10 @@ def attach(rig, count):
 
 
 def allocate(rig, count):
-    extend = ["Extend", {"device": rig.devices()[0]["id"], "size": 16 * MIB}]
-    come_and_go(rig, count, [ATTACH, extend])
+    """As a program does, each first asks how much there is."""
+    ask, take = (["Extend", {"device": rig.devices()[0]["id"], "size": size}]
+                 for size in (0, 16 * MIB))
+    come_and_go(rig, count, [ATTACH, ask, take])
 
 
 def reserve(rig, count):

@@ -109,7 +109,9 @@ class Books:
         while job and not job.children and not any(each.named for each in job.reservations):
             self._siblings(job).remove(job)
             job = job.parent
-        self._end_if_abandoned(job)
+        while job:
+            self._end_if_abandoned(job)
+            job = job.parent
 
     def claimed(self, gpu, bound, user=None):
         return sum(job.claim(gpu, bound) for job in self.top_level if user in (None, job.user))

@@ -197,6 +197,48 @@ static void reservations_nest_eight_deep(void **state)
     assert_int_equal(fill(program), GIB);
 }
 
+static void a_job_cannot_keep_the_limit_for_what_a_process_took_with_it(void **state)
+{
+    struct program *leaver = run(ALICE, 0);
+    struct program *stayer = start_child(leaver);
+
+    (void)state;
+    assert_true(allocate(stayer, GIB));
+    assert_true(allocate(leaver, 30 * GIB));
+    assert_non_null(reserve_named(BOB, "promised", 40 * GIB));
+    assert_non_null(reserve(leaver, GIB));
+    assert_true(attach(leaver));
+    assert_int_equal(fill(stayer), 10 * GIB);
+}
+
+static void a_process_leaves_a_reservation_only_if_its_memory_has_room_elsewhere(void **state)
+{
+    struct program *program = run(ALICE, 40 * GIB);
+    const char *small = reserve_named(ALICE, "small", 10 * GIB);
+    const char *promised = reserve_named(BOB, "promised", 11 * GIB);
+
+    (void)state;
+    assert_true(allocate(program, 30 * GIB));
+    assert_false(join(program, small));
+    assert_int_equal(fake.fault.kind, FAULT_CONFLICT);
+    assert_true(resize(promised, 10 * GIB));
+    assert_true(join(program, small));
+}
+
+static void a_child_that_reserves_needs_room_for_what_it_took_of_its_parents(void **state)
+{
+    struct program *parent = start(ALICE);
+    struct program *child = start_child(parent);
+
+    (void)state;
+    assert_non_null(reserve(parent, 40 * GIB));
+    assert_non_null(reserve_named(BOB, "promised", 20 * GIB));
+    assert_true(allocate(child, 30 * GIB));
+    assert_null(reserve(child, GIB));
+    deallocate(child, 10 * GIB);
+    assert_non_null(reserve(child, GIB));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -215,6 +257,9 @@ int main(void)
         LEDGER_TEST(a_nested_job_keeps_its_parent_alive),
         LEDGER_TEST(a_parent_cannot_shrink_below_its_children_and_ends_them_with_itself),
         LEDGER_TEST(reservations_nest_eight_deep),
+        LEDGER_TEST(a_job_cannot_keep_the_limit_for_what_a_process_took_with_it),
+        LEDGER_TEST(a_process_leaves_a_reservation_only_if_its_memory_has_room_elsewhere),
+        LEDGER_TEST(a_child_that_reserves_needs_room_for_what_it_took_of_its_parents),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

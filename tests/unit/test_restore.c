@@ -238,6 +238,19 @@ static void lost_counters_do_not_give_a_job_its_reservation_twice(void **state)
     assert_int_equal(fill(second), 2 * GIB);
 }
 
+static void charges_lost_in_a_job_that_has_ended_are_counted_once_in_the_next(void **state)
+{
+    struct program *program = run(ALICE, 30 * GIB);
+    const char *inner = reserve(program, 10 * GIB);
+
+    (void)state;
+    assert_true(allocate(program, 8 * GIB));
+    restart_without_counters();
+    assert_true(release(inner));
+    assert_true(attach(program));
+    assert_int_equal(fill(program), 30 * GIB);
+}
+
 static void a_record_that_cannot_be_right_is_refused(void **state)
 {
     struct stored_grant grant = {.device = FIRST, .size = GIB};
@@ -275,6 +288,7 @@ int main(void)
         LEDGER_TEST(memory_that_was_taken_after_a_resize_still_counts),
         LEDGER_TEST(a_job_whose_counters_are_lost_counts_in_full_until_it_attaches_again),
         LEDGER_TEST(lost_counters_do_not_give_a_job_its_reservation_twice),
+        LEDGER_TEST(charges_lost_in_a_job_that_has_ended_are_counted_once_in_the_next),
         LEDGER_TEST(a_record_that_cannot_be_right_is_refused),
     };
 

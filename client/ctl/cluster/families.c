@@ -51,9 +51,9 @@ static void print_capacity(FILE *out, const struct capacity_reply *reply)
     PER_DEVICE(reply->capacity, device, "heap_bytes", "The memory that policy lets programs use.",
                known(it->heap_size));
     PER_DEVICE(reply->capacity, device, "reserved_bytes",
-               "Held by reservations: for each, the greater of its size and its use.",
+               "Held by jobs: for each, the greater of its reservations and its use.",
                known(it->reserved));
-    PER_DEVICE(reply->capacity, device, "other_use_bytes", "In use outside every reservation.",
+    PER_DEVICE(reply->capacity, device, "other_use_bytes", "In use outside every job.",
                it->other_use);
     PER_DEVICE(reply->capacity, device, "available_bytes",
                "What can be reserved now; absent while unknown.", it->machine_available);

@@ -9,8 +9,8 @@
 static bool take_readings(struct invocation *invocation, struct readings *all, struct fault *fault)
 {
     return try_ask(invocation, &method_list_devices, NULL, &all->table, fault) &&
-           try_ask(invocation, &method_get_limits, &(struct limits_request){0}, &all->limits,
-                   fault) &&
+           try_ask(invocation, &method_get_limits, &(struct limits_request){.when_idle = true},
+                   &all->limits, fault) &&
            try_ask(invocation, &method_get_capacity, &(struct device_request){0}, &all->capacities,
                    fault) &&
            try_ask(invocation, &method_list_reservations, NULL, &all->ledger, fault) &&

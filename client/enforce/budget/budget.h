@@ -123,8 +123,7 @@ struct budget {
     /* What the job may use there now. False, with all sizes 0, for a device outside the job. */
     bool (*limits)(unsigned view, struct budget_limits *limits);
 
-    /* Slow. Where the job has reserved nothing, limits() gives what this or a charge last learnt.
-     */
+    /* Slow. With no reservation, limits() gives what this or a charge last learnt. */
     void (*refresh)(unsigned view);
 
     /* Slow. What charge() would still grant. */

@@ -37,8 +37,7 @@ void held_update(struct views *views, struct held_device *held)
     held->posted = total;
 }
 
-/* The daemon lowers a limit and then reads the charges, so this charges and then reads the limit.
- */
+/* The daemon lowers a limit, then reads the charges; so this charges, then reads the limit. */
 bool view_post(struct views *views, const struct budget_view *view, const struct usage *wanted,
                uint64_t spare)
 {

@@ -79,6 +79,5 @@ bool view_post(struct views *views, const struct budget_view *view, const struct
 /* Posts a change to the usage that cannot be refused. */
 void held_update(struct views *views, struct held_device *held);
 
-/* Asks for a limit of `size`, or with 0 only for the heap, if the daemon could have more to give.
- */
+/* Asks for a limit of `size`, or with 0 only for the heap, if the daemon could have more. */
 bool view_extend(struct views *views, const struct budget_view *view, uint64_t size);

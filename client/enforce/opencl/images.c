@@ -14,8 +14,7 @@ static struct allocation image_allocation(cl_context context, cl_mem_flags flags
                                .shape = BUDGET_BULK};
 }
 
-/* If the driver took more than the estimate, for a pitch or a format of its own, that is charged.
- */
+/* What the driver took beyond the estimate, for a pitch or a format of its own, is charged. */
 static cl_mem deliver(struct allocation *allocation, const cl_image_desc *desc, cl_mem image,
                       cl_int *error)
 {

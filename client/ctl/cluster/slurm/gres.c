@@ -256,8 +256,7 @@ static bool read_detected_line(struct reading *reading, char *line)
     return add_record(reading, &record);
 }
 
-/* AutoDetect keeps the order of the vendor's library, whatever gres.conf and the files' names say.
- */
+/* AutoDetect keeps the order of the vendor's library, whatever gres.conf and file names say. */
 static bool read_detected(struct reading *reading)
 {
     struct gres *gres = reading->gres;
