@@ -7,7 +7,7 @@
 
 #define STEP_MOST GIB
 
-#define JOBS_READ_PER_MS 32
+#define JOBS_READ_PER_MS 8
 
 /* Steps leave most of the pool alone, or each job would soon need the others' slack. */
 #define STEPS_PER_JOB 4
