@@ -7,7 +7,7 @@
 
 #define STEP_MOST GIB
 
-#define JOBS_READ_PER_MS 8
+#define JOBS_ALWAYS_READ 8
 
 /* Steps leave most of the pool alone, or each job would soon need the others' slack. */
 #define STEPS_PER_JOB 4
@@ -103,10 +103,10 @@ static void borrow(struct account *account, uint64_t total)
     account_update(account);
 }
 
-/* Any job may ask for figures at any time, so the more there are, the older these may be. */
+/* Any job may ask for figures at any time, so each further job lets them be 1 ms older. */
 static void read_charges_if_old(const struct ledger *ledger, struct books *books)
 {
-    if (ledger->now_ms < books->read_ms + HASH_COUNT(ledger->jobs) / JOBS_READ_PER_MS)
+    if (ledger->now_ms < books->read_ms + sub_capped(HASH_COUNT(ledger->jobs), JOBS_ALWAYS_READ))
         return;
     books->read_ms = ledger->now_ms;
     books_read_charges(books);
