@@ -29,8 +29,8 @@ struct discovery {
     uv_timer_t retry;
     unsigned retries;
     void (*find_names)(struct service *service);
-    bool impatient;     /* queries no longer wait for the first probe */
-    bool scan_wanted;   /* another scan must follow this one */
+    bool impatient;   /* queries no longer wait for the first probe */
+    bool scan_wanted; /* another scan must follow this one */
     struct call *awaiting_table;
     struct call *awaiting_whole_table; /* however long it takes */
     struct call *awaiting_this_scan;

@@ -113,7 +113,7 @@ def call_every_query(client, device):
     client.call("Reload")
     client.call("Rescan")
     assert len(client.call("Verify", more=True, device=device, only_new=True)) > 1
-    client.call("GetLimits", device=device, platform="CUDA", **program)
+    client.call("GetLimits", device=device, platform="CUDA", when_idle=False, **program)
     client.call("Fit", size=GIB, device=device, platform="CUDA", **program)
     client.call("Explain", device=device)
     client.call("GetCapacity", device=device)

@@ -91,9 +91,13 @@ def test_the_ledger_and_the_proofs_load_whole(serve, release, alice, how):
     nested = server.job(6 * GIB, inside=outer, user=alice, holding=GIB)
     unnamed = server.job(10 * GIB, holding=GIB)
     bundler = server.program()
-    assert bundler.reserve(3 * GIB) and bundler.reserve(4 * GIB) and bundler.take(5 * GIB)
+    own = [bundler.reserve(3 * GIB), bundler.reserve(4 * GIB)]
+    assert all(own) and bundler.take(5 * GIB)
     unreserved = server.job(holding=GIB)
     before = ledger(server), proofs()
+    # They are one job now, and so both show its enforcement.
+    for each in own:
+        before[0][each] = (*before[0][each][:5], ["opencl"], True)
     assert len(before[0]) == 7 and all(any(drivers) for drivers in before[1])
 
     server.upgrade(how)

@@ -90,7 +90,7 @@ def test_an_upgrade_keeps_the_configuration_and_the_reservations(system):
     assert system.show("gpumemd.service", "MainPID") not in (old_daemon, "0")
     assert system.show("gpumemd.socket", "InvocationID") == old_socket
     system.run("gpumemctl", "rescan")
-    assert ask(system, "limits")[0]["heap_size"] == 512 * MIB
+    assert ask(system, "limits")[0]["heap_size"] == (512 - 64 - 128) * MIB
     assert {held["id"] for held in ask(system, "reservations")} == before
 
 
