@@ -190,7 +190,7 @@ void grant_resize(struct grant *grant, uint64_t size)
 
     if (grant->size == 0)
         DL_APPEND(account->grants, grant);
-    if (size == 0)
+    if (size == 0) /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that list */
         DL_DELETE(account->grants, grant);
     account->reserved += size - grant->size;
     account->borrowed = 0;

@@ -98,7 +98,7 @@ static void borrow(struct account *account, uint64_t total)
     account_update(account);
 
     struct room room = room_of(job->ledger, books, demand.taker);
-    uint64_t step = room_at_hand(&room) / STEPS_PER_JOB / HASH_COUNT(job->ledger->jobs);
+    uint64_t step = room_at_hand(&room) / STEPS_PER_JOB / max_u64(HASH_COUNT(job->ledger->jobs), 1);
     account->borrowed += min_u64(step, STEP_MOST);
     account_update(account);
 }

@@ -1,13 +1,16 @@
 #include "daemon/ledger/placement.h"
 
+static bool fail_to_find(const struct table *table, const char *name, struct fault *fault)
+{
+    return table->complete ? fail_about(fault, FAULT_NO_SUCH_DEVICE, name)
+                           : fail_about(fault, FAULT_NOT_READY, NULL);
+}
+
 bool find_device(const struct table *table, const char *name, const struct device **device,
                  struct fault *fault)
 {
     *device = name ? table_find(table, name) : NULL;
-    if (*device || !name)
-        return true;
-    return table->complete ? fail_about(fault, FAULT_NO_SUCH_DEVICE, name)
-                           : fail_about(fault, FAULT_NOT_READY, NULL);
+    return *device || !name || fail_to_find(table, name, fault);
 }
 
 device_list devices_named(const struct table *table, string_list names, struct arena *arena)
@@ -33,10 +36,10 @@ static bool take_named(const struct ledger *ledger, string_list names, const str
     if (names.count == 0 || names.count > JOB_SLOTS)
         return fail_about(fault, FAULT_INVALID_PARAMETER, "devices");
     EACH (name, names) {
-        const struct device *device;
+        const struct device *device = table_find(ledger->table, *name);
 
-        if (!find_device(ledger->table, *name, &device, fault))
-            return false;
+        if (!device)
+            return fail_to_find(ledger->table, *name, fault);
         EACH (listed, demand->devices)
             if (*listed == device->books)
                 return fail_about(fault, FAULT_INVALID_PARAMETER, "devices");

@@ -124,7 +124,7 @@ void reservation_remove(struct reservation *reservation)
 
     while (reservation->children)
         reservation_remove(reservation->children);
-    while (reservation->grants)
+    while (reservation->grants) /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it is unlinked */
         grant_remove(reservation->grants);
     DL_DELETE(job->reservations, reservation);
     HASH_DELETE(by_id, ledger->reservations, reservation);

@@ -16,4 +16,4 @@ int job_slot(const struct job *job, const struct books *books);
 /* These three are for ledger_io. */
 void job_publish(void *service, struct job *job, const struct account *only);
 void job_read_counters(void *service, struct job *job);
-void job_close_files(void *service, struct job *job);
+void job_close_files(void *context, struct job *job);

@@ -22,7 +22,7 @@ bool meter_is_recent(const struct service *service, const struct device *device)
 void meter_read_charges(struct service *service);
 
 /* For ledger_io. */
-void meter_read_host(void *service);
+void meter_read_host(void *context);
 
 void meter_sample_for_waiters(struct service *service);
 

@@ -39,11 +39,11 @@ void sampler_start(struct sampler *sampler, uv_loop_t *loop);
 uint64_t sampler_want(struct sampler *sampler);
 
 /* The device's part of the last round, or NULL. */
-const struct sample *sampler_find(const struct sampler *sampler, const char *device);
+const struct sample *sampler_find(const struct sampler *sampler, const char *id);
 
 struct sample_target sample_target_of(const struct device *device);
 
 void sampler_stop(struct sampler *sampler);
 
 /* What that sample's processes use, less those that have ended: a driver may list them a while. */
-uint64_t sampler_living_use(const struct sampler *sampler, const char *device);
+uint64_t sampler_living_use(const struct sampler *sampler, const char *id);

@@ -92,7 +92,7 @@ def queue_and_drain(rig, count):
             waiters.register(waiter.socket, selectors.EVENT_READ, waiter)
             # So that the daemon cannot deal with many arrivals in one pass.
             wait_until(rig.is_asleep, "the daemon to rest")
-        assert len(waiting_sizes(rig)) == count
+        wait_until(lambda: len(waiting_sizes(rig)) == count, "all to wait")
         for _ in range(count):
             admin.call("Release", id=held["reservation"]["id"])
             [(served, _)] = waiters.select(60)

@@ -33,7 +33,7 @@ static bool ask_as_this_process(gpumem *service, struct limits_request request,
                                 struct result **result, struct fault *fault)
 {
     struct visibility visibility = {0};
-    bool untouched;
+    bool untouched = false;
 
     if (!ask(service, &request, result, &untouched, fault))
         return false;
