@@ -13,7 +13,7 @@ from harness.reserving import HOUR_MS, reservations, waiting_sizes
 
 from . import race, rigs, targets
 
-RUNS = 3
+RUNS = 7
 
 # Starts processes one after another. Each makes the calls, and lives until the input ends.
 CROWD = """
@@ -139,8 +139,9 @@ def measure(options):
     runs = max(1, round(RUNS * race.effort))
     print(f"gpumemd's processor time; the median of {runs}, each on a new daemon")
     for title, (target, make_rig, load, count) in LOADS.items():
-        few, many = (statistics.median(cost(make_rig, load, size) for _ in range(runs))
-                     for size in (count, 10 * count))
+        # In turns, so that a disturbance falls on both.
+        pairs = [[cost(make_rig, load, size) for size in (count, 10 * count)] for _ in range(runs)]
+        few, many = map(statistics.median, zip(*pairs))
         target.judge(many, few)
         print(f"  {title:54}{count:>6,}: {few * 1000:7.1f} ms  {10 * count:>6,}: "
               f"{many * 1000:8.1f} ms  {target.measured:5.1f}x, of at most {target.most}")
