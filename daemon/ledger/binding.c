@@ -58,7 +58,7 @@ static void merge_account(struct account *from, struct books *books)
         grant_remove(from->grants);
         reservation_grant(reservation, books, size);
     }
-    if (is_new)
+    if (is_new && books_current(from->known_as) == books)
         to->known_as = from->known_as;
     to->borrowed += from->borrowed;
     to->limit += from->limit;
@@ -68,12 +68,25 @@ static void merge_account(struct account *from, struct books *books)
     account_update(to);
 }
 
-static void merge_books(struct books *from, struct books *to)
+/* A nested job goes where its parent does. */
+static struct books *books_due(const struct account *account)
 {
-    EACH_LINKED (account, from->accounts, next)
-        merge_account(account, to);
-    while (from->accounts)
-        account_close(from->accounts->prev);
+    return account->parent ? books_due(account->parent) : books_current(account->known_as);
+}
+
+/* Their device may have turned out to be another, or not to be after all. */
+static void move_accounts(struct books *books)
+{
+    struct account *last = books->accounts ? books->accounts->prev : NULL;
+
+    EACH_LINKED (account, books->accounts, next)
+        if (books_due(account) != books)
+            merge_account(account, books_due(account));
+    for (struct account *account; (account = last);) {
+        last = account == books->accounts ? NULL : account->prev;
+        if (books_due(account) != books)
+            account_close(account);
+    }
 }
 
 void ledger_bind(struct ledger *ledger, struct table *table, const struct config *config)
@@ -95,11 +108,11 @@ void ledger_bind(struct ledger *ledger, struct table *table, const struct config
 
         if (device && !is_alias(device, books->id))
             *ARENA_APPEND(&table->arena, device->aliases) = books->id;
-        if (device)
-            merge_books(books, device->books);
         if (device || books->device)
             books->successor = device ? device->books : NULL;
     }
+    EACH_LINKED (books, ledger->books, hh.next)
+        move_accounts(books);
     /* A job that attached to half a table would not see all of its devices. */
     if (!table->complete)
         return;

@@ -100,7 +100,7 @@ struct account {
     uint64_t most; /* and the most that they can have charged */
 
     uint64_t charged;   /* by their counters, as last read */
-    uint64_t lost;      /* what they may hold in counters that are gone */
+    uint64_t lost;      /* what they may hold in counters that are gone, or bring along */
     uint64_t measured;  /* their use as the driver or the kernel shows it */
     uint64_t uncharged; /* that of processes to which enforcement has not attached */
 
@@ -169,7 +169,7 @@ struct standing {
     uint64_t entered;
     bool joined;   /* what it reserves comes out of the job */
     bool attached; /* it charges in the job's counters */
-    bool lost;     /* it may have charges in counters that are gone */
+    bool lost;     /* it may have charges that these do not show yet */
 };
 
 struct member {

@@ -101,23 +101,59 @@ static uint64_t room_to_bring(const struct job *job, struct books *books)
            sub_capped(account->reserved, account_own_use(account) + account->inner.sums.claimed);
 }
 
+/* The job whose reservation could be filled again once the process has moved; or NULL. */
+static struct job *job_left_for(const struct process *process, const struct job *job)
+{
+    const struct member *member = member_find(job, process);
+    struct job *left = process_attachment(process);
+
+    while (left && !left->reservations)
+        left = left->parent;
+    return job_is_within(job, left) || (member && member->standing.lost) ? NULL : left;
+}
+
 /* The counters do not say which process charged what, so it may be bringing all of it. */
+static uint64_t may_bring(const struct account *from, const struct job *left)
+{
+    const struct account *reserved = account_find(left, from->books);
+
+    return reserved ? min_u64(from->charged, reserved->reserved) : 0;
+}
+
 bool process_may_move(const struct process *process, struct job *job, struct fault *fault)
 {
+    const struct job *left = job_left_for(process, job);
     struct job *from = process_attachment(process);
 
-    if (!from || !from->reservations || job_is_within(job, from))
+    if (!left)
         return true;
     job_read_charges(from);
     job_read_charges(job);
     EACH_LINKED (account, from->accounts, job_next)
-        if (min_u64(account->charged, account->reserved) > room_to_bring(job, account->books))
+        if (may_bring(account, left) > room_to_bring(job, account->books))
             return fail(fault, FAULT_CONFLICT,
                         "this process may hold %s of reservation %s, and there is no room for "
                         "that outside it on %s; change jobs before allocating",
-                        format_size(account->charged).text, from->reservations->id,
+                        format_size(account->charged).text, left->reservations->id,
                         account->books->id);
     return true;
+}
+
+void process_keep_room(const struct process *process, struct job *job)
+{
+    const struct job *left = job_left_for(process, job);
+
+    EACH_LINKED (from, left ? process_attachment(process)->accounts : NULL, job_next) {
+        if (may_bring(from, left) == 0)
+            continue;
+
+        struct account *to = account_open(job, from->books);
+        member_find(job, process)->standing.lost = true;
+        to->lost += may_bring(from, left);
+        account_believe(to, to->lost);
+        account_update(to);
+        books_take_back_slack(to->books);
+    }
 }
 
 /* With `enters`, this becomes the job that the process is in. */
@@ -162,10 +198,14 @@ struct job *membership_join(struct ledger *ledger, struct process *process, cons
     /* What it has reserved for itself stays its budget, unless that lies outside this job. */
     bool stays = now && now->job != job && now->job->reservations &&
                  (!reservation || job_is_within(now->job, job));
+    bool moves = !stays && (!now || now->job != job);
 
-    if (!stays && now && now->job != job && !process_may_move(process, job, fault))
+    if ((moves && !process_may_move(process, job, fault)) ||
+        !enter(job, process, !stays, true, fault))
         return NULL;
-    return enter(job, process, !stays, true, fault) ? job : NULL;
+    if (moves)
+        process_keep_room(process, job);
+    return job;
 }
 
 struct job *membership_stay(struct ledger *ledger, struct process *process, const struct user *user,
@@ -194,12 +234,29 @@ static void expect_charges(struct job *job, struct job *from)
         }
 }
 
+static void forget_lost_charges(const struct process *process)
+{
+    struct fault ignored;
+
+    EACH_LINKED (member, process->members, process_next)
+        if (member->standing.lost) {
+            member->standing.lost = false;
+            job_changed(member->job, false);
+            job_store(member->job, &ignored);
+        }
+}
+
 bool membership_attach(struct job *job, struct process *process, enum api api, struct fault *fault)
 {
     struct member *member = member_find(job, process);
     struct job *from = process_attachment(process);
     bool was_enforced = job->enforced[api], was_attached = member->standing.attached;
 
+    /* It was expected in another job, and has stayed. */
+    if (was_attached && !process->moving) {
+        job_read_charges(job);
+        forget_lost_charges(process);
+    }
     if (from == job && was_attached && was_enforced)
         return true;
     if (from && from != job)
@@ -210,10 +267,9 @@ bool membership_attach(struct job *job, struct process *process, enum api api, s
         member->standing.attached = was_attached;
         return false;
     }
-    if (from && from != job) {
+    if (from && from != job)
         member_find(from, process)->standing.attached = false;
-        process->moving = true;
-    }
+    process->moving |= from && !was_attached;
     return true;
 }
 
@@ -228,11 +284,7 @@ struct job *membership_confirm(struct process *process)
     EACH_LINKED (account, process->moving ? job->accounts : NULL, job_next)
         books_take_back_slack(account->books);
     process->moving = false;
-    EACH_LINKED (member, process->members, process_next)
-        if (member->standing.lost) {
-            member->standing.lost = false;
-            job_changed(member->job, false);
-        }
+    forget_lost_charges(process);
     if (job_has_ended(job))
         return NULL;
     ledger_settle(job->ledger);

@@ -127,6 +127,7 @@ static struct reservation *book_into(struct job *job, const struct request *requ
 {
     struct ledger *ledger = job->ledger;
     const struct demand *demand = &request->demand;
+    const struct process *mover = request->stays_out ? NULL : job->maker;
     struct reservation_terms terms = {
         .id = request->id,
         .serial = demand->taker.arrival,
@@ -144,11 +145,13 @@ static struct reservation *book_into(struct job *job, const struct request *requ
 
         grant_resize(grant, grant->size + room_at_hand(&room));
     }
-    if ((!job->maker || request->stays_out || process_may_move(job->maker, job, fault)) &&
-        reservation_store(reservation, fault))
-        return reservation;
-    reservation_remove(reservation);
-    return NULL;
+    if ((mover && !process_may_move(mover, job, fault)) || !reservation_store(reservation, fault)) {
+        reservation_remove(reservation);
+        return NULL;
+    }
+    if (mover)
+        process_keep_room(mover, job);
+    return reservation;
 }
 
 static struct job *job_for_maker(struct ledger *ledger, const struct request *request,

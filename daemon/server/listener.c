@@ -30,6 +30,20 @@ static int bind_own(const char *path, struct fault *fault)
     return -1;
 }
 
+/* False if the file is gone, or is one that a dead daemon made in its place. */
+static bool leads_to_a_listener(const char *path)
+{
+    struct sockaddr_un address;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    bool dead = fd >= 0 && socket_address(path, &address) &&
+                connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 &&
+                (errno == ENOENT || errno == ECONNREFUSED);
+
+    if (fd >= 0)
+        close(fd);
+    return !dead;
+}
+
 int listener_open(const char *path, bool *own, struct fault *fault)
 {
     int passed = sd_listen_fds(true);
@@ -42,6 +56,6 @@ int listener_open(const char *path, bool *own, struct fault *fault)
     }
     /* Nobody can reach systemd's socket once its file is deleted, and systemd does not notice. */
     *own = passed <= 0 || (sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, path, 0) > 0 &&
-                           access(path, F_OK) < 0);
+                           !leads_to_a_listener(path));
     return *own ? bind_own(path, fault) : SD_LISTEN_FDS_START;
 }

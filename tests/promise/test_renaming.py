@@ -90,6 +90,15 @@ class TestTwoDevicesThatProveToBeOneCard:
         resized = daemon.call("Resize", name="both", size=8 * GIB)["reservation"]
         assert grants(resized) == {FIRST: 8 * GIB} and daemon.problems() == []
 
+    def test_undoing_it_returns_a_reservation_to_its_device(self, daemon, double):
+        outer = reserve(daemon, 4 * GIB, name="outer", devices=[double])
+        self.merge(daemon, double)
+        reserve(daemon, GIB, name="inner", parent=outer["id"])
+        daemon.configure("")
+        daemon.call("Reload")
+        assert [grants(each) for each in reservations(daemon)] == [{double: 4 * GIB}, {double: GIB}]
+        assert [capacity(daemon, each)["reserved"] for each in (FIRST, double)] == [0, 4 * GIB]
+
     def test_reservations_on_each_count_together(self, daemon, double):
         reserve(daemon, 3 * GIB, name="one", devices=[FIRST])
         reserve(daemon, 4 * GIB, name="another", devices=[double])

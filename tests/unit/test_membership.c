@@ -239,6 +239,34 @@ static void a_child_that_reserves_needs_room_for_what_it_took_of_its_parents(voi
     assert_non_null(reserve(child, GIB));
 }
 
+static void the_room_for_what_a_process_brings_is_kept_until_it_has(void **state)
+{
+    struct program *program = run(ALICE, 40 * GIB);
+    const char *small = reserve_named(ALICE, "small", 10 * GIB);
+
+    (void)state;
+    assert_true(allocate(program, 30 * GIB));
+    assert_true(join(program, small));
+    assert_available(BOB, 10 * GIB);
+    assert_true(attach(program));
+    assert_available(BOB, 10 * GIB);
+    deallocate(program, 30 * GIB);
+    assert_available(BOB, 30 * GIB);
+    assert_int_equal(fill(program), 10 * GIB);
+}
+
+static void memory_of_an_ended_job_leaves_its_parent_only_if_it_has_room_elsewhere(void **state)
+{
+    struct program *program = run(ALICE, 70 * GIB);
+    const char *small = reserve_named(ALICE, "small", 10 * GIB);
+    const char *inner = reserve(program, 30 * GIB);
+
+    (void)state;
+    assert_true(allocate(program, 30 * GIB));
+    assert_true(release(inner));
+    assert_false(join(program, small));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -260,6 +288,8 @@ int main(void)
         LEDGER_TEST(a_job_cannot_keep_the_limit_for_what_a_process_took_with_it),
         LEDGER_TEST(a_process_leaves_a_reservation_only_if_its_memory_has_room_elsewhere),
         LEDGER_TEST(a_child_that_reserves_needs_room_for_what_it_took_of_its_parents),
+        LEDGER_TEST(the_room_for_what_a_process_brings_is_kept_until_it_has),
+        LEDGER_TEST(memory_of_an_ended_job_leaves_its_parent_only_if_it_has_room_elsewhere),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

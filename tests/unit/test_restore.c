@@ -222,6 +222,8 @@ static void a_job_whose_counters_are_lost_counts_in_full_until_it_attaches_again
     assert_in_range(available_to(BOB), 0, 20 * GIB);
     assert_true(attach(program));
     assert_available(BOB, 70 * GIB);
+    restart();
+    assert_available(BOB, 70 * GIB);
 }
 
 static void lost_counters_do_not_give_a_job_its_reservation_twice(void **state)
