@@ -138,6 +138,16 @@ def test_a_running_job_outlasts_a_kill_and_a_stop(system):
     wait_until(lambda: not system.ask("reservations"), "the reservation to end")
 
 
+def test_the_daemon_can_be_reached_after_its_socket_is_deleted_and_then_a_kill(system):
+    system.start()
+    system.run("rm", "/run/gpumem/gpumem.sock")
+    system.systemctl("restart", SERVICE)
+    assert system.ask("free")
+    system.systemctl("kill", "--signal=SIGKILL", SERVICE)
+    system.wait_for_restart()
+    assert system.ask("free")
+
+
 def test_a_job_is_held_to_its_budget_in_a_bounded_file_system(system):
     system.start()
     output = system.ctl(
