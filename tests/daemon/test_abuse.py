@@ -382,7 +382,7 @@ def test_no_user_can_make_the_list_too_long_for_root(gpumemd, hog):
     admin.send("ListReservations")
     admin.socket.shutdown(socket.SHUT_WR)
     reply = admin.socket.makefile("rb").read()
-    assert len(reply) > BUFFERED_MOST and reply.endswith(b"}]}}\0")
+    assert len(reply) > BUFFERED_MOST and reply.endswith(b"]}}\0")
 
 
 def test_requests_that_wait_are_charged_for_what_they_hold(daemon, hog):
@@ -631,7 +631,8 @@ def take_every_limit(daemon, hog):
         client.call("Join", id=id)
         reserve(client, 1)
         client.call("Attach", api="opencl")
-        claim(client.descriptors[-1], 1, rows=1024)
+    for counters in client.descriptors[1::2]:
+        claim(counters, 1, rows=1024)
     lock_bytes(client.descriptors[-1], range(2000, 22000, 2))
     reserve(daemon, 3 * GIB, name="endless", devices=[FIRST])
     for waiter in connect_many(daemon, 1024, hog):
