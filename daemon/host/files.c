@@ -54,6 +54,9 @@ string_list file_names(const char *directory, const char *pattern, struct arena 
     struct dirent **entries = NULL;
     int count = scandir(directory, &entries, NULL, versionsort);
 
+    /* Otherwise a lack of memory would pass for a machine with no driver or no GPU. */
+    if (count < 0 && errno == ENOMEM)
+        must(NULL);
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if (fnmatch(pattern, name, 0) == 0)
