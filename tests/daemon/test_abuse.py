@@ -615,7 +615,8 @@ def test_counters_that_are_slow_to_read_take_turns(daemon, hog):
     client, neighbour = daemon.connect(user=hog), daemon.connect(own_process=True)
     for id in ids_of(reserve_many(client, 100)):
         client.call("Attach", api="opencl", id=id)
-        claim(client.descriptors[-1], 1, rows=1024)
+    for counters in client.descriptors[1::2]:
+        claim(counters, 1, rows=1024)
     with job_files(neighbour) as (_, counters):
         claim(counters, 1)
         wait_until(lambda: all(each["grants"][0]["used"] == 1 for each in reservations(daemon)))
