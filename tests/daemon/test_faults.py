@@ -185,11 +185,14 @@ def test_a_start_that_runs_out_of_memory_leaves_no_reservation_out(gpumemd, scar
         wait_until(lambda: listens_or_ended(daemon, process))
         reached = scarcity.end()
         try:
-            found = books(daemon), daemon.limits()["heap_size"]
+            found, limits = books(daemon), daemon.call("GetLimits")["limits"]
         except (AssertionError, OSError):
             assert process.wait() != 0, nth
         else:
-            assert found == (expected, GIB - MIB), nth
+            assert found == expected, nth
+            # The first probe may have begun, and then it is what failed.
+            if limits or "probe" not in str(daemon.problems()):
+                assert [each["heap_size"] for each in limits] == [GIB - MIB], nth
         process.kill()
         process.communicate()
         if not reached:
