@@ -172,7 +172,8 @@ class TestCare:
         before = daemon.limits()
         verdict = daemon.verify()
         assert verdict["outcome"] == "failed" and cause in verdict["message"]
-        assert daemon.limits() == before
+        # The card shows a killed helper's context for a moment longer.
+        wait_until(lambda: daemon.limits() == before, "the limits to be as they were")
 
     def test_memory_that_a_program_takes_meanwhile_lowers_nothing(self, start, card, workdir):
         daemon = start(faults={"kernel": {"hang": True, "until": workdir / "go"}})
