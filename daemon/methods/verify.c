@@ -18,6 +18,9 @@ struct step {
     const char *version;
 };
 
+/* A helper that has been killed shows on its card for a moment longer. */
+#define HELPER_LINGERS_MS 1000
+
 struct verification {
     LIST_OF(struct step) steps;
     struct verify_reply reply; /* a verdict for each step so far */
@@ -25,6 +28,8 @@ struct verification {
     struct helper *helper;
     uint64_t others_use; /* when the helper started */
     struct proof proof;  /* its answer */
+    const struct books *last_filled;
+    uint64_t lingers_until_ms;
 };
 
 static void next_step(struct call *call);
@@ -60,6 +65,8 @@ static void leave_device(struct service *service, struct verification *verificat
     if (!verification->books)
         return;
     verification->books->verifying = false;
+    verification->last_filled = verification->books;
+    verification->lingers_until_ms = service_now(service) + HELPER_LINGERS_MS;
     verification->books = NULL;
     meter_outdate(service);
     service->ledger.n_changes++;
@@ -195,6 +202,11 @@ static void prove(struct call *call)
         .target = device_is_sampled(device) ? &target : NULL,
     };
     const char *why = proving_plan(&service->ledger, device, view, &task);
+    if (why && task.target && device->books == verification->last_filled &&
+        service_now(service) < verification->lingers_until_ms) {
+        await_sample(call, prove);
+        return;
+    }
     if (why) {
         conclude(call, "declined", NULL, why);
         return;
