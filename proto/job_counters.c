@@ -5,11 +5,6 @@
 
 #define ROWS_PER_LOOK_AT_CLOCK 8
 
-size_t counters_file_size(void)
-{
-    return sizeof(struct counters);
-}
-
 size_t counters_column_offset(size_t slot)
 {
     return offsetof(struct counters, columns) + slot * sizeof(struct counters_column);
@@ -53,19 +48,26 @@ static uint64_t read_column(int fd, size_t slot, const bool lives[], size_t rows
     return min_u64(sum, WIRE_INT_MAX);
 }
 
-static void find_living(int fd, clock_t patience, bool lives[], size_t rows)
+static void find_living(int fd, clock_t patience, uint64_t pid, bool lives[], size_t rows)
 {
+    uint64_t pids[COUNTERS_ROWS];
+    size_t size = rows * sizeof(*pids);
+    bool everyone =
+        pid == 0 || pread(fd, pids, size, offsetof(struct counters, pids)) != (ssize_t)size;
     clock_t end = clock() + patience;
     bool in_time = true;
 
     for (size_t row = 0; row < rows; row++) {
-        lives[row] = !in_time || counters_row_lives(fd, row);
+        bool wanted = everyone || pids[row] == pid || pids[row] == 0;
+
+        lives[row] = wanted && (!in_time || counters_row_lives(fd, row));
         if (in_time && row % ROWS_PER_LOOK_AT_CLOCK == ROWS_PER_LOOK_AT_CLOCK - 1)
             in_time = clock() < end;
     }
 }
 
-void counters_read(int fd, clock_t patience, size_t n_slots, uint64_t charged[JOB_SLOTS])
+void counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
+                   uint64_t charged[JOB_SLOTS])
 {
     struct counters_header header;
     bool lives[COUNTERS_ROWS];
@@ -76,7 +78,7 @@ void counters_read(int fd, clock_t patience, size_t n_slots, uint64_t charged[JO
 
     size_t rows = counters_rows_used(&header);
 
-    find_living(fd, patience, lives, rows);
+    find_living(fd, patience, pid, lives, rows);
     for (size_t slot = 0; slot < n_slots; slot++)
         if (header.column_used[slot])
             charged[slot] = read_column(fd, slot, lives, rows);

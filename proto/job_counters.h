@@ -37,9 +37,9 @@ struct counters_header {
 struct counters {
     struct counters_header header;
     struct counters_column columns[JOB_SLOTS];
+    /* Each row's process, by the pid that Attach told it. Those of version 0.1.0 leave 0. */
+    _Atomic uint64_t pids[COUNTERS_ROWS];
 };
-
-size_t counters_file_size(void);
 
 size_t counters_column_offset(size_t slot);
 
@@ -51,8 +51,10 @@ uint64_t counters_cell_charge(const struct counters_cell *cell);
 bool counters_row_lives(int fd, size_t row);
 
 /*
- * Sums what living processes have charged in each slot. Any file, however damaged, is safe to read,
- * but the sums are the job's own word: believe none above what the job was allowed. A job can make
- * its locks slow to look at, so rows that are left when `patience` is spent count as living.
+ * Sums what living processes have charged in each slot: all of them, or with a `pid` those that may
+ * be that one. Any file, however damaged, is safe to read, but the sums are the job's own word:
+ * believe none above what the job was allowed. A job can make its locks slow to look at, so rows
+ * that are left when `patience` is spent count as living.
  */
-void counters_read(int fd, clock_t patience, size_t n_slots, uint64_t charged[JOB_SLOTS]);
+void counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
+                   uint64_t charged[JOB_SLOTS]);

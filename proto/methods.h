@@ -130,6 +130,7 @@ struct attach_reply {
     LIST_OF(struct bounds) bounds;
     struct devices_reply table;
     bool untouched;
+    uint64_t pid;
 };
 
 struct extend_reply {

@@ -71,7 +71,7 @@ enum account_state account_state(const struct job *job, const struct account *ac
 /* Charges and measurements are of the same memory, so the larger counts. */
 uint64_t account_use_with(const struct account *account, uint64_t charged)
 {
-    return max_u64(charged + account->lost, account->measured) + account->uncharged;
+    return max_u64(charged + account_carried(account), account->measured) + account->uncharged;
 }
 
 uint64_t account_own_use(const struct account *account)
@@ -89,7 +89,7 @@ static struct sums sums_of(const struct account *account)
     const struct sums *inner = &account->inner.sums;
     const struct device *device = account->books->device;
     bool is_measured = account->measured > 0 && device && device_is_sampled(device);
-    uint64_t shown = is_measured ? account->measured : account->charged + account->lost;
+    uint64_t shown = is_measured ? account->measured : account->charged + account_carried(account);
     uint64_t use = account_own_use(account);
     uint64_t claim = max_u64(account->reserved, account_own_claim(account) + inner->claimed);
 
@@ -168,7 +168,7 @@ void account_close(struct account *account)
 {
     struct books *books = account->books;
 
-    account->limit = account->borrowed = account->charged = account->lost = 0;
+    account->limit = account->borrowed = account->charged = account->carried = 0;
     account->measured = account->uncharged = 0;
     account_update(account);
     LIST_SET(account->job->ledger->changed_accounts, account, changed, false);
@@ -224,7 +224,7 @@ static uint64_t due_limit(const struct account *account)
     if (account_state(account->job, account) == ACCOUNT_POOLED)
         return account->borrowed;
     return sub_capped(account->reserved, account->inner.sums.claimed + account->uncharged +
-                                             account->lost + account->withheld);
+                                             account_carried(account) + account->withheld);
 }
 
 /*

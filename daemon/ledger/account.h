@@ -29,13 +29,19 @@ struct account *account_find(const struct job *job, const struct books *books);
 /* Opens one if there is none, in the job's parents too. */
 struct account *account_open(struct job *job, struct books *books);
 
-/* It has no grants, and no account is nested in it. */
 /* From now on, and after a restart too, its counters may show that much. */
 void account_believe(struct account *account, uint64_t most);
 
+/* It has no grants, and no account is nested in it. */
 void account_close(struct account *account);
 
 enum account_state account_state(const struct job *job, const struct account *account);
+
+/* Each process may be taken to carry all that the job could hold, but not all of them at once. */
+static inline uint64_t account_carried(const struct account *account)
+{
+    return min_u64(account->carried, account->most);
+}
 
 /* What the job's own processes would hold with those charges; do hold; and may come to, unasked. */
 uint64_t account_use_with(const struct account *account, uint64_t charged);

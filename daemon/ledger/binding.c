@@ -64,7 +64,10 @@ static void merge_account(struct account *from, struct books *books)
     to->limit += from->limit;
     to->most += from->most;
     to->charged += from->charged;
-    to->lost += from->lost;
+    to->carried += from->carried;
+    EACH_LINKED (member, from->job->members, next)
+        EACH_LINKED (carried, member->carried, next)
+            carried->account = carried->account == from ? to : carried->account;
     account_update(to);
 }
 
@@ -83,7 +86,7 @@ static void move_accounts(struct books *books)
         if (books_due(account) != books)
             merge_account(account, books_due(account));
     for (struct account *account; (account = last);) {
-        last = account == books->accounts ? NULL : account->prev;
+        last = LIST_BEFORE(books->accounts, account, prev);
         if (books_due(account) != books)
             account_close(account);
     }

@@ -205,7 +205,9 @@ struct job_limit job_limit(const struct ledger *ledger, const struct job *job,
     if (state == ACCOUNT_POOLED)
         return pooled_limit(
             ledger, taker, device,
-            account ? max_u64(account->charged, sub_capped(account->measured, account->lost)) : 0);
+            account
+                ? max_u64(account->charged, sub_capped(account->measured, account_carried(account)))
+                : 0);
     return state == ACCOUNT_RESERVED ? (struct job_limit){state, account->limit, account->bound}
                                      : (struct job_limit){state, 0, LIMIT_RESERVATION};
 }

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define ANCESTORS_MOST 64
+#include "daemon/ledger/carried.h"
 
 /* Multiplying by an odd number maps no two numbers to one. */
 void ledger_make_id(const struct ledger *ledger, uint64_t number, char id[ID_SIZE])
@@ -114,14 +114,6 @@ struct member *member_find(const struct job *job, const struct process *process)
     return member;
 }
 
-/* With NULL, the last. */
-static struct member *entered_before(const struct process *process, const struct member *member)
-{
-    if (member == process->members)
-        return NULL;
-    return member ? member->process_prev : process->members->process_prev;
-}
-
 struct member *member_set(struct job *job, struct process *process, struct standing standing)
 {
     struct member *member = member_find(job, process);
@@ -135,12 +127,12 @@ struct member *member_set(struct job *job, struct process *process, struct stand
         job->n_members++;
         quota_charge(job->ledger->quota, process->uid, RESOURCE_MEMBERSHIPS, 1);
     }
-
-    struct member *earlier = standing.entered ? entered_before(process, NULL) : NULL;
-    while (earlier && earlier->standing.entered > standing.entered)
-        earlier = entered_before(process, earlier);
-    DL_APPEND_ELEM2(process->members, earlier, member, process_prev, process_next);
     member->standing = standing;
+    /* A process may have made thousands of jobs that it never entered. */
+    if (standing.entered)
+        LIST_INSERT_BY(process->members, member, standing.entered, process_prev, process_next);
+    else
+        DL_PREPEND2(process->members, member, process_prev, process_next);
     return member;
 }
 
@@ -149,6 +141,7 @@ void member_remove(struct member *member)
     struct process *process = member->process;
     struct job *job = member->job;
 
+    member_drop_carried(member);
     DL_DELETE2(process->members, member, process_prev, process_next);
     DL_DELETE(job->members, member);
     job->n_members--;
@@ -177,16 +170,17 @@ static bool is_attached(const struct member *member)
     return member->standing.attached;
 }
 
-static bool is_lost(const struct member *member)
+static bool carries(const struct member *member)
 {
-    return member->standing.lost;
+    return member->carried;
 }
 
 static struct member *find_last(const struct process *process, member_test *test)
 {
     struct member *member = NULL;
 
-    while (process && (member = entered_before(process, member)) && member->standing.entered)
+    while (process && (member = LIST_BEFORE(process->members, member, process_prev)) &&
+           member->standing.entered)
         if (test(member))
             return member;
     return NULL;
@@ -197,12 +191,11 @@ struct member *process_member(const struct process *process)
     return find_last(process, is_running);
 }
 
-struct job *process_attachment(const struct process *process)
+struct member *process_attachment(const struct process *process)
 {
-    const struct member *member = find_last(process, is_attached);
+    struct member *member = find_last(process, is_attached);
 
-    member = member ? member : find_last(process, is_lost);
-    return member ? member->job : NULL;
+    return member ? member : find_last(process, carries);
 }
 
 static struct member *find_in_ancestry(const struct ledger *ledger, uint64_t pid, member_test *test)

@@ -42,8 +42,8 @@ void member_remove(struct member *member);
 /* The process's own place: in the job that it entered last, of those that have not ended. */
 struct member *process_member(const struct process *process);
 
-/* The job whose counters the process charges in, or did before they were lost; or NULL. */
-struct job *process_attachment(const struct process *process);
+/* Its place in the job whose counters it charges in, or did before they were lost; or NULL. */
+struct member *process_attachment(const struct process *process);
 
 /* What decides the job that a pid is in: its own place, or its nearest ancestor's; or NULL. */
 struct member *member_of_pid(const struct ledger *ledger, uint64_t pid);

@@ -15,6 +15,7 @@
 
 #define ID_SIZE 17
 #define NESTING_MOST 8
+#define ANCESTORS_MOST 64
 
 /* Kept up as accounts change, so that no decision's cost grows with their number. */
 struct sums {
@@ -100,7 +101,7 @@ struct account {
     uint64_t most; /* and the most that they can have charged */
 
     uint64_t charged;   /* by their counters, as last read */
-    uint64_t lost;      /* what they may hold in counters that are gone, or bring along */
+    uint64_t carried;   /* beside those; see carried.h */
     uint64_t measured;  /* their use as the driver or the kernel shows it */
     uint64_t uncharged; /* that of processes to which enforcement has not attached */
 
@@ -169,13 +170,19 @@ struct standing {
     uint64_t entered;
     bool joined;   /* what it reserves comes out of the job */
     bool attached; /* it charges in the job's counters */
-    bool lost;     /* it may have charges that these do not show yet */
+};
+
+struct carried {
+    struct account *account;
+    uint64_t size;
+    struct carried *next;
 };
 
 struct member {
     struct process *process;
     struct job *job;
     struct standing standing;
+    struct carried *carried;
     struct member *process_prev, *process_next, *prev, *next;
 };
 
@@ -185,7 +192,6 @@ struct process {
     uint64_t started; /* with the pid, this names one process for the whole boot */
     uint64_t uid;
     int pidfd;
-    bool moving;            /* its charges, from one job's counters to another's */
     struct member *members; /* in the order entered */
     UT_hash_handle hh;
 };
@@ -220,9 +226,10 @@ struct snapshot;
 struct ledger_io {
     bool (*put)(void *context, const struct snapshot *snapshot, struct fault *fault);
     bool (*erase)(void *context, uint64_t serial, const char *id, struct fault *fault);
-    /* These three are called only for a job that has files. */
+    /* These four are called only for a job that has files. */
     void (*publish)(void *context, struct job *job, const struct account *only);
     void (*read_charges)(void *context, struct job *job); /* sets its accounts' figures */
+    uint64_t (*charged_by)(void *context, const struct account *account, uint64_t pid);
     void (*close_files)(void *context, struct job *job);
     /* Sets host_available, and what jobs have in use on the devices that live in host memory. */
     void (*read_host)(void *context);
@@ -269,6 +276,20 @@ struct ledger {
             DL_DELETE2(head, item, name##_prev, name##_next); \
             (item)->name##_prev = NULL;                       \
         }                                                     \
+    } while (0)
+
+/* The element before `item` in a utlist with that link; with NULL, the last. */
+#define LIST_BEFORE(head, item, prev) ((item) == (head) ? NULL : ((item) ? (item) : (head))->prev)
+
+/* Inserts by rising `key`. It searches from the end, which is where nearly every item goes. */
+#define LIST_INSERT_BY(head, item, key, prev, next)       \
+    do {                                                  \
+        __typeof__(item) earlier = NULL;                  \
+                                                          \
+        do                                                \
+            earlier = LIST_BEFORE(head, earlier, prev);   \
+        while (earlier && earlier->key > (item)->key);    \
+        DL_APPEND_ELEM2(head, earlier, item, prev, next); \
     } while (0)
 
 /* Declares `item` and points it at each element of a linked list in turn. */

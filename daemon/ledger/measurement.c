@@ -13,14 +13,14 @@ static struct account *account_for(struct job *job, struct books *books)
 
 static void attribute(struct ledger *ledger, struct books *books, const struct process_use *use)
 {
-    struct job *attachment = process_attachment(process_find(ledger, use->pid));
-    const struct member *member = attachment ? NULL : last_member_of_pid(ledger, use->pid);
-    struct account *account = account_for(member ? member->job : attachment, books);
+    const struct member *attachment = process_attachment(process_find(ledger, use->pid));
+    const struct member *member = attachment ? attachment : last_member_of_pid(ledger, use->pid);
+    struct account *account = account_for(member ? member->job : NULL, books);
     uint64_t size = min_u64(use->used, books->device->size);
 
     if (!account)
         return;
-    if (account->job == attachment)
+    if (attachment && account->job == attachment->job)
         account->measured += size;
     else
         account->uncharged += size;

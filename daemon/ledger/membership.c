@@ -1,6 +1,7 @@
 #include "daemon/ledger/membership.h"
 
 #include "daemon/ledger/admission.h"
+#include "daemon/ledger/carried.h"
 #include "daemon/ledger/snapshot.h"
 #include "proto/units.h"
 
@@ -102,58 +103,60 @@ static uint64_t room_to_bring(const struct job *job, struct books *books)
 }
 
 /* The job whose reservation could be filled again once the process has moved; or NULL. */
-static struct job *job_left_for(const struct process *process, const struct job *job)
+static const struct job *job_left_for(const struct process *process, const struct job *job)
 {
-    const struct member *member = member_find(job, process);
-    struct job *left = process_attachment(process);
+    const struct member *from = process_attachment(process), *to = member_find(job, process);
+    const struct job *left = from ? from->job : NULL;
 
     while (left && !left->reservations)
         left = left->parent;
-    return job_is_within(job, left) || (member && member->standing.lost) ? NULL : left;
-}
-
-/* The counters do not say which process charged what, so it may be bringing all of it. */
-static uint64_t may_bring(const struct account *from, const struct job *left)
-{
-    const struct account *reserved = account_find(left, from->books);
-
-    return reserved ? min_u64(from->charged, reserved->reserved) : 0;
+    return job_is_within(job, left) || (to && to->carried) ? NULL : left;
 }
 
 bool process_may_move(const struct process *process, struct job *job, struct fault *fault)
 {
     const struct job *left = job_left_for(process, job);
-    struct job *from = process_attachment(process);
+    const struct member *from = process_attachment(process);
 
     if (!left)
         return true;
-    job_read_charges(from);
     job_read_charges(job);
-    EACH_LINKED (account, from->accounts, job_next)
-        if (may_bring(account, left) > room_to_bring(job, account->books))
+    EACH_LINKED (account, from->job->accounts, job_next) {
+        const struct account *outer = account_find(left, account->books);
+        uint64_t size = outer ? min_u64(member_holds(from, account), outer->reserved) : 0;
+
+        if (size > room_to_bring(job, account->books))
             return fail(fault, FAULT_CONFLICT,
-                        "this process may hold %s of reservation %s, and there is no room for "
-                        "that outside it on %s; change jobs before allocating",
-                        format_size(account->charged).text, left->reservations->id,
-                        account->books->id);
+                        "this process holds %s of reservation %s, and there is no room for that "
+                        "outside it on %s; change jobs before allocating",
+                        format_size(size).text, left->reservations->id, account->books->id);
+    }
     return true;
+}
+
+/* What it brings was admitted only where it came from, so nobody's slack may count on that room. */
+static void bring_charges(const struct member *from, struct member *to)
+{
+    member_drop_carried(to);
+    EACH_LINKED (source, from->job->accounts, job_next) {
+        uint64_t size = member_holds(from, source);
+
+        if (size == 0)
+            continue;
+
+        struct account *account = account_open(to->job, source->books);
+        uint64_t before = max_u64(account->limit, account->charged) + account->carried;
+
+        account_believe(account, min_u64(before + size, WIRE_INT_MAX));
+        member_carry(to, account, size);
+        books_take_back_slack(account->books);
+    }
 }
 
 void process_keep_room(const struct process *process, struct job *job)
 {
-    const struct job *left = job_left_for(process, job);
-
-    EACH_LINKED (from, left ? process_attachment(process)->accounts : NULL, job_next) {
-        if (may_bring(from, left) == 0)
-            continue;
-
-        struct account *to = account_open(job, from->books);
-        member_find(job, process)->standing.lost = true;
-        to->lost += may_bring(from, left);
-        account_believe(to, to->lost);
-        account_update(to);
-        books_take_back_slack(to->books);
-    }
+    if (job_left_for(process, job))
+        bring_charges(process_attachment(process), member_find(job, process));
 }
 
 /* With `enters`, this becomes the job that the process is in. */
@@ -162,7 +165,7 @@ static bool enter(struct job *job, struct process *process, bool enters, bool jo
 {
     struct member *member = member_find(job, process);
     struct standing before = member ? member->standing : (struct standing){0}, after = before;
-    struct job *attachment = process_attachment(process);
+    const struct member *attachment = process_attachment(process);
 
     after.joined |= joined;
     if (enters && (!member || process_member(process) != member))
@@ -174,8 +177,8 @@ static bool enter(struct job *job, struct process *process, bool enters, bool jo
 
     struct member *changed = member_set(job, process, after);
     if (job_store(job, fault)) {
-        if (enters && attachment && attachment != job)
-            job_changed(attachment, true);
+        if (enters && attachment && attachment->job != job)
+            job_changed(attachment->job, true);
         return true;
     }
     if (member)
@@ -222,69 +225,47 @@ struct job *membership_stay(struct ledger *ledger, struct process *process, cons
     return enter(job, process, true, false, fault) ? job : NULL;
 }
 
-/* The process will bring its charges along, so that much more must be believed of the job. */
-static void expect_charges(struct job *job, struct job *from)
-{
-    job_read_charges(from);
-    EACH_LINKED (account, from->accounts, job_next)
-        if (account->charged + account->lost > 0) {
-            struct account *to = account_open(job, account->books);
-
-            account_believe(to, min_u64(to->most + account->charged + account->lost, WIRE_INT_MAX));
-        }
-}
-
-static void forget_lost_charges(const struct process *process)
+static void drop_carried_and_store(struct member *member)
 {
     struct fault ignored;
 
-    EACH_LINKED (member, process->members, process_next)
-        if (member->standing.lost) {
-            member->standing.lost = false;
-            job_changed(member->job, false);
-            job_store(member->job, &ignored);
-        }
+    if (!member->carried)
+        return;
+    member_drop_carried(member);
+    job_store(member->job, &ignored);
 }
 
 bool membership_attach(struct job *job, struct process *process, enum api api, struct fault *fault)
 {
-    struct member *member = member_find(job, process);
-    struct job *from = process_attachment(process);
+    struct member *member = member_find(job, process), *from = process_attachment(process);
     bool was_enforced = job->enforced[api], was_attached = member->standing.attached;
 
-    /* It was expected in another job, and has stayed. */
-    if (was_attached && !process->moving) {
-        job_read_charges(job);
-        forget_lost_charges(process);
-    }
-    if (from == job && was_attached && was_enforced)
-        return true;
-    if (from && from != job)
-        expect_charges(job, from);
+    if (from && from != member)
+        bring_charges(from, member);
     job->enforced[api] = member->standing.attached = true;
-    if (!job_store(job, fault)) {
+    if ((!was_attached || !was_enforced) && !job_store(job, fault)) {
         job->enforced[api] = was_enforced;
         member->standing.attached = was_attached;
         return false;
     }
-    if (from && from != job)
-        member_find(from, process)->standing.attached = false;
-    process->moving |= from && !was_attached;
+    EACH_LINKED (other, process->members, process_next)
+        if (other != member) {
+            other->standing.attached = false;
+            drop_carried_and_store(other);
+        }
     return true;
 }
 
 struct job *membership_confirm(struct process *process)
 {
-    struct job *job = process_attachment(process);
+    struct member *member = process_attachment(process);
 
-    if (!job || !member_find(job, process)->standing.attached)
+    if (!member || !member->standing.attached)
         return NULL;
+
+    struct job *job = member->job;
     job_read_charges(job);
-    /* Nobody admitted what it brought, and the job that it left could borrow that much again. */
-    EACH_LINKED (account, process->moving ? job->accounts : NULL, job_next)
-        books_take_back_slack(account->books);
-    process->moving = false;
-    forget_lost_charges(process);
+    drop_carried_and_store(member);
     if (job_has_ended(job))
         return NULL;
     ledger_settle(job->ledger);

@@ -20,7 +20,7 @@ bool member_is_allowed(const struct ledger *ledger, const struct job *job,
 /* What it takes out of a reservation can be allocated there again, so it needs room elsewhere. */
 bool process_may_move(const struct process *process, struct job *job, struct fault *fault);
 
-/* Once it has entered the job: counts that much there, until it confirms where its charges are. */
+/* Once it has entered the job: has it carry that much there. */
 void process_keep_room(const struct process *process, struct job *job);
 
 /* Puts the process into what job_named() finds. Returns that job, or NULL. */

@@ -1,26 +1,13 @@
 #include "daemon/ledger/pool.h"
 
-/* With NULL, the last. */
-static struct holding *before(const struct pool *pool, const struct holding *holding)
-{
-    if (holding == pool->holdings)
-        return NULL;
-    return holding ? holding->prev : pool->holdings->prev;
-}
-
 void pool_hold(struct pool *pool, struct holding *holding, uint64_t size)
 {
     if (holding->size == size)
         return;
-    if (size == 0) {
+    if (size == 0)
         DL_DELETE(pool->holdings, holding);
-    } else if (holding->size == 0) {
-        struct holding *earlier = before(pool, NULL);
-
-        while (earlier && earlier->arrival > holding->arrival)
-            earlier = before(pool, earlier);
-        DL_APPEND_ELEM(pool->holdings, earlier, holding);
-    }
+    else if (holding->size == 0)
+        LIST_INSERT_BY(pool->holdings, holding, arrival, prev, next);
     holding->size = size;
     pool->cursor = NULL;
     pool->after_cursor = 0;
@@ -28,7 +15,8 @@ void pool_hold(struct pool *pool, struct holding *holding, uint64_t size)
 
 uint64_t pool_held_after(struct pool *pool, uint64_t arrival)
 {
-    for (struct holding *each; (each = before(pool, pool->cursor)) && each->arrival > arrival;) {
+    for (struct holding *each;
+         (each = LIST_BEFORE(pool->holdings, pool->cursor, prev)) && each->arrival > arrival;) {
         pool->cursor = each;
         pool->after_cursor += each->size;
     }

@@ -215,7 +215,8 @@ bool queue_admit(struct ledger *ledger, struct demand *demand, struct fault *fau
     return admission_secure(ledger, demand) || refuse(ledger, demand, fault);
 }
 
-void queue_store_place(const struct ledger *ledger, const struct request *request)
+/* Its record only keeps its place, so a waiter does without if that cannot be written. */
+static void store_place(const struct ledger *ledger, const struct request *request)
 {
     struct snapshot snapshot = {.id = request->id,
                                 .serial = request->demand.taker.arrival,
@@ -232,16 +233,13 @@ void queue_store_place(const struct ledger *ledger, const struct request *reques
 static void add_waiter(struct ledger *ledger, struct request *request)
 {
     struct queue *queue = &ledger->queue;
-    struct request *earlier = queue->waiters ? queue->waiters->prev : NULL;
 
     if (!queue->waiters)
         queue->ticked_ms = ledger->now_ms;
-    while (earlier && earlier->demand.taker.arrival > request->demand.taker.arrival)
-        earlier = earlier == queue->waiters ? NULL : earlier->prev;
-    DL_APPEND_ELEM(queue->waiters, earlier, request);
+    LIST_INSERT_BY(queue->waiters, request, demand.taker.arrival, prev, next);
     quota_charge(ledger->quota, request->caller->uid, RESOURCE_WAITERS, 1);
     note_waiter(queue, request);
-    queue_store_place(ledger, request);
+    store_place(ledger, request);
 }
 
 /* Returns whether it had one. */

@@ -25,9 +25,6 @@ bool queue_admit(struct ledger *ledger, struct demand *demand, struct fault *fau
 /* When to run it ON_TICK; unknown if there is no need. */
 maybe_u64 queue_next_tick(const struct ledger *ledger);
 
-/* Its record only keeps its place, so a waiter does without if that cannot be written. */
-void queue_store_place(const struct ledger *ledger, const struct request *request);
-
 /* Keeps the place of a waiter from before a restart, for a short while. Takes over `key`. */
 void queue_keep_place(struct ledger *ledger, const char *id, uint64_t arrival, char *key);
 

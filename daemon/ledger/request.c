@@ -159,7 +159,7 @@ static struct job *job_for_maker(struct ledger *ledger, const struct request *re
 {
     struct job *parent = request->demand.taker.parent;
     struct job *job = process_own_job(maker, request->owner->uid, parent);
-    struct job *attachment = process_attachment(maker);
+    const struct member *attachment = process_attachment(maker);
 
     if (job || !member_is_allowed(ledger, NULL, maker, fault))
         return job;
@@ -167,7 +167,7 @@ static struct job *job_for_maker(struct ledger *ledger, const struct request *re
     job->maker = maker;
     member_set(job, maker, (struct standing){.entered = request->stays_out ? 0 : job->serial});
     if (attachment)
-        job_changed(attachment, true);
+        job_changed(attachment->job, true);
     return job;
 }
 

@@ -237,19 +237,6 @@ static bool is_done(const struct job *job)
     return true;
 }
 
-static void drop_lost_charges_if_none_can_remain(struct job *job)
-{
-    EACH_LINKED (account, job->accounts, job_next) {
-        if (account->lost == 0)
-            continue;
-        EACH_LINKED (member, job->members, next)
-            if (member->standing.lost)
-                return;
-        account->lost = 0;
-        account_update(account);
-    }
-}
-
 static void settle_job(struct job *job)
 {
     struct ledger *ledger = job->ledger;
@@ -257,7 +244,6 @@ static void settle_job(struct job *job)
 
     while (is_abandoned(job))
         end_by_itself(job->reservations);
-    drop_lost_charges_if_none_can_remain(job);
     accounts_publish(ledger);
     LIST_SET(ledger->changed_jobs, job, changed, false);
     if (job->outdated && job->files)

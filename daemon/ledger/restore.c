@@ -1,6 +1,7 @@
 #include "daemon/ledger/restore.h"
 
 #include "daemon/ledger/binding.h"
+#include "daemon/ledger/carried.h"
 #include "daemon/ledger/queue.h"
 #include "daemon/ledger/reservation.h"
 #include "proto/text.h"
@@ -19,6 +20,10 @@ static bool grants_are_valid(const struct snapshot *snapshot)
     EACH (grant, snapshot->grants)
         if (!text_is_printable(grant->device) || (is_reservation && grant->size == 0))
             return false;
+    EACH (member, snapshot->holds)
+        EACH (carried, member->carried)
+            if (!text_is_printable(carried->device))
+                return false;
     return true;
 }
 
@@ -106,28 +111,29 @@ static uint64_t entered_of(const struct stored_member *stored, const struct snap
     return job->shared && !stored->joined ? 0 : snapshot->serial + 1;
 }
 
-static void restore_member(struct job *job, struct process *process,
-                           const struct stored_member *stored, const struct snapshot *snapshot)
-{
-    const struct member *member = member_find(job, process);
-    struct standing standing = member ? member->standing : (struct standing){0};
-
-    standing.entered = max_u64(standing.entered, entered_of(stored, snapshot, job));
-    standing.joined |= stored->joined;
-    standing.attached |= snapshot->job ? stored->attached : snapshot->enforced.count > 0;
-    standing.lost |= stored->lost;
-    member_set(job, process, standing);
-    job->ledger->last_serial = max_u64(job->ledger->last_serial, standing.entered);
-    if (stored->maker)
-        job->maker = process;
-}
-
 static struct books *books_of(struct ledger *ledger, const struct stored_grant *grant)
 {
     struct books *books = books_open(ledger, grant->device);
 
     books_note_identity(books, grant->address, grant->named_by);
     return books;
+}
+
+static void restore_member(struct job *job, struct process *process,
+                           const struct stored_member *stored, const struct snapshot *snapshot)
+{
+    struct member *member = member_find(job, process);
+    struct standing standing = member ? member->standing : (struct standing){0};
+
+    standing.entered = max_u64(standing.entered, entered_of(stored, snapshot, job));
+    standing.joined |= stored->joined;
+    standing.attached |= snapshot->job ? stored->attached : snapshot->enforced.count > 0;
+    member = member_set(job, process, standing);
+    EACH (carried, stored->carried)
+        member_carry(member, account_open(job, books_of(job->ledger, carried)), carried->size);
+    job->ledger->last_serial = max_u64(job->ledger->last_serial, standing.entered);
+    if (stored->maker)
+        job->maker = process;
 }
 
 static void restore_reservation(struct job *job, const struct snapshot *snapshot)
@@ -202,14 +208,6 @@ static void store_anew(struct job *job)
             reservation_store(reservation, &ignored);
 }
 
-static void presume_the_most(struct job *job)
-{
-    EACH_LINKED (account, job->accounts, job_next) {
-        account->lost = account->most;
-        account_update(account);
-    }
-}
-
 void restore_finish(struct ledger *ledger)
 {
     EACH_LINKED (job, ledger->jobs, hh.next) {
@@ -217,21 +215,5 @@ void restore_finish(struct ledger *ledger)
             job->serial = ++ledger->last_serial;
         if (job->migrated)
             store_anew(job);
-        EACH_LINKED (member, job->members, next)
-            if (member->standing.lost)
-                presume_the_most(job);
     }
-}
-
-void restore_without_counters(struct job *job)
-{
-    struct fault ignored;
-
-    EACH_LINKED (member, job->members, next) {
-        member->standing.lost |= member->standing.attached;
-        member->standing.attached = false;
-    }
-    presume_the_most(job);
-    job_changed(job, false);
-    job_store(job, &ignored);
 }

@@ -15,6 +15,3 @@ void restore_record(struct ledger *ledger, const struct snapshot *snapshot, proc
 
 /* After the last record. It writes those of version 0.1.0 anew. */
 void restore_finish(struct ledger *ledger);
-
-/* The job's counters are gone, so its processes count as holding the most that they could. */
-void restore_without_counters(struct job *job);

@@ -7,7 +7,8 @@ static CODEC_TYPE(stored_grant_type, FIELD(device), FIELD(size), OPTIONAL(addres
 
 #define THIS struct stored_member
 static CODEC_TYPE(stored_member_type, FIELD(pid), FIELD(started), FIELD(uid), FIELD(joined),
-                  FIELD(maker), OPTIONAL(entered), OPTIONAL(attached), OPTIONAL(lost));
+                  FIELD(maker), OPTIONAL(entered), OPTIONAL(attached),
+                  OPTIONAL_RECORDS(carried, stored_grant_type));
 #undef THIS
 
 #define THIS struct snapshot
@@ -38,14 +39,13 @@ static struct stored_member stored_member_of(const struct member *member, struct
 {
     const struct process *process = member->process;
 
-    return (struct stored_member){process->pid,
-                                  process->started,
-                                  process->uid,
-                                  standing.joined,
-                                  process == member->job->maker,
-                                  known(standing.entered),
-                                  standing.attached,
-                                  standing.lost};
+    return (struct stored_member){.pid = process->pid,
+                                  .started = process->started,
+                                  .uid = process->uid,
+                                  .joined = standing.joined,
+                                  .maker = process == member->job->maker,
+                                  .entered = known(standing.entered),
+                                  .attached = standing.attached};
 }
 
 static bool put(const struct job *job, struct snapshot *snapshot, struct arena *arena,
@@ -98,10 +98,14 @@ bool job_store(struct job *job, struct fault *fault)
     };
 
     EACH_LINKED (account, job->accounts, job_next)
-        *ARENA_APPEND(&arena, snapshot.grants) =
-            grant_on(account, max_u64(account->most, account->lost));
-    EACH_LINKED (member, job->members, next)
-        *ARENA_APPEND(&arena, snapshot.holds) = stored_member_of(member, member->standing);
+        *ARENA_APPEND(&arena, snapshot.grants) = grant_on(account, account->most);
+    EACH_LINKED (member, job->members, next) {
+        struct stored_member stored = stored_member_of(member, member->standing);
+
+        EACH_LINKED (carried, member->carried, next)
+            *ARENA_APPEND(&arena, stored.carried) = grant_on(carried->account, carried->size);
+        *ARENA_APPEND(&arena, snapshot.holds) = stored;
+    }
     if (!put(job, &snapshot, &arena, fault))
         return false;
     job->stored = true;

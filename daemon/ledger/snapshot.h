@@ -21,7 +21,7 @@ struct stored_member {
     bool maker;
     maybe_u64 entered;
     bool attached;
-    bool lost;
+    LIST_OF(struct stored_grant) carried;
 };
 
 /*

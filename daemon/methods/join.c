@@ -108,7 +108,8 @@ static bool attach(struct service *service, struct call *call, struct job *job, 
             job_close_files(service, job);
         return false;
     }
-    if (!request->in_steps)
+    /* Such a process never calls Extend, which would confirm its charges. */
+    if (!request->in_steps && membership_confirm(process))
         lend_all(job);
     ledger_settle(&service->ledger);
     return true;
@@ -139,6 +140,7 @@ bool handle_attach(struct service *service, struct call *call, struct fault *fau
         .epoch = job->files->written.epoch,
         .table = table_describe(service->table, &call->arena),
         .untouched = setup.program.untouched,
+        .pid = call->peer->pid,
     };
     reply.table.problems.count = 0;
     list_bounds(&reply, call, job, setup.program);

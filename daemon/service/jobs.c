@@ -1,9 +1,12 @@
 #include "daemon/service/jobs.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
+#include "daemon/host/files.h"
+#include "daemon/ledger/carried.h"
 #include "daemon/ledger/job.h"
-#include "daemon/ledger/restore.h"
+#include "daemon/ledger/snapshot.h"
 
 /* What one user's jobs get in each period, beyond what an honest reading takes. */
 #define PATIENCE (CLOCKS_PER_SEC / 200)
@@ -70,29 +73,44 @@ void job_publish(void *service, struct job *job, const struct account *only)
         }
 }
 
-static void read_patiently(struct service *service, struct job *job, uint64_t charged[JOB_SLOTS])
+static void read_patiently(struct service *service, const struct job *job, uint64_t pid,
+                           uint64_t charged[JOB_SLOTS])
 {
     struct patience *patience = quota_patience(&service->quota, job->owner.uid);
     clock_t began = clock();
 
     if (service_now(service) >= patience->until_ms)
         *patience = (struct patience){service_now(service) + PATIENCE_PERIOD_MS, PATIENCE};
-    job_files_read_counters(job->files, patience->left, charged);
+    job_files_read_counters(job->files, patience->left, pid, charged);
     patience->left -= (int64_t)sub_capped((uint64_t)(clock() - began), HONEST_READING);
+}
+
+static uint64_t sum_of_slots(const struct account *account, const uint64_t charged[JOB_SLOTS])
+{
+    const struct job_files *files = account->job->files;
+    uint64_t sum = 0;
+
+    for (size_t slot = 0; slot < files->n_slots; slot++)
+        if (books_current(files->books[slot]) == account->books)
+            sum += charged[slot];
+    return min_u64(sum, account->most);
+}
+
+uint64_t job_read_row(void *service, const struct account *account, uint64_t pid)
+{
+    uint64_t charged[JOB_SLOTS];
+
+    read_patiently(service, account->job, pid, charged);
+    return sum_of_slots(account, charged);
 }
 
 void job_read_counters(void *service, struct job *job)
 {
     uint64_t charged[JOB_SLOTS];
 
-    read_patiently(service, job, charged);
+    read_patiently(service, job, 0, charged);
     EACH_LINKED (account, job->accounts, job_next) {
-        uint64_t sum = 0;
-
-        for (size_t slot = 0; slot < job->files->n_slots; slot++)
-            if (books_current(job->files->books[slot]) == account->books)
-                sum += charged[slot];
-        account->charged = min_u64(sum, account->most);
+        account->charged = sum_of_slots(account, charged);
         /* Where no sampler looks, nothing but what is charged is taken for the job's. */
         if (!account->books->device || !device_is_sampled(account->books->device))
             account->measured = min_u64(account->measured, account->charged);
@@ -103,7 +121,7 @@ static bool open_files(struct service *service, struct job *job, struct fault *f
 {
     struct job_files *files = xcalloc(1, sizeof(*files));
 
-    if (!job_files_open(files, service->jobs_directory, job->id, fault)) {
+    if (!job_files_open(files, service->job_folders, job->id, fault)) {
         free(files);
         return false;
     }
@@ -127,7 +145,7 @@ void job_close_files(void *context, struct job *job)
 {
     struct service *service = context;
 
-    job_files_end(job->files, service->jobs_directory, job->id);
+    job_files_end(job->files, job->id);
     quota_refund(&service->quota, job->owner.uid, RESOURCE_JOBS, 1);
     free(job->files);
     job->files = NULL;
@@ -139,7 +157,7 @@ static void adopt_limits(struct service *service, struct job *job)
     struct job_files *files = job->files;
     uint64_t charged[JOB_SLOTS];
 
-    read_patiently(service, job, charged);
+    read_patiently(service, job, 0, charged);
     for (size_t slot = 0; slot < files->n_slots; slot++) {
         uint64_t limit = min_u64(files->written.slots[slot].limit, WIRE_INT_MAX);
         uint64_t most = max_u64(limit, job->migrated ? charged[slot] : 0);
@@ -156,23 +174,39 @@ static void adopt_limits(struct service *service, struct job *job)
     job_read_charges(job);
 }
 
+/* A reboot empties the usual folder, but not the spare one. */
+static void remove_leftovers(const struct service *service, const char *spare)
+{
+    struct arena arena = {0};
+    string_list names = file_names(spare, "*.*", &arena);
+
+    EACH (name, names)
+        if (!job_find(&service->ledger, arena_printf(&arena, "%.*s", ID_SIZE - 1, *name)))
+            unlinkat(service->job_folders.spare, *name, 0);
+    arena_free(&arena);
+}
+
 bool jobs_reopen(struct service *service, struct fault *fault)
 {
-    char *path = xasprintf("%s/jobs", service->options.runtime_dir);
+    struct path spare = path_of("%s/jobs", service->options.state_dir);
 
-    service->jobs_directory = directory_open(path, 0700, fault);
-    free(path);
-    if (service->jobs_directory < 0)
+    service->job_folders = (struct job_folders){
+        directory_open(path_of("%s/jobs", service->options.runtime_dir).text, 0700, fault),
+        directory_open(spare.text, 0700, fault)};
+    if (service->job_folders.usual < 0 || service->job_folders.spare < 0)
         return false;
+    remove_leftovers(service, spare.text);
     EACH_LINKED (job, service->ledger.jobs, hh.next) {
         if (!memchr(job->enforced, true, sizeof(job->enforced)))
             continue;
         if (!open_files(service, job, fault))
             return false;
-        if (job->files->are_new)
-            restore_without_counters(job);
-        else
+        if (!job->files->are_new) {
             adopt_limits(service, job);
+            continue;
+        }
+        job_lose_counters(job, false);
+        job_store(job, &(struct fault){0});
     }
     return true;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "daemon/service/state.h"
-#include "daemon/store/job_files.h"
 
 /* Opens the files of the jobs that were just loaded. */
 bool jobs_reopen(struct service *service, struct fault *fault);
@@ -13,7 +12,8 @@ bool job_open_files(struct service *service, struct job *job, struct fault *faul
 /* The device's place in the job's files; or -1. */
 int job_slot(const struct job *job, const struct books *books);
 
-/* These three are for ledger_io. */
+/* These four are for ledger_io. */
 void job_publish(void *service, struct job *job, const struct account *only);
 void job_read_counters(void *service, struct job *job);
+uint64_t job_read_row(void *service, const struct account *account, uint64_t pid);
 void job_close_files(void *context, struct job *job);

@@ -7,7 +7,12 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/ledger/queue.h"
+#include "daemon/ledger/carried.h"
+#include "daemon/ledger/snapshot.h"
+#include "daemon/service/thread.h"
+
+/* Changes gather for this long, so that a burst of them costs few writes and threads. */
+#define BACKUP_PAUSE_MS 10
 
 bool runtime_dir_claim(struct service *service, struct fault *fault)
 {
@@ -42,7 +47,7 @@ static bool is_deleted(int fd)
 static bool is_lost(const struct service *service)
 {
     return is_deleted(service->lock) || is_deleted(service->stored.store.fd) ||
-           is_deleted(service->jobs_directory);
+           is_deleted(service->job_folders.usual);
 }
 
 static void on_change(uv_fs_event_t *watch, const char *name, int events, int status)
@@ -61,48 +66,66 @@ void runtime_dir_watch(struct service *service)
     uv_fs_event_start(&service->runtime_watch, on_change, service->options.runtime_dir, 0);
 }
 
-/* No later daemon can read a deleted file, so jobs stop at what they hold, and that is noted. */
-static void freeze_jobs(struct ledger *ledger)
+static void write_backup(void *context)
 {
-    EACH_LINKED (job, ledger->jobs, hh.next)
-        EACH_LINKED (account, job->files ? job->accounts : NULL, job_next) {
-            account->borrowed = 0;
-            account->withheld = WIRE_INT_MAX;
-            account_update(account);
-        }
-    accounts_publish(ledger);
-    EACH_LINKED (job, ledger->jobs, hh.next)
-        EACH_LINKED (account, job->accounts, job_next)
-            account->most = account->charged + account->lost;
+    backup_write_batch(&((struct service *)context)->stored.backup);
+    uv_sleep(BACKUP_PAUSE_MS);
 }
 
-static bool store_all(struct ledger *ledger, struct fault *fault)
+static void on_backed_up(void *context)
 {
-    EACH_LINKED (job, ledger->jobs, hh.next)
-        if (!job_store(job, fault))
-            return false;
-    EACH_LINKED (reservation, ledger->reservations, by_id.next)
-        if (!reservation_store(reservation, fault))
-            return false;
-    EACH_LINKED (request, ledger->queue.waiters, next)
-        queue_store_place(ledger, request);
-    return true;
+    struct service *service = context;
+    struct fault *fault = &service->stored.backup.fault;
+
+    service->backing_up = false;
+    if (fault->kind != FAULT_NONE && log_allows_client_line(service_now(service)))
+        log_event(LOG_WARNING, "ledger", NULL, "the backup is incomplete: %s", fault->message);
+    fault->kind = FAULT_NONE;
+}
+
+void runtime_dir_back_up(struct service *service)
+{
+    struct backup *backup = &service->stored.backup;
+    struct fault ignored;
+
+    if (service->backing_up || !backup->noted)
+        return;
+    backup_begin_batch(backup);
+    service->backing_up = thread_run(service->loop, write_backup, on_backed_up, service, &ignored);
+    if (!service->backing_up)
+        backup_write_batch(backup);
+}
+
+/* No later daemon can read a deleted file, so the job stops at what it holds, and that is noted. */
+static void freeze(struct job *job)
+{
+    struct fault fault;
+
+    EACH_LINKED (account, job->accounts, job_next) {
+        account->borrowed = 0;
+        account->withheld = WIRE_INT_MAX;
+        account_update(account);
+    }
+    accounts_publish(job->ledger);
+    job_lose_counters(job, true);
+    job_files_remove(job->files, job->id);
+    if (!job_store(job, &fault))
+        log_event(LOG_ERR, "ledger", NULL, "%s", fault.message);
 }
 
 bool runtime_dir_rescue(struct service *service)
 {
-    struct fault fault;
+    bool lost = is_lost(service);
 
-    if (!is_lost(service))
-        return false;
-    freeze_jobs(&service->ledger);
-    store_close(&service->stored.store);
-
-    bool saved =
-        ledger_store_open(&service->stored, service->options.state_dir, SAVED_LEDGER, &fault) &&
-        store_all(&service->ledger, &fault);
-    log_event(LOG_ERR, "runtime-dir-lost", service->options.runtime_dir,
-              "this folder, or part of it, was deleted; %s",
-              saved ? "the ledger is saved, and the next start takes it up" : fault.message);
-    return true;
+    if (lost) {
+        log_event(LOG_ERR, "runtime-dir-lost", service->options.runtime_dir,
+                  "this folder, or part of it, was deleted; the next start takes up the backup");
+        ledger_store_abandon(&service->stored);
+    }
+    EACH_LINKED (job, service->ledger.jobs, hh.next)
+        if (job->files &&
+            (lost || is_deleted(job->files->counters_fd) || is_deleted(job->files->limits_fd)))
+            freeze(job);
+    backup_flush(&service->stored.backup);
+    return lost;
 }

@@ -8,5 +8,8 @@ bool runtime_dir_claim(struct service *service, struct fault *fault);
 /* Stops the loop if the folder, or the ledger in it, is deleted. */
 void runtime_dir_watch(struct service *service);
 
-/* If that has happened, saves the ledger for the next start, and returns true. */
+/* Has the ledger's latest changes written to its backup. */
+void runtime_dir_back_up(struct service *service);
+
+/* At the end. Saves what the next start needs of deleted files; true if the folder was lost. */
 bool runtime_dir_rescue(struct service *service);

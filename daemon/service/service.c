@@ -55,6 +55,7 @@ static void before_sleep(uv_prepare_t *prepare)
     if (!queue_is_paused(ledger))
         calls_resume(&service->awaiting_queue);
     watchers_follow(service);
+    runtime_dir_back_up(service);
 
     uint64_t next = min_u64(value_or(ledger_next_expiry(ledger), UINT64_MAX),
                             value_or(queue_next_tick(ledger), UINT64_MAX));
@@ -117,6 +118,7 @@ static const struct ledger_io ledger_io = {
     .erase = erase_record,
     .publish = job_publish,
     .read_charges = job_read_counters,
+    .charged_by = job_read_row,
     .close_files = job_close_files,
     .read_host = meter_read_host,
     .forget_process = forget_process,
@@ -147,8 +149,8 @@ static bool load_ledger(struct service *service, struct fault *fault)
     if (getrandom(&ledger->salt, sizeof(ledger->salt), 0) != sizeof(ledger->salt))
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot get random bytes");
     if (!processes_open(&service->processes, ledger, fault) ||
-        !ledger_store_open(&service->stored, service->options.runtime_dir, "ledger", fault) ||
-        !ledger_store_take_over(&service->stored, service->options.state_dir, fault) ||
+        !ledger_store_open(&service->stored, service->options.runtime_dir,
+                           service->options.state_dir, fault) ||
         !ledger_store_load(&service->stored, &service->processes, fault))
         return false;
     restore_finish(ledger);
@@ -189,8 +191,8 @@ static bool start_serving(struct service *service, struct fault *fault)
 bool service_start(struct service *service, struct fault *fault)
 {
     share_out_descriptors(&service->quota);
-    if (!runtime_dir_claim(service, fault) || !load_ledger(service, fault) ||
-        !discovery_load_history(service, fault) || !start_serving(service, fault))
+    if (!runtime_dir_claim(service, fault) || !discovery_load_history(service, fault) ||
+        !load_ledger(service, fault) || !start_serving(service, fault))
         return false;
     meter_start(service);
     runtime_dir_watch(service);

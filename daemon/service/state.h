@@ -6,6 +6,7 @@
 #include "daemon/sources/hotplug.h"
 #include "daemon/sources/sampler.h"
 #include "daemon/sources/scanner.h"
+#include "daemon/store/job_files.h"
 #include "daemon/store/ledger_store.h"
 
 struct service;
@@ -81,8 +82,9 @@ struct service {
     uv_prepare_t before_sleep;
     uv_timer_t alarm;
     int lock;
-    int jobs_directory;
+    struct job_folders job_folders;
     uv_fs_event_t runtime_watch;
+    bool backing_up;
     struct call *awaiting_queue; /* while it is paused */
 
     struct discovery discovery;

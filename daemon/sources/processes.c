@@ -14,7 +14,6 @@
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
 #endif
 
-#define ANCESTORS_MOST 64
 #define START_SIZE 1024
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */

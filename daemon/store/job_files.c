@@ -3,11 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
-/* Running jobs keep their files through an upgrade, so these names stay as they first were. */
 /* Version 0.1.0 gave these names, and its jobs may still be running. */
 #define LIMITS_SUFFIX "allowance"
 #define COUNTERS_SUFFIX "tally"
@@ -38,8 +37,8 @@ static bool restore_counters_size(struct job_files *files)
     struct stat status;
 
     return fstat(files->counters_fd, &status) == 0 &&
-           ((size_t)status.st_size == counters_file_size() ||
-            ftruncate(files->counters_fd, (off_t)counters_file_size()) == 0);
+           ((size_t)status.st_size == sizeof(struct counters) ||
+            ftruncate(files->counters_fd, (off_t)sizeof(struct counters)) == 0);
 }
 
 static bool load(struct job_files *files)
@@ -73,42 +72,51 @@ static void close_files(struct job_files *files)
         close(files->counters_fd);
 }
 
-static void remove_files(int directory, const char *id)
+void job_files_remove(const struct job_files *files, const char *id)
 {
-    unlinkat(directory, name_of(id, LIMITS_SUFFIX).text, 0);
-    unlinkat(directory, name_of(id, COUNTERS_SUFFIX).text, 0);
+    unlinkat(files->folder, name_of(id, LIMITS_SUFFIX).text, 0);
+    unlinkat(files->folder, name_of(id, COUNTERS_SUFFIX).text, 0);
 }
 
-/* A job can fill the directory's file system, which must not keep other jobs from starting. */
-static bool open_in_memory(struct job_files *files)
+/* The counters take space as they are used, so there must be room for the largest. */
+static bool has_room(int folder)
 {
-    files->limits_fd = memfd_create("gpumem-limits", MFD_CLOEXEC);
-    files->counters_fd = memfd_create("gpumem-counters", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    return load(files) && fchmod(files->limits_fd, 0600) == 0 &&
-           fcntl(files->counters_fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
+    struct statvfs room;
+
+    return fstatvfs(folder, &room) == 0 &&
+           room.f_bavail * room.f_frsize > sizeof(struct counters) + sizeof(struct job_limits);
 }
 
-bool job_files_open(struct job_files *files, int directory, const char *id, struct fault *fault)
+static int folder_for(struct job_folders folders, const char *id)
+{
+    struct file_name name = name_of(id, COUNTERS_SUFFIX);
+
+    if (faccessat(folders.usual, name.text, F_OK, 0) == 0)
+        return folders.usual;
+    return has_room(folders.usual) && faccessat(folders.spare, name.text, F_OK, 0) != 0
+               ? folders.usual
+               : folders.spare;
+}
+
+bool job_files_open(struct job_files *files, struct job_folders folders, const char *id,
+                    struct fault *fault)
 {
     const int flags = O_RDWR | O_CREAT | O_CLOEXEC;
 
+    files->folder = folder_for(folders, id);
     errno = ENOSPC; /* which a short write does not set */
-    files->limits_fd = openat(directory, name_of(id, LIMITS_SUFFIX).text, flags, 0600);
-    files->counters_fd = openat(directory, name_of(id, COUNTERS_SUFFIX).text, flags, 0600);
+    files->limits_fd = openat(files->folder, name_of(id, LIMITS_SUFFIX).text, flags, 0600);
+    files->counters_fd = openat(files->folder, name_of(id, COUNTERS_SUFFIX).text, flags, 0600);
     if (load(files))
         return true;
-    if (errno == ENOSPC) {
-        close_files(files);
-        remove_files(directory, id);
-        if (open_in_memory(files))
-            return true;
-    }
     fail(fault, FAULT_SYSTEM_FAILURE, "cannot make the job's files: %s", strerror(errno));
     close_files(files);
+    if (files->are_new)
+        job_files_remove(files, id);
     return false;
 }
 
-void job_files_end(struct job_files *files, int directory, const char *id)
+void job_files_end(struct job_files *files, const char *id)
 {
     files->written.ended = true;
     files->written.epoch++;
@@ -116,7 +124,7 @@ void job_files_end(struct job_files *files, int directory, const char *id)
         files->written.slots[slot].limit = 0;
     publish(files, &files->written, sizeof(files->written));
     close_files(files);
-    remove_files(directory, id);
+    job_files_remove(files, id);
 }
 
 void job_files_publish_slot(struct job_files *files, size_t slot)
@@ -154,10 +162,11 @@ bool job_files_share(struct job_files *files, int fds[2], struct fault *fault)
     return false;
 }
 
-void job_files_read_counters(struct job_files *files, clock_t patience, uint64_t charged[JOB_SLOTS])
+void job_files_read_counters(struct job_files *files, clock_t patience, uint64_t pid,
+                             uint64_t charged[JOB_SLOTS])
 {
     /* A limit that was just written must be visible before any charge is read. */
     atomic_thread_fence(memory_order_seq_cst);
-    counters_read(files->counters_fd, patience, files->n_slots, charged);
+    counters_read(files->counters_fd, patience, pid, files->n_slots, charged);
     restore_counters_size(files);
 }

@@ -1,5 +1,5 @@
 /*
- * A job's limits and counters files, in RUNTIME_DIR/jobs. The daemon maps neither, so nothing that
+ * A job's limits and counters files. The daemon maps neither, so nothing that
  * happens to them can make it fault.
  */
 #pragma once
@@ -7,7 +7,14 @@
 #include "proto/fault.h"
 #include "proto/job_counters.h"
 
+/* Jobs can fill the usual one's file system, which must not keep other jobs from starting. */
+struct job_folders {
+    int usual;
+    int spare;
+};
+
 struct job_files {
+    int folder;
     int limits_fd;
     int counters_fd;
     bool are_new;   /* no earlier ones were found */
@@ -18,10 +25,13 @@ struct job_files {
 };
 
 /* Opens the files that the job had before a restart, or makes new ones. */
-bool job_files_open(struct job_files *files, int directory, const char *id, struct fault *fault);
+bool job_files_open(struct job_files *files, struct job_folders folders, const char *id,
+                    struct fault *fault);
 
 /* Tells the job that it is over, and removes the files. */
-void job_files_end(struct job_files *files, int directory, const char *id);
+void job_files_end(struct job_files *files, const char *id);
+
+void job_files_remove(const struct job_files *files, const char *id);
 
 /* Copies a slot's figures from `written` to the file. */
 void job_files_publish_slot(struct job_files *files, size_t slot);
@@ -33,5 +43,5 @@ void job_files_outdate(struct job_files *files);
 bool job_files_share(struct job_files *files, int fds[2], struct fault *fault);
 
 /* See counters_read(). */
-void job_files_read_counters(struct job_files *files, clock_t patience,
+void job_files_read_counters(struct job_files *files, clock_t patience, uint64_t pid,
                              uint64_t charged[JOB_SLOTS]);

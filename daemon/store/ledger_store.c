@@ -3,9 +3,13 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/ledger/restore.h"
+
+/* An empty file, which shows that the folder has not been deleted and made anew. */
+#define WHOLE_MARK ".whole"
 
 struct loading {
     struct ledger_store *stored;
@@ -52,12 +56,39 @@ static const char *take(void *context, const char *name, const void *record)
     }
     if (!why && !same_text(name, name_of(snapshot->serial, snapshot->id).text))
         why = "it does not match the file's name";
-    if (!why)
-        restore_record(ledger, snapshot, find_process, loading);
-    return why;
+    if (why)
+        return why;
+    restore_record(ledger, snapshot, find_process, loading);
+    backup_note(&loading->stored->backup, name, store_text_of(&loading->stored->store, snapshot));
+    return NULL;
 }
 
-bool ledger_store_open(struct ledger_store *stored, const char *parent, const char *name,
+struct recovery {
+    struct store *to;
+    struct fault *fault;
+    bool failed;
+};
+
+static const char *recover_record(void *context, const char *name, const void *record)
+{
+    struct recovery *recovery = context;
+
+    recovery->failed = recovery->failed || !store_put(recovery->to, name, record, recovery->fault);
+    return NULL;
+}
+
+static bool recover(struct ledger_store *stored, struct fault *fault)
+{
+    struct recovery recovery = {&stored->store, fault, false};
+
+    if (!store_load(&stored->backup.store, recover_record, &recovery, fault) || recovery.failed)
+        return false;
+    return mknodat(stored->store.fd, WHOLE_MARK, S_IFREG | 0600, 0) == 0 ||
+           fail(fault, FAULT_SYSTEM_FAILURE, "cannot write in %s: %s", stored->store.path,
+                strerror(errno));
+}
+
+bool ledger_store_open(struct ledger_store *stored, const char *runtime_dir, const char *state_dir,
                        struct fault *fault)
 {
     sd_id128_t boot;
@@ -67,39 +98,17 @@ bool ledger_store_open(struct ledger_store *stored, const char *parent, const ch
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot read the boot's id: %s", strerror(-error));
     sd_id128_to_string(boot, stored->boot);
     stored->store = (struct store){.type = &snapshot_type, .format = SNAPSHOT_FORMAT};
-    return store_open(&stored->store, parent, name, fault);
+    stored->backup.store = stored->store;
+    return store_open(&stored->store, runtime_dir, "ledger", fault) &&
+           backup_open(&stored->backup, state_dir, "ledger-backup", fault) &&
+           (faccessat(stored->store.fd, WHOLE_MARK, F_OK, 0) == 0 || recover(stored, fault));
 }
 
-struct move {
-    struct store *from, *to;
-    struct fault *fault;
-    bool failed;
-};
-
-static const char *move_record(void *context, const char *name, const void *record)
+void ledger_store_abandon(struct ledger_store *stored)
 {
-    struct move *move = context;
-
-    move->failed = move->failed || !store_put(move->to, name, record, move->fault) ||
-                   !store_remove(move->from, name, move->fault);
-    return NULL;
-}
-
-bool ledger_store_take_over(struct ledger_store *stored, const char *parent, struct fault *fault)
-{
-    struct ledger_store saved = {.store.fd = -1};
-    struct move move = {&saved.store, &stored->store, fault, false};
-    char *path = xasprintf("%s/" SAVED_LEDGER, parent);
-    bool exists = access(path, F_OK) == 0;
-
-    free(path);
-    if (!exists)
-        return true;
-
-    bool moved = ledger_store_open(&saved, parent, SAVED_LEDGER, fault) &&
-                 store_load(&saved.store, move_record, &move, fault) && !move.failed;
-    store_close(&saved.store);
-    return moved;
+    unlinkat(stored->store.fd, WHOLE_MARK, 0);
+    backup_flush(&stored->backup);
+    stored->store = stored->backup.store;
 }
 
 bool ledger_store_load(struct ledger_store *stored, struct processes *processes,
@@ -119,11 +128,24 @@ bool ledger_store_put(struct ledger_store *stored, struct snapshot snapshot, str
 {
     snapshot.format = SNAPSHOT_FORMAT;
     snapshot.boot = stored->boot;
-    return store_put(&stored->store, name_of(snapshot.serial, snapshot.id).text, &snapshot, fault);
+
+    struct record_name name = name_of(snapshot.serial, snapshot.id);
+    char *text = store_text_of(&stored->store, &snapshot);
+    if (!store_put_text(&stored->store, name.text, text, fault)) {
+        free(text);
+        return false;
+    }
+    backup_note(&stored->backup, name.text, text);
+    return true;
 }
 
 bool ledger_store_remove(struct ledger_store *stored, uint64_t serial, const char *id,
                          struct fault *fault)
 {
-    return store_remove(&stored->store, name_of(serial, id).text, fault);
+    struct record_name name = name_of(serial, id);
+
+    if (!store_remove(&stored->store, name.text, fault))
+        return false;
+    backup_note(&stored->backup, name.text, NULL);
+    return true;
 }

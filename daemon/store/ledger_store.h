@@ -1,25 +1,24 @@
-/* Keeps the ledger's records in a folder, so that they outlive the daemon. */
+/* Keeps the ledger's records in the runtime folder, and a backup of them in the state folder. */
 #pragma once
 
 #include <systemd/sd-id128.h>
 
 #include "daemon/ledger/snapshot.h"
 #include "daemon/sources/processes.h"
-#include "daemon/store/store.h"
-
-/* In the state folder: where the records are put when the runtime folder is lost. */
-#define SAVED_LEDGER "saved-ledger"
+#include "daemon/store/backup.h"
 
 struct ledger_store {
     struct store store;
+    struct backup backup;
     char boot[SD_ID128_STRING_MAX];
 };
 
-bool ledger_store_open(struct ledger_store *stored, const char *parent, const char *name,
+/* If the runtime folder was deleted, this fills it again from the backup. */
+bool ledger_store_open(struct ledger_store *stored, const char *runtime_dir, const char *state_dir,
                        struct fault *fault);
 
-/* Moves here the records in PARENT/SAVED_LEDGER, if there are any. */
-bool ledger_store_take_over(struct ledger_store *stored, const char *parent, struct fault *fault);
+/* For a daemon about to end: changes go to the backup alone, which the next start takes up. */
+void ledger_store_abandon(struct ledger_store *stored);
 
 /* Restores every record into the processes' ledger. */
 bool ledger_store_load(struct ledger_store *stored, struct processes *processes,

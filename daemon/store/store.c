@@ -15,7 +15,7 @@
 
 #define RECORD_MOST (16 * MIB)
 
-static const char suffix[] = ".json";
+static const char suffix[] = RECORD_SUFFIX;
 static const char unfinished[] = ".new";
 
 static void make_directories(const char *path, unsigned mode)
@@ -51,23 +51,24 @@ bool store_open(struct store *store, const char *parent, const char *name, struc
     return store->fd >= 0;
 }
 
-void store_close(struct store *store)
+char *store_text_of(const struct store *store, const void *record)
 {
-    if (store->fd >= 0)
-        close(store->fd);
-    free(store->path);
-    arena_free(&store->arena);
+    size_t length;
+    struct json_object *object = codec_encode(store->type, record);
+    char *text = xstrdup(must((void *)message_print(object, &length)));
+
+    json_object_put(object);
+    return text;
 }
 
-static bool write_unfinished(struct store *store, const void *record)
+static bool write_unfinished(struct store *store, const char *text)
 {
     int fd = openat(store->fd, unfinished, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
     if (fd < 0)
         return false;
 
-    bool written =
-        message_write_record(fd, store->type, record) && (!store->durable || fsync(fd) == 0);
+    bool written = dprintf(fd, "%s\n", text) >= 0 && (!store->durable || fsync(fd) == 0);
     int error = errno;
     if (close(fd) < 0)
         return false;
@@ -75,17 +76,26 @@ static bool write_unfinished(struct store *store, const void *record)
     return written;
 }
 
-bool store_put(struct store *store, const char *name, const void *record, struct fault *fault)
+bool store_put_text(struct store *store, const char *name, const char *text, struct fault *fault)
 {
     char file[NAME_MAX + 1];
 
     snprintf(file, sizeof(file), "%s%s", name, suffix);
-    if (write_unfinished(store, record) && renameat(store->fd, unfinished, store->fd, file) == 0 &&
+    if (write_unfinished(store, text) && renameat(store->fd, unfinished, store->fd, file) == 0 &&
         (!store->durable || fsync(store->fd) == 0))
         return true;
     fail(fault, FAULT_SYSTEM_FAILURE, "cannot write in %s: %s", store->path, strerror(errno));
     unlinkat(store->fd, unfinished, 0);
     return false;
+}
+
+bool store_put(struct store *store, const char *name, const void *record, struct fault *fault)
+{
+    char *text = store_text_of(store, record);
+    bool put = store_put_text(store, name, text, fault);
+
+    free(text);
+    return put;
 }
 
 bool store_remove(struct store *store, const char *name, struct fault *fault)

@@ -8,6 +8,8 @@
 #include "proto/fault.h"
 #include "proto/records.h"
 
+#define RECORD_SUFFIX ".json"
+
 struct store {
     char *path;
     int fd;
@@ -25,8 +27,10 @@ int directory_open(const char *path, unsigned mode, struct fault *fault);
 /* `type`, `format` and `durable` are set. */
 bool store_open(struct store *store, const char *parent, const char *name, struct fault *fault);
 
-void store_close(struct store *store);
+/* A record's file, as a new string. */
+char *store_text_of(const struct store *store, const void *record);
 
+bool store_put_text(struct store *store, const char *name, const char *text, struct fault *fault);
 bool store_put(struct store *store, const char *name, const void *record, struct fault *fault);
 bool store_remove(struct store *store, const char *name, struct fault *fault);
 

@@ -258,13 +258,13 @@ def test_a_proof_that_cannot_be_written_is_not_claimed(gpumemd):
 
 @pytest.fixture
 def small_disk(gpumemd):
-    """Starts a daemon with 1 MiB under one folder of its runtime directory, and says where."""
-    def start(folder):
+    """Starts a daemon with a few MiB under one folder of its runtime directory, and says where."""
+    def start(folder, mib=1):
         daemon = gpumemd(drivers=[plain_cards(4)], start=False)
         mount_point = daemon.runtime_dir / folder
         mount_point.mkdir()
         mounting = [need_program("unshare"), "--mount", "sh", "-c",
-                    'mount -t tmpfs -o size=1M tmpfs "$0" && exec "$@"', mount_point]
+                    f'mount -t tmpfs -o size={mib}M tmpfs "$0" && exec "$@"', mount_point]
         if daemon.run([*mounting, "true"], status=None).returncode:
             pytest.skip("cannot mount a file system in a namespace of its own")
         daemon.process = daemon.spawn([*mounting, *daemon.command])
@@ -277,7 +277,7 @@ def small_disk(gpumemd):
 
 def fill(descriptor, start=0):
     with pytest.raises(OSError, match="No space"):
-        for offset in range(start, start + 2 * MIB, mmap.PAGESIZE):
+        for offset in range(start, start + 8 * MIB, mmap.PAGESIZE):
             os.pwrite(descriptor, b"x", offset)
 
 
@@ -293,7 +293,7 @@ def test_a_full_disk_refuses_a_reservation_and_allows_a_release(small_disk):
 
 
 def test_a_job_that_fills_the_jobs_disk_keeps_no_other_from_starting(small_disk):
-    daemon, _ = small_disk("jobs")
+    daemon, _ = small_disk("jobs", mib=8)
     greedy, honest = daemon.connect(own_process=True), daemon.connect(own_process=True)
     greedy.call("Attach", api="opencl")
     fill(greedy.descriptors[1], start=MIB)

@@ -50,7 +50,7 @@ static void join(struct row *row, struct job_files *files)
     struct fault fault;
     int fds[2];
 
-    REQUIRE(job_files_share(files, fds, &fault) && row_open(row, fds[1], &fault));
+    REQUIRE(job_files_share(files, fds, &fault) && row_open(row, fds[1], 1, &fault));
     close(fds[0]);
 }
 
@@ -72,12 +72,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct fault fault;
 
     damage((struct bytes){(const char *)data, size});
-    REQUIRE(job_files_open(&files, directory(), "job", &fault));
+    REQUIRE(job_files_open(&files, (struct job_folders){directory(), directory()}, "job", &fault));
 
     job_files_outdate(&files);
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         join(&rows[i], &files);
-        job_files_read_counters(&files, (clock_t)i * CLOCKS_PER_SEC, charged);
+        job_files_read_counters(&files, (clock_t)i * CLOCKS_PER_SEC, 0, charged);
         for (size_t each = 0; each < SLOTS; each++) {
             REQUIRE(charged[each] <= WIRE_INT_MAX);
             charge(&rows[i], each);
@@ -85,6 +85,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         row_close(&rows[i]);
-    job_files_end(&files, directory(), "job");
+    job_files_end(&files, "job");
     return 0;
 }

@@ -1,5 +1,6 @@
 """The promise holds when the daemon's files are lost or stuck, and when the daemon stalls."""
 
+import contextlib
 import shutil
 import signal
 
@@ -17,12 +18,10 @@ read -r _
 """
 
 
-def assert_they_share(gpu, limit, earlier, newcomer):
-    """The newcomer may get nothing, not even a context, until the daemon hears from the other."""
-    assert newcomer.fill(touch=False) + earlier.held() <= limit
-    eventually(lambda: earlier.fill(touch=False) + newcomer.fill(touch=False),
-               lambda held: gpu.is_about(held, limit, processes=1 + len(newcomer.blocks)),
-               "the limit to be reached")
+def assert_it_gets_the_rest(gpu, limit, idle, newcomer):
+    """Beside a process that makes no call."""
+    eventually(lambda: newcomer.fill(touch=False) + idle.held(),
+               lambda held: gpu.is_about(held, limit, processes=2), "the limit to be reached")
 
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
@@ -50,7 +49,7 @@ class TestAFullTmpfsForJobs:
         earlier = server.job(inside=reservation, holding=20 * GIB)
         self.restart(server, how)
         newcomer = server.job(inside=reservation)
-        assert_they_share(gpu, 30 * GIB, earlier, newcomer)
+        assert_it_gets_the_rest(gpu, 30 * GIB, earlier, newcomer)
         earlier.kill()
         eventually(newcomer.fill, lambda held: gpu.is_about(held, 30 * GIB), "it to get the rest")
 
@@ -59,7 +58,94 @@ class TestAFullTmpfsForJobs:
         assert earlier.take(60 * GIB, touch=False)
         self.restart(server, how)
         assert not server.grants(21 * GIB)
-        assert_they_share(gpu, 80 * GIB, earlier, server.job())
+        assert_it_gets_the_rest(gpu, 80 * GIB, earlier, server.job())
+
+    def test_the_spare_files_go_with_their_job(self, server, how):
+        spare = server.state_dir / "jobs"
+        job = server.job(holding=GIB)
+        assert len(list(spare.iterdir())) == 2
+        job.kill()
+        wait_until(lambda: not list(spare.iterdir()), "the files to go")
+        job = server.job(holding=GIB)
+        getattr(server, how)()
+        job.kill()
+        # As at a reboot, which leaves the state folder as it is.
+        for record in (server.runtime_dir / "ledger").glob("*.json"):
+            record.unlink()
+        server.start(under=self.in_namespace)
+        assert not list(spare.iterdir())
+
+
+def await_backup(server):
+    def records(folder):
+        with contextlib.suppress(FileNotFoundError):
+            return {path.name: path.read_text() for path in folder.glob("*.json")}
+
+    ledger, backup = server.runtime_dir / "ledger", server.state_dir / "ledger-backup"
+    wait_until(lambda: records(backup) == records(ledger), "the backup to catch up")
+
+
+@pytest.mark.parametrize("how", ["stop", "kill"])
+class TestARuntimeFolderThatIsDeletedWhileTheDaemonIsDown:
+    def delete_and_restart(self, server, how):
+        if how == "kill":
+            await_backup(server)
+        getattr(server, how)()
+        shutil.rmtree(server.runtime_dir)
+        server.start()
+        assert server.problems() == []
+
+    def test_no_reservation_is_lost_and_none_comes_back(self, server, gpu, how):
+        job = server.job(60 * GIB, holding=40 * GIB)
+        server.reserve("inner", GIB, parent=server.reserve("outer", 5 * GIB))
+        released = server.reserve("released", GIB)
+        await_backup(server)
+        server.call("Release", id=released)
+        before = server.reserved_ids()
+        self.delete_and_restart(server, how)
+        assert server.reserved_ids() == before
+        assert server.grants(15 * GIB) and not server.grants(16 * GIB)
+        newcomer = server.job(inside=job.reservation)
+        eventually(lambda: newcomer.fill(touch=False) + job.fill(touch=False),
+                   lambda held: gpu.is_about(held, 60 * GIB, processes=1 + len(newcomer.blocks)),
+                   "the limit to be reached")
+
+    def test_what_a_job_with_no_reservation_holds_still_counts(self, server, how):
+        assert server.job().take(60 * GIB, touch=False)
+        self.delete_and_restart(server, how)
+        assert server.grants(17 * GIB) and not server.grants(21 * GIB)
+
+
+def test_a_backup_that_is_behind_brings_nothing_back(serve):
+    server = serve(unmeasured_card(80))
+    kept, released = server.reserve("kept", GIB), server.reserve("released", GIB)
+    await_backup(server)
+    backup = server.state_dir / "ledger-backup"
+    behind = shutil.copytree(backup, server.directory / "behind")
+    server.call("Release", id=released)
+    server.kill()
+    shutil.rmtree(backup)
+    behind.rename(backup)
+    server.start()
+    assert server.reserved_ids() == {kept}
+    await_backup(server)
+
+
+def test_a_backup_that_cannot_be_written_stops_nothing_and_is_logged(serve):
+    server = serve(unmeasured_card(80), user=other_user())
+    (server.state_dir / "ledger-backup").chmod(0o500)
+    reservation = server.reserve("kept", GIB)
+    wait_until(lambda: "the backup is incomplete" in server.log, "a warning")
+    server.interrupt("kill")
+    assert server.reserved_ids() == {reservation}
+
+
+def test_jobs_files_that_are_deleted_are_read_before_the_daemon_stops(server, gpu):
+    job = server.job(60 * GIB, holding=40 * GIB)
+    for file in (server.runtime_dir / "jobs").iterdir():
+        file.unlink()
+    server.interrupt("stop")
+    assert_it_gets_the_rest(gpu, 60 * GIB, job, server.job(inside=job.reservation))
 
 
 class TestARuntimeFolderThatIsDeleted:
@@ -79,14 +165,23 @@ class TestARuntimeFolderThatIsDeleted:
         self.delete_and_restart(server)
         assert server.reserved_ids() == before
         assert server.grants(15 * GIB) and not server.grants(16 * GIB)
-        assert_they_share(gpu, 60 * GIB, job, server.job(inside=job.reservation))
+        assert_it_gets_the_rest(gpu, 60 * GIB, job, server.job(inside=job.reservation))
+
+    def test_one_process_goes_on_while_another_is_idle(self, server, gpu):
+        idle = server.job(60 * GIB, holding=10 * GIB)
+        busy = server.job(inside=idle.reservation, holding=20 * GIB)
+        self.delete_and_restart(server)
+        assert_it_gets_the_rest(gpu, 60 * GIB, idle, busy)
+        server.interrupt("kill")
+        idle.kill()
+        eventually(busy.fill, lambda held: gpu.is_about(held, 60 * GIB), "it to get the rest")
 
     def test_what_a_job_with_no_reservation_holds_still_counts(self, server, gpu):
         job = server.job()
         assert job.take(60 * GIB, touch=False)
         self.delete_and_restart(server)
         assert not server.grants(21 * GIB)
-        assert_they_share(gpu, 80 * GIB, job, server.job())
+        assert_it_gets_the_rest(gpu, 80 * GIB, job, server.job())
 
     def test_what_is_released_afterwards_does_not_come_back(self, serve):
         server = serve(unmeasured_card(80))

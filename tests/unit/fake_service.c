@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "daemon/ledger/binding.h"
+#include "daemon/ledger/carried.h"
 #include "daemon/ledger/measurement.h"
 #include "daemon/ledger/restore.h"
 
@@ -112,6 +113,15 @@ static void read_charges(void *context, struct job *job)
     }
 }
 
+static uint64_t charged_by(void *context, const struct account *account, uint64_t pid)
+{
+    (void)context;
+    EACH_LINKED (program, fake.programs, next)
+        if (program->pid == pid && program->counters == (struct counters *)account->job->files)
+            return program->charged[account->books->device - card(0)];
+    return 0;
+}
+
 static void close_files(void *context, struct job *job)
 {
     struct counters *counters = (struct counters *)job->files;
@@ -186,6 +196,7 @@ static const struct ledger_io fake_io = {
     .erase = erase_record,
     .publish = publish,
     .read_charges = read_charges,
+    .charged_by = charged_by,
     .close_files = close_files,
     .read_host = read_host,
     .forget_process = forget_process,
@@ -385,8 +396,10 @@ static void open_ledger(bool has_counters)
 
         if (counters && has_counters)
             adopt_limits(job, counters);
-        else if (counters)
-            restore_without_counters(job);
+        if (counters && !has_counters) {
+            job_lose_counters(job, false);
+            assert_true(job_store(job, &fake.fault));
+        }
     }
     reload();
 }

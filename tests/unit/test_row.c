@@ -25,7 +25,7 @@ static int make_file(void **state)
 {
     (void)state;
     file = memfd_create("counters", 0);
-    return ftruncate(file, (off_t)counters_file_size());
+    return ftruncate(file, (off_t)sizeof(struct counters));
 }
 
 static int close_file(void **state)
@@ -47,7 +47,7 @@ static struct row open_row(void)
     struct row row;
     struct fault fault;
 
-    if (!row_open(&row, reopen(), &fault) || !row_open_column(&row, SLOT, &fault))
+    if (!row_open(&row, reopen(), 1, &fault) || !row_open_column(&row, SLOT, &fault))
         abort();
     return row;
 }
@@ -56,7 +56,7 @@ static uint64_t daemons_view(void)
 {
     uint64_t charged[JOB_SLOTS];
 
-    counters_read(file, CLOCKS_PER_SEC, JOB_SLOTS, charged);
+    counters_read(file, CLOCKS_PER_SEC, 0, JOB_SLOTS, charged);
     return charged[SLOT];
 }
 
@@ -202,7 +202,7 @@ static void a_damaged_file_is_safe_to_read(void **state)
 
     (void)state;
     for (int byte = 0; byte <= UINT8_MAX; byte += 51) {
-        memset(row.counters, byte, counters_file_size());
+        memset(row.counters, byte, sizeof(struct counters));
         row.counters->columns[SLOT].cells[row.number].returned = 0;
         assert_in_range(daemons_view(), 0, WIRE_INT_MAX);
     }
@@ -211,7 +211,7 @@ static void a_damaged_file_is_safe_to_read(void **state)
     assert_int_equal(ftruncate(file, 0), 0);
     assert_int_equal(daemons_view(), 0);
     row_close(&row);
-    assert_false(row_open(&row, fd, &fault));
+    assert_false(row_open(&row, fd, 1, &fault));
     close(fd);
 }
 

@@ -92,7 +92,7 @@ static bool adopt_counters(struct attachment *attachment, const struct attach_re
         *fd = -1;
         return open_columns(&attachment->row, reply, &attachment->trouble);
     }
-    if (!row_open(&row, *fd, &attachment->trouble))
+    if (!row_open(&row, *fd, reply->pid, &attachment->trouble))
         return false;
     *fd = -1;
     if (!open_columns(&row, reply, &attachment->trouble)) {

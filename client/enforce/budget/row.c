@@ -171,24 +171,26 @@ static void take_over_row(struct row *row)
         continue;
 }
 
-bool row_open(struct row *row, int fd, struct fault *fault)
+bool row_open(struct row *row, int fd, uint64_t pid, struct fault *fault)
 {
     struct stat status;
     size_t number;
 
-    if (fstat(fd, &status) != 0 || (uint64_t)status.st_size < counters_file_size())
+    if (fstat(fd, &status) != 0 || (uint64_t)status.st_size < sizeof(struct counters))
         return fail(fault, FAULT_SYSTEM_FAILURE, "the job's counters have been cut short");
     if (!make_space(fd, 0, sizeof(struct counters_header), fault) ||
-        !lock_a_row(fd, &number, fault))
+        !lock_a_row(fd, &number, fault) ||
+        !make_space(fd, offsetof(struct counters, pids[number]), sizeof(pid), fault))
         return false;
 
     /* The mapping keeps the lock alive, even if the program closes every descriptor. */
-    void *counters = mmap(NULL, counters_file_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *counters = mmap(NULL, sizeof(struct counters), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     if (counters == MAP_FAILED)
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot map the job's counters: %s",
                     strerror(errno));
     *row = (struct row){counters, number, fd, status.st_dev, status.st_ino};
+    row->counters->pids[number] = pid;
     take_over_row(row);
     return true;
 }
@@ -199,6 +201,6 @@ void row_close(struct row *row)
         return;
     if (row_has_descriptor(row))
         close(row->fd);
-    munmap(row->counters, counters_file_size());
+    munmap(row->counters, sizeof(struct counters));
     row->counters = NULL;
 }
