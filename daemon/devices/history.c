@@ -12,7 +12,7 @@ static CODEC_TYPE(driver_version_type, FIELD(version), RECORD(untouched, figures
 CODEC_TYPE(driver_record_type, FIELD(format), FIELD(device), FIELD(name), FIELD(platform),
            FIELD(family), OPTIONAL(install), RECORD(current, driver_version_type),
            OPTIONAL_RECORD(previous, driver_version_type), OPTIONAL_RECORD(proof, proof_type),
-           OPTIONAL(pci), OPTIONAL(boot));
+           OPTIONAL(pci), OPTIONAL(boot), OPTIONAL(plug));
 #undef THIS
 
 static bool same_driver(const struct driver_record *record, const char *platform,
@@ -97,6 +97,7 @@ const struct driver_record *history_put(struct history *history, const struct dr
         .proof = duplicate(arena, record->proof, sizeof(*record->proof)),
         .pci = arena_strdup(arena, record->pci),
         .boot = arena_strdup(arena, record->boot),
+        .plug = record->plug,
     };
 
     copy.current.version = arena_strdup(arena, record->current.version);
@@ -122,18 +123,29 @@ static bool was_busy(const struct device *device, const struct driver_view *view
     return busy;
 }
 
-/* A card cannot be swapped under a running job. A CPU's or a partition's size is a setting. */
-static bool use_may_explain_drop(const struct device *device, const struct driver_view *view)
+static bool has_stayed(const struct history *history, const struct device *device,
+                       const struct driver_record *record)
+{
+    return same_text(record->boot, history->boot) && record->plug.value == device->plug.value;
+}
+
+/* Whether lower figures would not mean a smaller card. A CPU's or a partition's size is a setting.
+ */
+static bool use_may_explain_drop(const struct history *history, const struct device *device,
+                                 const struct driver_view *view)
 {
     const struct driver_record *record = view->record;
+    bool size_is_told = device->physical_size.known && !view->seen->unified_memory;
 
-    if (!record || !is_about_version_of(record, view) ||
-        !same_text(record->name, view->seen->name) || device_is_cpu(device) || device->partition)
+    if (!record || !same_text(record->name, view->seen->name) || device_is_cpu(device) ||
+        device->partition ||
+        (size_is_told && record->current.unlocked.global_mem_size > device->physical_size.value))
         return false;
-    if (!device->physical_size.known || view->seen->unified_memory)
-        return was_busy(device, view);
-    return record->current.unlocked.global_mem_size <= device->physical_size.value &&
-           (view->family->reports_free || was_busy(device, view));
+    if (!is_about_version_of(record, view))
+        return view->family->reports_free && was_busy(device, view);
+    return was_busy(device, view) ||
+           (view->family->reports_free &&
+            (size_is_told || (device->plug.known && has_stayed(history, device, record))));
 }
 
 static void raise_figures(struct figures *figures, const struct figures *idle)
@@ -144,10 +156,10 @@ static void raise_figures(struct figures *figures, const struct figures *idle)
     figures->max_alloc_size = max_u64(figures->max_alloc_size, idle->max_alloc_size);
 }
 
-void history_restore_figures(const struct device *device, struct driver_view *view,
-                             struct arena *arena)
+void history_restore_figures(const struct history *history, const struct device *device,
+                             struct driver_view *view, struct arena *arena)
 {
-    if (!use_may_explain_drop(device, view))
+    if (!use_may_explain_drop(history, device, view))
         return;
 
     const struct driver_version *idle = &view->record->current;
@@ -161,6 +173,7 @@ void history_restore_figures(const struct device *device, struct driver_view *vi
     raise_figures(&view->unlocked, obeys ? &idle->unlocked : &idle->untouched);
     raise_figures(&view->narrow, view->obeys[VARIABLE_64BIT] ? &idle->untouched : &view->unlocked);
     view->seen = seen;
+    view->provisional = !is_about_version_of(view->record, view);
 }
 
 /* Models of one name come in several sizes, but Catalyst's total also moves a little by itself. */
@@ -185,7 +198,7 @@ bool driver_record_is_fresh(const struct history *history, const struct device *
            memcmp(&view->record->current.untouched, &view->seen->figures, sizeof(struct figures)) ==
                0 &&
            memcmp(&view->record->current.unlocked, &view->unlocked, sizeof(struct figures)) == 0 &&
-           (device_is_cpu(device) || same_text(view->record->boot, history->boot));
+           (device_is_cpu(device) || has_stayed(history, device, view->record));
 }
 
 static bool was_at(const struct driver_record *record, const struct host_gpu *gpu)
@@ -225,6 +238,7 @@ struct driver_record driver_record_renew(const struct history *history, const st
         .current = {view->seen->version, view->seen->figures, view->unlocked},
         .pci = device->pci,
         .boot = device_is_cpu(device) ? NULL : history->boot,
+        .plug = device->plug,
     };
 
     if (driver_record_is_current(view)) {

@@ -25,6 +25,7 @@ struct driver_record {
     /* For a GPU, where and in which boot it was last shown. NULL in older records. */
     const char *pci;
     const char *boot;
+    maybe_u64 plug;
 };
 
 extern const struct codec_type driver_record_type;
@@ -45,8 +46,8 @@ const struct driver_record *history_put(struct history *history,
                                         const struct driver_record *record);
 
 /* If memory in use may have lowered the view's figures, raises them to those of its record. */
-void history_restore_figures(const struct device *device, struct driver_view *view,
-                             struct arena *arena);
+void history_restore_figures(const struct history *history, const struct device *device,
+                             struct driver_view *view, struct arena *arena);
 
 /* Whether the view's record is about this very device and driver version. */
 bool driver_record_is_current(const struct driver_view *view);

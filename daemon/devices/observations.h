@@ -40,6 +40,7 @@ struct host_gpu {
     const char *pci;
     uint64_t vendor_id;
     const char *kernel_driver; /* NULL if none is bound */
+    maybe_u64 plug;            /* differs each time that a card is plugged in, within one boot */
     maybe_u64 vram_size;
     maybe_u64 gtt_size;
     maybe_u64 kfd_rank; /* its first place among KFD's GPU nodes, whose order ROCr keeps */
@@ -60,7 +61,7 @@ struct host {
 /* A device to measure. */
 struct sample_target {
     const char *device;
-    const char *source; /* nvml, amdgpu or fdinfo */
+    const char *source; /* nvml, amdgpu, fdinfo or host */
     const char *uuid;
     const char *pci;
     bool partition;

@@ -31,6 +31,7 @@ struct driver_view {
     const char *pci;
     bool partition;
     const struct driver_record *record; /* what is remembered about it; see history.h */
+    bool provisional; /* it has its last version's figures, until the card is probed when idle */
 };
 
 enum source {
@@ -50,10 +51,12 @@ struct device {
     uint64_t size;
     maybe_u64 physical_size;
     maybe_u64 gtt_size;
+    maybe_u64 plug; /* see host_gpu */
     string_list nodes;
     /* Equal for devices that draw on the same memory, as MIG compute instances can; else NULL. */
     const char *shared_memory;
     enum source source;
+    bool in_fdinfo; /* its kernel driver may show what each process holds there */
     bool partition;
     bool unified_memory;
     bool drives_display;

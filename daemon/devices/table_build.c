@@ -22,6 +22,7 @@ static void learn_from_kernel(struct device *device, const struct host_gpu *gpu)
 {
     device->drives_display |= gpu->drives_display;
     device->gtt_size = gpu->gtt_size;
+    device->plug = gpu->plug;
     if (device->source == SOURCE_NVML)
         return;
     device->nodes = gpu->nodes;
@@ -33,6 +34,7 @@ static void learn_from_kernel(struct device *device, const struct host_gpu *gpu)
         device->source = SOURCE_AMDGPU;
     else if (same_text(gpu->kernel_driver, "i915") || same_text(gpu->kernel_driver, "xe"))
         device->source = SOURCE_FDINFO;
+    device->in_fdinfo = device_is_sampled(device);
 }
 
 /* NVML is there but did not answer, which is not the same as a device that nothing measures. */
@@ -61,7 +63,7 @@ static void describe_device(struct device *device, const struct table_inputs *in
             learn_from_kernel(device, gpu);
     EACH (view, device->views) {
         view->record = history_find(inputs->history, device, view);
-        history_restore_figures(device, view, arena);
+        history_restore_figures(inputs->history, device, view, arena);
         device->size = max_u64(device->size, max_u64(view->seen->figures.global_mem_size,
                                                      view->unlocked.global_mem_size));
     }

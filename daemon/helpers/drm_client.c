@@ -2,15 +2,15 @@
 
 #include "daemon/host/files.h"
 
-/* The sum over the card's regions: vram for amdgpu, vram0 and on for xe, local0 and on for i915. */
-static maybe_u64 card_memory(const char *fdinfo, const char *kind)
+/* The card's own regions are vram for amdgpu, vram0 and on for xe, local0 and on for i915. */
+static maybe_u64 sum_of_regions(const char *fdinfo, const char *kind, bool anywhere)
 {
     maybe_u64 sum = UNKNOWN;
 
     for (const char *at = fdinfo; (at = strstr(at, kind));) {
         at += strlen(kind);
         const char *value = at + strcspn(at, ":\n");
-        if (*value != ':' || !(starts_with(at, "vram") || starts_with(at, "local")))
+        if (*value != ':' || !(anywhere || starts_with(at, "vram") || starts_with(at, "local")))
             continue;
 
         maybe_u64 size = text_number(value + strspn(value, ": \t"));
@@ -19,6 +19,17 @@ static maybe_u64 card_memory(const char *fdinfo, const char *kind)
         sum = known(add_capped(sum.value, size.value));
     }
     return sum;
+}
+
+static struct drm_memory memory_of(const char *fdinfo, bool anywhere)
+{
+    maybe_u64 resident = sum_of_regions(fdinfo, "\ndrm-resident-", anywhere);
+
+    /* amdgpu's older name for the same figure. */
+    if (!resident.known)
+        resident = sum_of_regions(fdinfo, "\ndrm-memory-", anywhere);
+    return (struct drm_memory){resident,
+                               value_or(sum_of_regions(fdinfo, "\ndrm-shared-", anywhere), 0)};
 }
 
 static bool has_used(const char *fdinfo, const char *engine)
@@ -45,13 +56,10 @@ bool drm_client_parse(const char *fdinfo, struct drm_client *client)
         return false;
     *client = (struct drm_client){
         .id = id.value,
-        .resident = card_memory(fdinfo, "\ndrm-resident-"),
-        .shared = value_or(card_memory(fdinfo, "\ndrm-shared-"), 0),
+        .on_card = memory_of(fdinfo, false),
+        .anywhere = memory_of(fdinfo, true),
         .computing = is_computing(fdinfo),
     };
-    /* amdgpu's older name for the same figure. */
-    if (!client->resident.known)
-        client->resident = card_memory(fdinfo, "\ndrm-memory-");
     snprintf(client->pci, sizeof(client->pci), "%.*s", (int)strcspn(pci, " \t\n"), pci);
     return true;
 }

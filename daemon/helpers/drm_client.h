@@ -6,12 +6,17 @@
 /* Every DRM client's fdinfo has this key, and no other file's has. */
 #define DRM_CLIENT_KEY "drm-client-id"
 
+struct drm_memory {
+    maybe_u64 resident; /* unknown on kernels that do not tell */
+    uint64_t shared;    /* how much of it another client may hold too */
+};
+
 struct drm_client {
     char pci[PCI_TEXT_SIZE];
-    uint64_t id;        /* the same through every descriptor and process that shares the client */
-    maybe_u64 resident; /* in the card's own memory; unknown on kernels that do not tell */
-    uint64_t shared;    /* how much of it another client may hold too */
-    bool computing;     /* it has used a compute engine, and no graphics engine */
+    uint64_t id; /* the same through every descriptor and process that shares the client */
+    struct drm_memory on_card;
+    struct drm_memory anywhere; /* with what lies in host memory */
+    bool computing;             /* it has used a compute engine, and no graphics engine */
 };
 
 /* Returns false for any other descriptor's text. */

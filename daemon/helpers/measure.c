@@ -5,7 +5,8 @@
 static const struct {
     const char *name;
     source_reader *read;
-} sources[] = {{"nvml", read_nvml}, {"amdgpu", read_amdgpu}, {"fdinfo", read_fdinfo}};
+} sources[] = {
+    {"nvml", read_nvml}, {"amdgpu", read_amdgpu}, {"fdinfo", read_fdinfo}, {"host", read_fdinfo}};
 
 static bool read_source(struct round *round, const struct sample_target *target,
                         struct sample *sample, struct fault *fault)

@@ -60,21 +60,24 @@ static client_list distinct_clients(struct round *round, const char *pci, const 
 }
 
 /* A buffer that clients share is charged to none of them, lest it be charged twice. */
-static struct card_use note_clients(struct round *round, const char *pci, struct sample *sample)
+static struct card_use note_clients(struct round *round, const struct sample_target *target,
+                                    struct sample *sample)
 {
-    client_list clients = distinct_clients(round, pci, sample);
+    client_list clients = distinct_clients(round, target->pci, sample);
+    bool in_host = same_text(target->source, "host");
     struct card_use use = {.partial = round->partial};
     struct sample sums = {0};
 
     EACH (held, clients) {
         const struct process_use *earlier = sample_find_process(&sums, held->pid);
-        uint64_t resident = value_or(held->client.resident, 0);
-        uint64_t own = sub_capped(resident, held->client.shared);
+        struct drm_memory memory = in_host ? held->client.anywhere : held->client.on_card;
+        uint64_t resident = value_or(memory.resident, 0);
+        uint64_t own = sub_capped(resident, memory.shared);
 
         sample_note_use(&sums, held->pid, add_capped(own, earlier ? earlier->used : 0),
                         round->arena);
         use.resident = add_capped(use.resident, resident);
-        use.partial |= !held->client.resident.known;
+        use.partial |= !memory.resident.known;
         sample->computing |= held->client.computing;
     }
     EACH (process, sums.processes)
@@ -139,7 +142,7 @@ bool read_amdgpu(struct round *round, const struct sample_target *target, struct
         !read_vram(round, target->pci, "used", &before, fault))
         return false;
     note_kfd_processes(round, target->pci, sample);
-    note_clients(round, target->pci, sample);
+    note_clients(round, target, sample);
     if (!read_vram(round, target->pci, "used", &after, fault))
         return false;
     sample->free = known(sub_capped(total, max_u64(before, after)));
@@ -152,7 +155,7 @@ bool read_fdinfo(struct round *round, const struct sample_target *target, struct
     if (!check_card(target, fault))
         return false;
 
-    struct card_use use = note_clients(round, target->pci, sample);
+    struct card_use use = note_clients(round, target, sample);
     sample->free = known(sub_capped(target->size, use.resident));
     if (use.partial)
         sample->source = "fdinfo-partial";

@@ -1,6 +1,7 @@
 #include "daemon/host/inventory.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/host/files.h"
@@ -69,9 +70,12 @@ static string_list render_nodes(const char *root, const char *drm, struct arena 
 static struct host_gpu read_gpu(const char *root, const char *directory, struct arena *arena)
 {
     struct path drm = path_of("%s/drm", directory);
+    struct stat status;
     struct host_gpu gpu = {
         .vendor_id = value_or(attribute(directory, "vendor"), 0),
         .kernel_driver = kernel_driver(directory, arena),
+        /* sysfs numbers its folders as it makes them, and uses no number again. */
+        .plug = stat(directory, &status) == 0 ? known(status.st_ino % WIRE_INT_MAX) : UNKNOWN,
         .vram_size = attribute(directory, "mem_info_vram_total"),
         .gtt_size = attribute(directory, "mem_info_gtt_total"),
         .drives_display = drives_display(drm.text, arena),

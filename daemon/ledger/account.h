@@ -17,6 +17,14 @@ static inline struct books *books_current(struct books *books)
     return books->successor ? books_current(books->successor) : books;
 }
 
+/* On a device in host memory, the sampler only tells which of the jobs' charges are touched. */
+static inline bool books_need_sample(const struct books *books)
+{
+    const struct device *device = books->device;
+
+    return device && (device_is_sampled(device) || (device->in_fdinfo && books->pool.sums.claimed));
+}
+
 /* Whether it draws on the pool where it has reserved nothing. */
 static inline bool job_is_pooled(const struct job *job)
 {

@@ -100,10 +100,11 @@ struct account {
     enum limit_bound bound;
     uint64_t most; /* and the most that they can have charged */
 
-    uint64_t charged;   /* by their counters, as last read */
-    uint64_t carried;   /* beside those; see carried.h */
-    uint64_t measured;  /* their use as the driver or the kernel shows it */
-    uint64_t uncharged; /* that of processes to which enforcement has not attached */
+    uint64_t charged;             /* by their counters, as last read */
+    uint64_t carried;             /* beside those; see carried.h */
+    uint64_t measured;            /* their use as the driver or the kernel shows it */
+    uint64_t uncharged;           /* that of processes to which enforcement has not attached */
+    uint64_t resident_when_empty; /* their private host memory, when they had charged nothing */
 
     struct sums sums;      /* what it adds to its pool */
     struct holding excess; /* what it holds beyond its grants */

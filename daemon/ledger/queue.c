@@ -74,7 +74,7 @@ static bool refuse(const struct ledger *ledger, const struct demand *demand, str
 static bool needs_sample(const struct demand *demand)
 {
     EACH (books, demand->devices)
-        if ((*books)->device && device_is_sampled((*books)->device))
+        if (books_need_sample(*books))
             return true;
     return false;
 }

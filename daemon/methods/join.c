@@ -6,6 +6,7 @@
 #include "daemon/methods/caller.h"
 #include "daemon/methods/methods.h"
 #include "daemon/service/jobs.h"
+#include "daemon/service/meter.h"
 
 bool handle_join(struct service *service, struct call *call, struct fault *fault)
 {
@@ -108,6 +109,10 @@ static bool attach(struct service *service, struct call *call, struct job *job, 
             job_close_files(service, job);
         return false;
     }
+    job_read_charges(job);
+    EACH_LINKED (account, job->accounts, job_next)
+        if (account->reserved > 0)
+            meter_note_if_empty(account);
     /* Such a process never calls Extend, which would confirm its charges. */
     if (!request->in_steps && membership_confirm(process))
         lend_all(job);
@@ -164,6 +169,9 @@ bool handle_extend(struct service *service, struct call *call, struct fault *fau
     struct job *job = is_caller ? membership_confirm(process) : NULL;
     if (!job)
         return fail_about(fault, FAULT_NO_SUCH_RESERVATION, NULL);
+
+    if (request->size > 0)
+        meter_note_if_empty(account_open(job, device->books));
 
     bool granted = job_extend(job, device, request->size);
     struct job_limit limit = job_limit(&service->ledger, job, NULL, device);

@@ -26,7 +26,7 @@ static void renew_records(struct discovery *discovery, struct table *table)
 
             /* Look again: renewing an earlier view may have replaced this one's record. */
             view->record = history_find(&discovery->history, device, view);
-            if (driver_record_is_fresh(&discovery->history, device, view))
+            if (view->provisional || driver_record_is_fresh(&discovery->history, device, view))
                 continue;
 
             struct driver_record fresh = driver_record_renew(&discovery->history, device, view);
@@ -57,8 +57,8 @@ void discovery_rebuild(struct service *service)
     add_problems(service->table, discovery->scanner.problems);
     add_problems(service->table, discovery->proofs.problems);
     add_problems(service->table, service->stored.store.problems);
-    /* Until then, a version that is still being probed would seem to have been replaced. */
-    if (service->table->complete)
+    /* Until then, a version may seem to have been replaced, or a new card to have the old size. */
+    if (!scanner_is_busy(&discovery->scanner))
         renew_records(discovery, service->table);
     ledger_bind(&service->ledger, service->table, service->config);
     device_log_table(old, service->table);
@@ -132,18 +132,34 @@ void discovery_rescan(struct service *service, struct call *call)
         begin_wanted_scan(service);
 }
 
+static bool is_busy(const struct books *books)
+{
+    EACH_LINKED (account, books->accounts, next)
+        if (account->job->members)
+            return true;
+    return false;
+}
+
 static string_list list_busy(void *context, struct arena *arena)
 {
     const struct ledger *ledger = &((struct service *)context)->ledger;
     string_list ids = {0};
 
     EACH_LINKED (books, ledger->books, hh.next)
-        EACH_LINKED (account, books->accounts, next)
-            if (account->job->members) {
-                *ARENA_APPEND(arena, ids) = arena_strdup(arena, books->id);
-                break;
-            }
+        if (is_busy(books))
+            *ARENA_APPEND(arena, ids) = arena_strdup(arena, books->id);
     return ids;
+}
+
+void discovery_rescan_if_due(struct service *service)
+{
+    EACH (device, service->table->devices)
+        EACH (view, device->views)
+            if (view->provisional && !is_busy(device->books) &&
+                !scanner_is_busy(&service->discovery.scanner)) {
+                discovery_rescan(service, NULL);
+                return;
+            }
 }
 
 static void on_hotplug(void *context)

@@ -17,6 +17,9 @@ void discovery_rebuild(struct service *service);
 /* Probes every driver again. `call`, if not NULL, is answered when that has ended. */
 void discovery_rescan(struct service *service, struct call *call);
 
+/* Does so once a card whose figures are provisional has no job left. */
+void discovery_rescan_if_due(struct service *service);
+
 /* Whether a query must wait for the first probe. */
 bool discovery_is_awaited(const struct service *service);
 

@@ -41,6 +41,7 @@ static void on_round(void *context, const struct sample_reply *reply, const char
                              meter->sampler.asked_ms);
     meter->sampled_until_ms =
         (reply ? meter->sampler.asked_ms : service_now(service)) + SAMPLE_FRESH_MS;
+    meter_read_host(service);
     tell_if_health_changed(meter, reply, why);
     queue_run(&service->ledger, ON_SAMPLE);
 }
@@ -57,17 +58,41 @@ void meter_start(struct service *service)
     sampler_start(&service->meter.sampler, service->loop);
 }
 
-/* A CPU device's buffers take memory only once touched, which shows in the resident size. */
-static uint64_t touched_of(const struct account *account)
+static uint64_t resident_of(const struct job *job)
 {
     uint64_t resident = 0;
 
-    if (!device_is_cpu(account->books->device))
-        return account->charged;
+    EACH_LINKED (member, job->members, next)
+        resident += member->standing.attached ? process_resident(member->process->pid) : 0;
+    return resident;
+}
+
+void meter_note_if_empty(struct account *account)
+{
+    const struct device *device = account->books->device;
+
+    if (device && device->source == SOURCE_HOST && account->charged == 0)
+        account->resident_when_empty = resident_of(account->job);
+}
+
+/*
+ * Buffers take host memory only once they are touched. Where the kernel does not show which are, it
+ * is as much as the job's resident memory has grown since it had none.
+ */
+static uint64_t touched_of(const struct meter *meter, const struct account *account)
+{
+    uint64_t touched = 0;
+
+    if (account->charged == 0)
+        return 0;
     EACH_LINKED (member, account->job->members, next)
-        if (member->standing.attached && resident < account->charged)
-            resident += process_resident(member->process->pid);
-    return min_u64(resident, account->charged);
+        if (member->standing.attached)
+            touched = add_capped(
+                touched,
+                sampler_use_of(&meter->sampler, account->books->id, member->process->pid).value);
+    if (touched == 0)
+        touched = sub_capped(resident_of(account->job), account->resident_when_empty);
+    return min_u64(touched, account->charged);
 }
 
 void meter_read_host(void *context)
@@ -82,7 +107,9 @@ void meter_read_host(void *context)
         device->books->measurement = (struct measurement){.taken_ms = service_now(service)};
         EACH_LINKED (account, device->books->accounts, next) {
             job_read_charges(account->job);
-            account->measured = touched_of(account);
+            if (account->reserved > 0)
+                meter_note_if_empty(account);
+            account->measured = touched_of(&service->meter, account);
             account_update(account);
         }
     }
@@ -113,7 +140,8 @@ void meter_read_charges(struct service *service)
 static bool any_is_sampled(const struct service *service, const struct device *only)
 {
     EACH (device, service->table->devices)
-        if (device_is_sampled(device) && (!only || device == only))
+        if (books_need_sample(device->books) &&
+            (!only || books_share_memory(device->books, only->books)))
             return true;
     return false;
 }

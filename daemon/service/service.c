@@ -54,6 +54,7 @@ static void before_sleep(uv_prepare_t *prepare)
         meter_sample_for_waiters(service);
     if (!queue_is_paused(ledger))
         calls_resume(&service->awaiting_queue);
+    discovery_rescan_if_due(service);
     watchers_follow(service);
     runtime_dir_back_up(service);
 

@@ -4,6 +4,7 @@
 #include <json.h>
 #include <signal.h>
 
+#include "daemon/ledger/account.h"
 #include "proto/message.h"
 
 /* Callers wait this long; a helper's first answer includes loading the vendor's library. */
@@ -130,11 +131,11 @@ static void ask(struct sampler *sampler)
     struct sample_request request = {.host_root = sampler->host_root};
     bool needs_privilege = false;
 
-    EACH (device, (*sampler->table)->devices)
-        if (device_is_sampled(device)) {
+    EACH (device, (*sampler->table)->devices) {
+        if (books_need_sample(device->books))
             *ARENA_APPEND(&arena, request.targets) = sample_target_of(device);
-            needs_privilege |= device->source != SOURCE_NVML;
-        }
+        needs_privilege |= device->in_fdinfo && device->source != SOURCE_NVML;
+    }
     find_helper(sampler, needs_privilege);
     helper_set_deadline(sampler->helper, HUNG_MS);
     helper_send(sampler->helper, &sample_request_type, &request);
@@ -166,6 +167,17 @@ const struct sample *sampler_find(const struct sampler *sampler, const char *id)
         if (same_text(sample->device, id))
             return sample;
     return NULL;
+}
+
+maybe_u64 sampler_use_of(const struct sampler *sampler, const char *id, uint64_t pid)
+{
+    const struct sample *sample = sampler_find(sampler, id);
+
+    if (sample && sample->free.known)
+        EACH (use, sample->processes)
+            if (use->pid == pid)
+                return known(use->used);
+    return UNKNOWN;
 }
 
 static bool is_alive(uint64_t pid)

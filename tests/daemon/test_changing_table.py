@@ -243,6 +243,29 @@ class TestADriverThatReportsWhatIsFree:
         daemon.restart()
         assert (self.figures(daemon), available(daemon, card.pci)) == (idle, 3 * GIB)
 
+    def test_nor_if_the_card_has_stayed_in_its_slot(self, gpumemd):
+        card, daemon = self.start(gpumemd)
+        daemon.verify()
+        idle = self.figures(daemon)
+        card.hold(5 * GIB)
+        for update in (lambda: daemon.call("Rescan"), daemon.restart):
+            update()
+            assert self.figures(daemon) == idle
+
+    def test_an_update_beside_a_job_shows_once_the_job_has_ended(self, gpumemd):
+        card, daemon = self.start(gpumemd)
+        job = open_job(daemon, 7 * GIB)
+        for _ in range(6):
+            assert job.buffer(GIB) == job.touch(1) == 0
+        newer = {"reports_free": True, "version": "1912.5 (VM)", "memory": 7 * GIB + GIB // 2}
+        simulated.catalyst(card, **newer).install(daemon)
+        for update in (lambda: daemon.call("Rescan"), daemon.restart):
+            update()
+            assert self.figures(daemon)[0] == 8 * GIB
+        assert job.buffer(GIB // 2) == 0
+        job.finish()
+        wait_until(lambda: self.figures(daemon)[0] == newer["memory"], "the new driver's size")
+
     @pytest.mark.parametrize("kernel_driver", ["fglrx", "amdgpu"])
     def test_a_smaller_card_in_the_slot_is_smaller(self, gpumemd, kernel_driver):
         card, daemon = self.start(gpumemd, kernel_driver=kernel_driver)

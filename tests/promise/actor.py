@@ -40,8 +40,8 @@ class OpenCL:
             return REFUSED
         return BROKEN if touch and self.program.touch(last=1) != SUCCESS else GRANTED
 
-    def touch(self):
-        return self.program.touch() == SUCCESS
+    def touch(self, size=4):
+        return self.program.touch(size=size) == SUCCESS
 
     def free(self, index):
         assert self.program.release(index) == SUCCESS
@@ -80,7 +80,7 @@ class Cuda:
 
 class Commands:
     def __init__(self):
-        self.cards, self.children = {}, []
+        self.cards, self.children, self.arrays = {}, [], []
 
     def open(self, card, api):
         """Makes a context, unless there is one. False if that is refused."""
@@ -90,6 +90,10 @@ class Commands:
 
     def on(self, card, method, *arguments):
         return getattr(self.cards[card], method)(*arguments)
+
+    def make_array(self, size):
+        """In ordinary memory, all of it touched."""
+        self.arrays.append(b"x" * size)
 
     def identify(self):
         """Its pid, its parent's, and the job that `gpumemctl run` put it in."""

@@ -1,8 +1,10 @@
 """Memory that a device does not have to itself is promised only once."""
 
-from harness import GIB, Nvml, h100, simulated
+import pytest
+
+from harness import GIB, MIB, Nvml, amd_card, h100, intel_card, simulated
 from harness.reserving import capacity
-from server import pocl_device
+from server import Gpu, pocl_device
 
 
 def test_compute_instances_never_promise_their_gpu_instances_memory_twice(gpumemd):
@@ -37,11 +39,51 @@ def test_untouched_buffers_on_pocl_count_against_the_heap(serve):
     assert server.job().fill(touch=False) == 2 * GIB
 
 
-def test_untouched_buffers_on_pocl_count_against_the_hosts_memory(serve):
-    server = serve(pocl_device(4), start=False)
+def serve_on_a_full_host(serve, gpu):
+    """With 3 GiB available."""
+    server = serve(gpu, start=False)
     server.host.set_memory(64 * GIB, available=3 * GIB)
     server.start()
-    job = server.job()
-    assert job.take(GIB, touch=False) and job.take(GIB, touch=False)
-    # The program's own few megabytes cannot be told from a buffer that it has touched.
-    assert server.grants(GIB) and not server.grants(GIB + GIB // 16)
+    return server
+
+
+def assert_it_grants_about(server, size):
+    """A driver takes a few megabytes of its own as it goes."""
+    assert server.grants(size - 32 * MIB) and not server.grants(size + 32 * MIB)
+
+
+@pytest.mark.parametrize("memory", [None, GIB // 2], ids=["pool", "reservation"])
+def test_a_buffer_on_pocl_counts_once_against_the_host_touched_or_not(serve, memory):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job(memory)
+    job.call("make_array", GIB // 2)
+    assert job.take(GIB // 2, touch=False)
+    assert_it_grants_about(server, 3 * GIB - GIB // 2)
+    assert job.call("on", job.gpu.name, "touch", GIB // 2)
+    server.host.set_memory(64 * GIB, available=3 * GIB - GIB // 2)
+    server.call("Reload")
+    assert_it_grants_about(server, 3 * GIB - GIB // 2)
+
+
+def integrated(card, family):
+    driver = family(card, unified_memory=True, memory=16 * GIB, max_alloc=4 * GIB)
+    return Gpu(card.name, card.pci, 16 * GIB, [driver], card)
+
+
+@pytest.mark.parametrize("memory", [None, 2 * GIB], ids=["pool", "reservation"])
+@pytest.mark.parametrize("make_gpu, key", [
+    (lambda: integrated(intel_card(16 * GIB, "Iris Xe"), simulated.intel), "resident-system0"),
+    (lambda: integrated(amd_card(16 * GIB, gtt=32 * GIB), simulated.rocr), "memory-gtt"),
+], ids=["i915", "amdgpu"])
+def test_a_buffer_on_an_integrated_gpu_counts_once_against_the_host(serve, make_gpu, key, memory):
+    gpu = make_gpu()
+    server = serve_on_a_full_host(serve, gpu)
+    job = server.job(memory)
+    assert job.take(2 * GIB, touch=False)
+    assert_it_grants_about(server, GIB)
+    job.call("make_array", GIB // 4)
+    for touched in (MIB, GIB, 2 * GIB):
+        usage = {key: f"{touched // 1024} KiB"}
+        server.host.set_fdinfo(job.pid, 5, gpu.card.kernel_driver, gpu.device, 7, usage)
+        server.host.set_memory(64 * GIB, available=3 * GIB - touched)
+        assert server.grants(GIB) and not server.grants(GIB + 1)

@@ -233,11 +233,11 @@ class Program:
             count += 1
         return count, status
 
-    def touch(self, last=0):
-        """Fills a word of every buffer, or of the last few, so that they take memory."""
+    def touch(self, last=0, size=4):
+        """Fills the start of every buffer, or of the last few, so that they take memory."""
         for handle in self.objects[-last:]:
             status = self._call("clEnqueueFillBuffer", self.queue, handle, byref(c_uint(7)), 4, 0,
-                                4, 0, None, None)
+                                size, 0, None, None)
             if status != SUCCESS:
                 return status
         return self._call("clFinish", self.queue)

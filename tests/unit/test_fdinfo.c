@@ -19,7 +19,7 @@ static struct drm_client parse(const char *fdinfo)
     return client;
 }
 
-static void only_the_cards_own_regions_count(void **state)
+static void the_cards_own_regions_are_told_from_the_others(void **state)
 {
     struct drm_client xe = parse(HEADER "drm-total-vram0:\t9 MiB\ndrm-resident-vram0:\t2 MiB\n"
                                         "drm-shared-vram0:\t512\ndrm-resident-gtt:\t7 MiB\n"
@@ -29,17 +29,20 @@ static void only_the_cards_own_regions_count(void **state)
                      "drm-resident-stolen-local0:\t1 MiB\n");
 
     (void)state;
-    assert_known(xe.resident, 3 * MIB);
-    assert_int_equal(xe.shared, 512);
-    assert_known(i915.resident, 4096);
+    assert_known(xe.on_card.resident, 3 * MIB);
+    assert_int_equal(xe.on_card.shared, 512);
+    assert_known(i915.on_card.resident, 4096);
+    assert_known(xe.anywhere.resident, 10 * MIB);
+    assert_known(i915.anywhere.resident, 6 * MIB + 4096);
 }
 
 static void amdgpus_two_names_are_not_added(void **state)
 {
     (void)state;
-    assert_known(parse(HEADER "drm-memory-vram:\t8 KiB\n").resident, 8 * KIB);
-    assert_known(parse(HEADER "drm-memory-vram:\t8 KiB\ndrm-resident-vram:\t8 KiB\n").resident,
-                 8 * KIB);
+    assert_known(parse(HEADER "drm-memory-vram:\t8 KiB\n").on_card.resident, 8 * KIB);
+    assert_known(
+        parse(HEADER "drm-memory-vram:\t8 KiB\ndrm-resident-vram:\t8 KiB\n").on_card.resident,
+        8 * KIB);
 }
 
 static void what_is_not_told_is_unknown(void **state)
@@ -47,9 +50,9 @@ static void what_is_not_told_is_unknown(void **state)
     struct drm_client client;
 
     (void)state;
-    assert_false(parse(HEADER "drm-engine-render:\t5 ns\n").resident.known);
-    assert_false(parse(HEADER "drm-resident-vram:\t-5\n").resident.known);
-    assert_false(parse(HEADER "drm-resident-vram").resident.known);
+    assert_false(parse(HEADER "drm-engine-render:\t5 ns\n").on_card.resident.known);
+    assert_false(parse(HEADER "drm-resident-vram:\t-5\n").on_card.resident.known);
+    assert_false(parse(HEADER "drm-resident-vram").on_card.resident.known);
     assert_false(drm_client_parse("pos:\t0\nflags:\t02\n", &client));
     assert_false(drm_client_parse("drm-client-id:\t1\n", &client));
 }
@@ -131,7 +134,7 @@ static void a_process_is_followed_whether_it_runs_or_not(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(only_the_cards_own_regions_count),
+        cmocka_unit_test(the_cards_own_regions_are_told_from_the_others),
         cmocka_unit_test(amdgpus_two_names_are_not_added),
         cmocka_unit_test(what_is_not_told_is_unknown),
         cmocka_unit_test(a_program_that_draws_is_not_computing),

@@ -71,7 +71,8 @@ class Host:
         return folder
 
     def remove_pci_device(self, pci):
-        shutil.rmtree(self.pci_devices / pci)
+        """The folder is kept, since sysfs gives its inode's number to no other."""
+        (self.pci_devices / pci).rename(self.root / f"unplugged-{uuid.uuid4()}")
 
     def add_drm_device(self, pci, display=False):
         """A card with one connector. Returns its render node."""
