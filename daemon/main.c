@@ -21,7 +21,7 @@ static const char usage[] =
     "\n"
     "  --config FILE      the policy (" DEFAULT_CONFIG "), with FILE.d/*.conf\n"
     "  --runtime-dir DIR  the socket and the ledger (" DEFAULT_RUNTIME_DIR ")\n"
-    "  --state-dir DIR    proofs (" DEFAULT_STATE_DIR ")\n"
+    "  --state-dir DIR    proofs and the ledger's backup (" DEFAULT_STATE_DIR ")\n"
     "  --host-root DIR    where the host's /sys, /proc and /dev are mounted (/)\n"
     "  --check            check the policy, and exit\n"
     "  --help, --version\n"

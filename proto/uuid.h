@@ -5,7 +5,8 @@
 #include <stdio.h>
 
 #define UUID_SIZE 16
-#define UUID_TEXT_SIZE sizeof("01234567-89ab-cdef-0123-456789abcdef")
+#define UUID_LENGTH 36
+#define UUID_TEXT_SIZE (UUID_LENGTH + 1)
 
 static inline void uuid_print(const uint8_t uuid[UUID_SIZE], char text[UUID_TEXT_SIZE])
 {

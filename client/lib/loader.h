@@ -8,8 +8,7 @@
 #include "proto/methods.h"
 
 #define LAYERS_VARIABLE "OPENCL_LAYERS"
-/* The layer comes last in this list, for loaders that have no layers; see
- * enforce/opencl/as_driver.c. */
+/* For loaders that have no layers, the layer comes last in this list; see as_driver.c. */
 #define DRIVERS_VARIABLE "OCL_ICD_FILENAMES"
 /* How its path ends where it also comes first, which tells it that the list goes on. */
 #define LEADING_LAYER "/./" LAYER_MODULE

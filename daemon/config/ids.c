@@ -2,10 +2,11 @@
 
 #include <strings.h>
 
+#include "proto/uuid.h"
+
 /* No device's id or name comes near this. */
 #define PATTERN_MAX 4096
 
-#define UUID_LENGTH 36
 #define SEPARATORS " ,;|\"'()"
 #define NOT_AN_ID                                                                                  \
     QUOTED " is not a device's id; write the whole id, UUID or PCI address that gpumemctl status " \

@@ -34,40 +34,40 @@ static bool grants(unsigned permissions, const struct applicant *applicant)
     return (permissions & applicant->wanted) == applicant->wanted;
 }
 
-static void weigh_group(struct access_rights *standing, const struct applicant *applicant,
+static void weigh_group(struct access_rights *rights, const struct applicant *applicant,
                         uint64_t gid, unsigned permissions)
 {
     EACH (group, applicant->groups)
         if (*group == gid) {
-            standing->member = true;
-            standing->member_admits |= grants(permissions, applicant);
+            rights->member = true;
+            rights->member_admits |= grants(permissions, applicant);
         }
 }
 
-static struct access_rights read_standing(const char *path, const struct stat *file,
-                                          const struct applicant *applicant)
+static struct access_rights read_rights(const char *path, const struct stat *file,
+                                        const struct applicant *applicant)
 {
-    struct access_rights standing = {0};
+    struct access_rights rights = {0};
     struct stored_acl *acl = must(malloc(sizeof(*acl)));
     ssize_t size = getxattr(path, "system.posix_acl_access", acl, sizeof(*acl));
     size_t count = size > 0 ? ((size_t)size - sizeof(acl->header)) / sizeof(acl->entries[0]) : 0;
 
     if (count == 0)
-        weigh_group(&standing, applicant, file->st_gid, file->st_mode >> 3);
+        weigh_group(&rights, applicant, file->st_gid, file->st_mode >> 3);
     for (size_t i = 0; i < count; i++) {
         unsigned tag = le16toh(acl->entries[i].e_tag);
         unsigned permissions = le16toh(acl->entries[i].e_perm);
         uint64_t id = le32toh(acl->entries[i].e_id);
 
         if (tag == ACL_USER && id == applicant->uid) {
-            standing.named = true;
-            standing.named_admits = grants(permissions, applicant);
+            rights.named = true;
+            rights.named_admits = grants(permissions, applicant);
         } else if (tag == ACL_GROUP || tag == ACL_GROUP_OBJ) {
-            weigh_group(&standing, applicant, tag == ACL_GROUP ? id : file->st_gid, permissions);
+            weigh_group(&rights, applicant, tag == ACL_GROUP ? id : file->st_gid, permissions);
         }
     }
     free(acl);
-    return standing;
+    return rights;
 }
 
 /* The algorithm of acl(5). Where there is an ACL, the mode's group bits are its mask. */
@@ -85,11 +85,11 @@ bool node_admits(const char *path, uint64_t uid, int_list groups)
     if (uid == file.st_uid)
         return grants(file.st_mode >> 6, &applicant);
 
-    struct access_rights standing = read_standing(path, &file, &applicant);
-    if (!standing.named && !standing.member)
+    struct access_rights rights = read_rights(path, &file, &applicant);
+    if (!rights.named && !rights.member)
         return grants(file.st_mode, &applicant);
     return grants(file.st_mode >> 3, &applicant) &&
-           (standing.named ? standing.named_admits : standing.member_admits);
+           (rights.named ? rights.named_admits : rights.member_admits);
 }
 
 bool nodes_admit(string_list paths, uint64_t uid, int_list groups)

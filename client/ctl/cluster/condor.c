@@ -40,13 +40,13 @@ static void print_mebibytes(const char *before, maybe_u64 bytes, const char *aft
 static void print_devices(const struct offered_devices *offered)
 {
     fputs("GpuMemDevices = {", stdout);
-    EACH (member, offered->members) {
-        fputs(member == offered->members.items ? "[Id = " : ", [Id = ", stdout);
-        print_string(member->device->id);
+    EACH (entry, offered->devices) {
+        fputs(entry == offered->devices.items ? "[Id = " : ", [Id = ", stdout);
+        print_string(entry->device->id);
         fputs("; Name = ", stdout);
-        print_string(member->device->name);
-        print_mebibytes("; HeapMb = ", known(member->capacity->heap_size), "");
-        print_mebibytes("; AvailableMb = ", member->capacity->machine_available, "]");
+        print_string(entry->device->name);
+        print_mebibytes("; HeapMb = ", known(entry->capacity->heap_size), "");
+        print_mebibytes("; AvailableMb = ", entry->capacity->machine_available, "]");
     }
     puts("}");
 }

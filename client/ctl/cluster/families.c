@@ -14,7 +14,7 @@ struct listed_grant {
     const struct grant_info *grant;
 };
 
-typedef LIST_OF(struct listed_grant) holding_list;
+typedef LIST_OF(struct listed_grant) grant_list;
 
 /* A gauge with one sample for each element of a list; `value` is worked out from `it`. */
 #define PER_DEVICE(list, id, name, help, value)               \
@@ -74,91 +74,90 @@ static int by_device_and_user(const void *left, const void *right)
                             (a->reservation->uid < b->reservation->uid);
 }
 
-static holding_list sorted_holdings(const struct reservations_reply *ledger)
+static grant_list sorted_grants(const struct reservations_reply *ledger)
 {
-    holding_list holdings = {0};
+    grant_list grants = {0};
     size_t count = 0;
 
     EACH_LISTED (reservation, *ledger)
         count += reservation->grants.count;
-    holdings.items = must(calloc(count + 1, sizeof(*holdings.items)));
+    grants.items = must(calloc(count + 1, sizeof(*grants.items)));
     EACH_LISTED (reservation, *ledger)
         EACH (grant, reservation->grants)
-            holdings.items[holdings.count++] = (struct listed_grant){reservation, grant};
-    qsort(holdings.items, holdings.count, sizeof(*holdings.items), by_device_and_user);
-    return holdings;
+            grants.items[grants.count++] = (struct listed_grant){reservation, grant};
+    qsort(grants.items, grants.count, sizeof(*grants.items), by_device_and_user);
+    return grants;
 }
 
-typedef maybe_u64 figure_of(const struct listed_grant *holding);
+typedef maybe_u64 figure_of(const struct listed_grant *listed);
 
-static maybe_u64 size_of(const struct listed_grant *holding)
+static maybe_u64 size_of(const struct listed_grant *listed)
 {
-    return known(holding->grant->size);
+    return known(listed->grant->size);
 }
 
-static maybe_u64 use_of(const struct listed_grant *holding)
+static maybe_u64 use_of(const struct listed_grant *listed)
 {
-    return holding->grant->used;
+    return listed->grant->used;
 }
 
-static maybe_u64 overrun_of(const struct listed_grant *holding)
+static maybe_u64 overrun_of(const struct listed_grant *listed)
 {
-    return grant_overrun(holding->reservation, holding->grant);
+    return grant_overrun(listed->reservation, listed->grant);
 }
 
-static maybe_u64 enforcement_of(const struct listed_grant *holding)
+static maybe_u64 enforcement_of(const struct listed_grant *listed)
 {
-    return known(holding->reservation->enforced.count > 0);
+    return known(listed->reservation->enforced.count > 0);
 }
 
-static void per_reservation(struct metric_family family, holding_list holdings, figure_of *figure)
+static void per_reservation(struct metric_family family, grant_list grants, figure_of *figure)
 {
-    EACH (holding, holdings) {
-        const struct reservation_info *it = holding->reservation;
+    EACH (listed, grants) {
+        const struct reservation_info *it = listed->reservation;
 
-        sample(family, figure(holding),
-               LABELS("device", holding->grant->device, "user", user_name(it->uid), "reservation",
+        sample(family, figure(listed),
+               LABELS("device", listed->grant->device, "user", user_name(it->uid), "reservation",
                       it->id, "name", it->name, "parent", it->parent));
     }
 }
 
 /* A nested reservation is part of its parent's figures already. */
-static void per_user(struct metric_family family, holding_list holdings, figure_of *figure)
+static void per_user(struct metric_family family, grant_list grants, figure_of *figure)
 {
     maybe_u64 sum = UNKNOWN;
 
-    EACH (holding, holdings) {
-        maybe_u64 part = figure(holding);
+    EACH (listed, grants) {
+        maybe_u64 part = figure(listed);
         char uid[24];
 
-        if (part.known && !holding->reservation->parent)
+        if (part.known && !listed->reservation->parent)
             sum = known(add_capped(sum.value, part.value));
-        if (holding + 1 < holdings.items + holdings.count &&
-            by_device_and_user(holding, holding + 1) == 0)
+        if (listed + 1 < grants.items + grants.count && by_device_and_user(listed, listed + 1) == 0)
             continue;
-        snprintf(uid, sizeof(uid), "%" PRIu64, holding->reservation->uid);
+        snprintf(uid, sizeof(uid), "%" PRIu64, listed->reservation->uid);
         sample(family, sum,
-               LABELS("device", holding->grant->device, "user",
-                      user_name(holding->reservation->uid), "uid", uid));
+               LABELS("device", listed->grant->device, "user", user_name(listed->reservation->uid),
+                      "uid", uid));
         sum = UNKNOWN;
     }
 }
 
 static void print_reservations(FILE *out, const struct reservations_reply *ledger)
 {
-    holding_list holdings = sorted_holdings(ledger);
+    grant_list grants = sorted_grants(ledger);
 
-    per_user(gauge(out, "user_reserved_bytes", "Granted to the user."), holdings, size_of);
-    per_user(gauge(out, "user_used_bytes", "Measured in the user's jobs."), holdings, use_of);
-    per_reservation(gauge(out, "reservation_size_bytes", "Granted to the reservation."), holdings,
+    per_user(gauge(out, "user_reserved_bytes", "Granted to the user."), grants, size_of);
+    per_user(gauge(out, "user_used_bytes", "Measured in the user's jobs."), grants, use_of);
+    per_reservation(gauge(out, "reservation_size_bytes", "Granted to the reservation."), grants,
                     size_of);
-    per_reservation(gauge(out, "reservation_used_bytes", "Measured in the reservation."), holdings,
+    per_reservation(gauge(out, "reservation_used_bytes", "Measured in the reservation."), grants,
                     use_of);
     per_reservation(gauge(out, "reservation_overrun_bytes", "Measured beyond what was granted."),
-                    holdings, overrun_of);
-    per_reservation(gauge(out, "reservation_enforced", "Whether enforcement has attached."),
-                    holdings, enforcement_of);
-    free(holdings.items);
+                    grants, overrun_of);
+    per_reservation(gauge(out, "reservation_enforced", "Whether enforcement has attached."), grants,
+                    enforcement_of);
+    free(grants.items);
 }
 
 static void print_statistics(FILE *out, const struct statistics_reply *statistics)

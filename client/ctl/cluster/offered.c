@@ -9,20 +9,20 @@ static bool is_cpu(const struct device_info *device)
     return same_text(device->type, "cpu");
 }
 
-static void add_member(struct offered_devices *offered, const struct device_info *device,
+static void add_device(struct offered_devices *offered, const struct device_info *device,
                        const struct capacity *capacity)
 {
-    struct offered_device *member = &offered->members.items[offered->members.count++];
+    struct offered_device *entry = &offered->devices.items[offered->devices.count++];
     uint64_t available = capacity->machine_available.value;
 
-    *member = (struct offered_device){device, capacity};
+    *entry = (struct offered_device){device, capacity};
     offered->heap_size += capacity->heap_size;
     if (!capacity->machine_available.known)
         return;
     offered->total_available = known(offered->total_available.value + available);
     if (!offered->emptiest || available > offered->most_available.value) {
         offered->most_available = known(available);
-        offered->emptiest = member;
+        offered->emptiest = entry;
     }
 }
 
@@ -32,15 +32,15 @@ static void gather(struct offered_devices *offered)
 
     EACH (device, offered->table.devices)
         has_gpu |= !is_cpu(device);
-    offered->members.items =
+    offered->devices.items =
         must(calloc(offered->table.devices.count + 1, sizeof(struct offered_device)));
     EACH (device, offered->table.devices)
         EACH (capacity, offered->capacities.capacity)
             if (same_text(capacity->device, device->id) && !(has_gpu && is_cpu(device))) {
-                add_member(offered, device, capacity);
+                add_device(offered, device, capacity);
                 break;
             }
-    if (offered->members.count == 0)
+    if (offered->devices.count == 0)
         offered->total_available = offered->most_available = known(0);
 }
 
@@ -58,7 +58,7 @@ bool offered_read(struct offered_devices *offered, struct client *client, struct
 
 void offered_free(struct offered_devices *offered)
 {
-    free(offered->members.items);
+    free(offered->devices.items);
     raw_reply_free(&offered->raws[0]);
     raw_reply_free(&offered->raws[1]);
 }

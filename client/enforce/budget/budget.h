@@ -142,7 +142,7 @@ struct budget {
     void (*refund)(const struct budget_charge *charge);
 
     /*
-     * A map from handles to charges, with flat cost. It moves no money, except that a charge which
+     * A map from handles to charges, with flat cost. It charges nothing, but a charge which
      * a handle still had is refunded when remember() replaces it. If memory runs out, the charge
      * stays until the process ends. recall() and forget() return false for an unknown handle.
      */

@@ -27,7 +27,7 @@ void row_close(struct row *row);
 /* False once the program has closed it. The row stays, but the dead cannot be told. */
 bool row_has_descriptor(const struct row *row);
 
-/* If `fd` is the row's file, the row keeps its row, and keeps or closes `fd`. */
+/* Whether `fd` is the row's own file. If so, the row takes it over, and stays as it is. */
 bool row_reopen(struct row *row, int fd);
 
 /* Must come before any other use of the slot. */

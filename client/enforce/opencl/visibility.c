@@ -57,8 +57,8 @@ static bool is_valid_query(cl_uint num_entries, const void *items, const cl_uint
     return items ? num_entries > 0 : count_ret != NULL;
 }
 
-static void raw(const void *found, cl_uint count, cl_uint num_entries, void *items,
-                cl_uint *count_ret)
+static void copy_out(const void *found, cl_uint count, cl_uint num_entries, void *items,
+                     cl_uint *count_ret)
 {
     if (items && count > 0)
         memcpy(items, found, min_u64(count, num_entries) * sizeof(void *));
@@ -84,7 +84,7 @@ static cl_int CL_API_CALL get_platform_ids(cl_uint num_entries, cl_platform_id *
     for (cl_uint i = 0; status == CL_SUCCESS && i < total; i++)
         if (!is_emptied(all[i]))
             all[count++] = all[i];
-    raw(all, count, num_entries, platforms, num_platforms);
+    copy_out(all, count, num_entries, platforms, num_platforms);
     free(all);
     return status == CL_SUCCESS && count == 0 ? CL_PLATFORM_NOT_FOUND_KHR : status;
 }
@@ -132,7 +132,7 @@ static cl_int CL_API_CALL get_device_ids(cl_platform_id platform, cl_device_type
 
     cl_int status = visibility_list(platform, type, &list);
 
-    raw(list.items, list.count, num_entries, devices, num_devices);
+    copy_out(list.items, list.count, num_entries, devices, num_devices);
     free(list.items);
     return status;
 }

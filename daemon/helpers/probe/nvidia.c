@@ -1,14 +1,14 @@
 #include <ctype.h>
 #include <unistd.h>
 
+#include "daemon/devices/vendor.h"
 #include "daemon/helpers/nvml.h"
 #include "daemon/helpers/probe/probe.h"
 #include "daemon/host/files.h"
 #include "proto/pci_address.h"
 #include "proto/text.h"
+#include "proto/uuid.h"
 
-#define NVIDIA_VENDOR_ID 0x10de
-#define UUID_LENGTH 36
 #define CUDA_ALIGNMENT 256
 
 struct nvidia_probe {
@@ -118,7 +118,7 @@ static bool probe_device(struct nvidia_probe *probe, const struct nvidia_card *c
         .platform = PLATFORM_CUDA,
         .name = clean_name,
         .vendor = "NVIDIA Corporation",
-        .vendor_id = NVIDIA_VENDOR_ID,
+        .vendor_id = VENDOR_NVIDIA,
         .version = probe->version,
         .type = "gpu",
         .key = uuid ? uuid : (pci ? pci : clean_name),

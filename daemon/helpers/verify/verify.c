@@ -154,7 +154,7 @@ int main(int argc, char **argv)
     const char *why;
 
     if (argc != 2)
-        errx(EX_USAGE, "usage: gpumem-verify ORDER; to prove a device, run gpumemctl verify");
+        errx(EX_USAGE, "usage: gpumem-verify TASK; to prove a device, run gpumemctl verify");
 
     struct json_object *tree =
         message_read_record(argv[1], strlen(argv[1]), &proof_task_type, &run.task, &why);

@@ -36,13 +36,13 @@ static bool is_control_file(const char *path)
 
 /* A MIG instance shares its card's file, and has its own after that. */
 static const char *own_file(const struct offered_devices *offered,
-                            const struct offered_device *member)
+                            const struct offered_device *entry)
 {
     const char *file = NULL;
     struct fault fault;
 
-    EACH (node, member->device->nodes)
-        if (!is_control_file(*node) && gres_find_member(*node, offered, &fault) == member)
+    EACH (node, entry->device->nodes)
+        if (!is_control_file(*node) && gres_find_device(*node, offered, &fault) == entry)
             file = *node;
     return file;
 }
@@ -58,8 +58,8 @@ static const char *flags_for(struct invocation *invocation, const struct offered
     string_list flags = {chosen, 0};
 
     for (enum vendor_rule rule = 0; rule < RULE_NONE; rule++)
-        EACH (member, offered->members)
-            if (rule_covers(rule, member->device)) {
+        EACH (entry, offered->devices)
+            if (rule_covers(rule, entry->device)) {
                 chosen[flags.count++] = names[rule];
                 break;
             }
@@ -92,11 +92,11 @@ static void make_offers(struct invocation *invocation, struct plan *plan,
     uint64_t margin = value_or(option_number(invocation, "margin"), DEFAULT_MARGIN);
     size_t with_shards = 0;
 
-    plan->offers.items = allocate(invocation, offered->members.count, sizeof(struct gres_offer));
-    EACH (member, offered->members) {
+    plan->offers.items = allocate(invocation, offered->devices.count, sizeof(struct gres_offer));
+    EACH (entry, offered->devices) {
         struct gres_offer offer = {
-            member->device, own_file(offered, member), type_of(invocation, member->device),
-            sub_capped(member->capacity->heap_size, margin) / plan->shard_size};
+            entry->device, own_file(offered, entry), type_of(invocation, entry->device),
+            sub_capped(entry->capacity->heap_size, margin) / plan->shard_size};
 
         if (!offer.file) {
             complain("%s is left out: it has no device file of its own", offer.device->id);

@@ -340,14 +340,14 @@ static bool device_has(const struct device_info *device, const char *file)
 }
 
 const struct offered_device *
-gres_find_member(const char *file, const struct offered_devices *offered, struct fault *fault)
+gres_find_device(const char *file, const struct offered_devices *offered, struct fault *fault)
 {
     const struct offered_device *found = NULL;
     size_t matches = 0;
 
-    EACH (member, offered->members)
-        if (device_has(member->device, file)) {
-            found = member;
+    EACH (entry, offered->devices)
+        if (device_has(entry->device, file)) {
+            found = entry;
             matches++;
         }
     if (matches == 1)

@@ -28,4 +28,4 @@ bool gres_read(struct invocation *invocation, const char *node, struct gres *gre
 
 /* The one device that has that device file. */
 const struct offered_device *
-gres_find_member(const char *file, const struct offered_devices *offered, struct fault *fault);
+gres_find_device(const char *file, const struct offered_devices *offered, struct fault *fault);

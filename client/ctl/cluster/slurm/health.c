@@ -126,23 +126,23 @@ static void check_gpu(struct checkup *checkup, const struct gres_gpu *gpu, uint6
 {
     struct invocation *invocation = checkup->invocation;
     struct fault fault;
-    const struct offered_device *member = gres_find_member(gpu->file, offered, &fault);
+    const struct offered_device *entry = gres_find_device(gpu->file, offered, &fault);
     uint64_t promised = mul_capped(gpu->shards, shard_size);
 
-    if (!member)
+    if (!entry)
         find_fault(checkup, fault.message);
-    else if (!member->capacity->machine_available.known)
+    else if (!entry->capacity->machine_available.known)
         find_fault(checkup,
                    keep(invocation, "the GPU at %s does not say how much is free", gpu->file));
-    else if (promised > member->capacity->heap_size)
+    else if (promised > entry->capacity->heap_size)
         find_fault(checkup, keep(invocation,
                                  "the shards of %s come to %s, but its heap is %s; run "
                                  "`gpumemctl slurm-config` again",
                                  gpu->file, format_size(promised).text,
-                                 format_size(member->capacity->heap_size).text));
+                                 format_size(entry->capacity->heap_size).text));
     else
-        check_strays(checkup, gpu, member->capacity,
-                     promised > 0 ? member->capacity->heap_size - promised : shard_size);
+        check_strays(checkup, gpu, entry->capacity,
+                     promised > 0 ? entry->capacity->heap_size - promised : shard_size);
 }
 
 /* One slurm.conf serves the whole cluster, so this runs on nodes with no GPU too. */

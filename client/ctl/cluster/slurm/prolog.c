@@ -64,13 +64,13 @@ static bool add_device(struct slurm_job *job, const char *index, const struct gr
         return fail(&job->fault, FAULT_NO_SUCH_DEVICE, "%s lists no GPU number %.20s for this node",
                     gres->path, index);
 
-    const struct offered_device *member =
-        gres_find_member(gres->gpus.items[number].file, offered, &job->fault);
-    if (!member)
+    const struct offered_device *entry =
+        gres_find_device(gres->gpus.items[number].file, offered, &job->fault);
+    if (!entry)
         return false;
     job->handover.indices.items[job->handover.indices.count++] = index;
     job->handover.devices.items[job->handover.devices.count++] =
-        keep(job->invocation, "%s", member->device->id);
+        keep(job->invocation, "%s", entry->device->id);
     return true;
 }
 
@@ -79,7 +79,7 @@ static bool numbers_hold(const struct gres *gres, const struct offered_devices *
                          struct fault *fault)
 {
     EACH (gpu, gres->gpus)
-        if (gres->detected && !gres_find_member(gpu->file, offered, fault))
+        if (gres->detected && !gres_find_device(gpu->file, offered, fault))
             return false;
     return true;
 }
