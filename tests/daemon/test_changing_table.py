@@ -150,7 +150,8 @@ def strip_records(daemon):
     """Leaves what the first release stored."""
     for path in daemon.state_dir.glob("proofs/*.json"):
         record = json.loads(path.read_text())
-        path.write_text(json.dumps({key: record[key] for key in record.keys() - {"pci", "boot"}}))
+        kept = record.keys() - {"pci", "boot", "plug"}
+        path.write_text(json.dumps({key: record[key] for key in kept}))
 
 
 class TestTheCpuAfterARestart:

@@ -225,6 +225,21 @@ static void a_process_leaves_a_reservation_only_if_its_memory_has_room_elsewhere
     assert_true(join(program, small));
 }
 
+static void a_process_that_leaves_needs_no_room_for_what_others_hold(void **state)
+{
+    struct program *stayer = run(ALICE, 70 * GIB);
+    struct program *leaver = start_child(stayer);
+    const char *small = reserve_named(ALICE, "small", 10 * GIB);
+
+    (void)state;
+    assert_true(allocate(stayer, 60 * GIB));
+    assert_true(allocate(leaver, 4 * GIB));
+    assert_true(join(leaver, small));
+    assert_true(attach(leaver));
+    assert_int_equal(fill(leaver), 10 * GIB);
+    assert_int_equal(fill(stayer), 70 * GIB);
+}
+
 static void a_child_that_reserves_needs_room_for_what_it_took_of_its_parents(void **state)
 {
     struct program *parent = start(ALICE);
@@ -287,6 +302,7 @@ int main(void)
         LEDGER_TEST(reservations_nest_eight_deep),
         LEDGER_TEST(a_job_cannot_keep_the_limit_for_what_a_process_took_with_it),
         LEDGER_TEST(a_process_leaves_a_reservation_only_if_its_memory_has_room_elsewhere),
+        LEDGER_TEST(a_process_that_leaves_needs_no_room_for_what_others_hold),
         LEDGER_TEST(a_child_that_reserves_needs_room_for_what_it_took_of_its_parents),
         LEDGER_TEST(the_room_for_what_a_process_brings_is_kept_until_it_has),
         LEDGER_TEST(memory_of_an_ended_job_leaves_its_parent_only_if_it_has_room_elsewhere),

@@ -76,6 +76,24 @@ static void grants_the_limit_and_not_a_byte_more(void **state)
     row_close(&b);
 }
 
+static void a_process_is_charged_its_own_rows_and_those_that_name_nobody(void **state)
+{
+    struct row rows[] = {open_row(), open_row(), open_row()};
+    uint64_t charged[JOB_SLOTS];
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        assert_true(row_take(&rows[i], SLOT, 1 << i, 100));
+    rows[1].counters->pids[rows[1].number] = 2;
+    rows[2].counters->pids[rows[2].number] = 0;
+    counters_read(file, CLOCKS_PER_SEC, 1, JOB_SLOTS, charged);
+    assert_int_equal(charged[SLOT], 1 + 4);
+    counters_read(file, CLOCKS_PER_SEC, 2, JOB_SLOTS, charged);
+    assert_int_equal(charged[SLOT], 2 + 4);
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        row_close(&rows[i]);
+}
+
 static void totals_may_wrap(void **state)
 {
     struct row row = open_row();
@@ -221,6 +239,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(grants_the_limit_and_not_a_byte_more),
+        TEST(a_process_is_charged_its_own_rows_and_those_that_name_nobody),
         TEST(totals_may_wrap),
         TEST(only_the_dead_are_refunded),
         TEST(a_binding_bid_counts_before_its_owner_goes_on),
