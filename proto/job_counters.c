@@ -66,7 +66,7 @@ static void find_living(int fd, clock_t patience, uint64_t pid, bool lives[], si
     }
 }
 
-void counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
+bool counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
                    uint64_t charged[JOB_SLOTS])
 {
     struct counters_header header;
@@ -74,7 +74,7 @@ void counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
 
     memset(charged, 0, JOB_SLOTS * sizeof(*charged));
     if (pread(fd, &header, sizeof(header), 0) != sizeof(header))
-        return;
+        return false;
 
     size_t rows = counters_rows_used(&header);
 
@@ -82,4 +82,5 @@ void counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
     for (size_t slot = 0; slot < n_slots; slot++)
         if (header.column_used[slot])
             charged[slot] = read_column(fd, slot, lives, rows);
+    return memchr(lives, true, rows);
 }

@@ -54,7 +54,7 @@ bool counters_row_lives(int fd, size_t row);
  * Sums what living processes have charged in each slot: all of them, or with a `pid` those that may
  * be that one. Any file, however damaged, is safe to read, but the sums are the job's own word:
  * believe none above what the job was allowed. A job can make its locks slow to look at, so rows
- * that are left when `patience` is spent count as living.
+ * that are left when `patience` is spent count as living. False if none was found.
  */
-void counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
+bool counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
                    uint64_t charged[JOB_SLOTS]);

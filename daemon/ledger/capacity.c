@@ -39,13 +39,32 @@ static uint64_t set_aside_before(const struct ledger *ledger, const struct pool 
     return pool->pass == ledger->queue.pass && pool->first_waiter < arrival ? pool->set_aside : 0;
 }
 
+/* A promise leaves room for every buffer that may be untouched. The pool alone is promised nothing.
+ */
+static uint64_t taken_as_touched(const struct ledger *ledger, struct taker taker)
+{
+    uint64_t sum = 0;
+
+    EACH (device, ledger->table->devices) {
+        const struct books *books = device->books;
+
+        if (device->source != SOURCE_HOST)
+            continue;
+        if (!taker.borrows || books->pool.sums.reserved > 0)
+            return 0;
+        sum += min_u64(books->measurement.maybe_touched, held(&books->pool.sums));
+    }
+    return sum;
+}
+
 /* What is free in that memory, less what each device on it has promised and not yet seen used. */
-static void look_at_shared_memory(struct room *room, const struct ledger *ledger, uint64_t arrival)
+static void look_at_shared_memory(struct room *room, const struct ledger *ledger,
+                                  struct taker taker)
 {
     const struct device *device = room->books->device;
 
     room->shared = device->source == SOURCE_HOST
-                       ? ledger->host_available.value
+                       ? ledger->host_available.value + taken_as_touched(ledger, taker)
                        : sub_capped(room->books->measurement.free, device->size - room->whole);
     room->slack = 0;
     EACH (other, ledger->table->devices) {
@@ -56,7 +75,8 @@ static void look_at_shared_memory(struct room *room, const struct ledger *ledger
         room->shared = sub_capped(room->shared, held(sums) - sums->measured);
         room->slack += sums->slack;
         if (other != device)
-            room->set_aside_elsewhere += set_aside_before(ledger, &other->books->pool, arrival);
+            room->set_aside_elsewhere +=
+                set_aside_before(ledger, &other->books->pool, taker.arrival);
     }
 }
 
@@ -86,7 +106,7 @@ static void look_at_device(struct room *room, const struct ledger *ledger, struc
     room->taken = taken_on_device(ledger, books, taker);
     room->slack = books->pool.sums.slack;
     if (device->source == SOURCE_HOST || (device->shared_memory && books_other_use(books).known))
-        look_at_shared_memory(room, ledger, taker.arrival);
+        look_at_shared_memory(room, ledger, taker);
     if (!taker.owner)
         return;
     room->cap = policy_for(device, taker.owner).cap;

@@ -63,6 +63,7 @@ struct measurement {
     uint64_t listed; /* the use of every process that the source lists */
     /* Use that it ties to no process, from when no job could last have been the user. */
     uint64_t nobodys;
+    uint64_t maybe_touched; /* in host memory: charges that nothing shows to be touched, or not */
 };
 
 /* The ledger's side of one device. They outlast it, since a device may come back. */
@@ -100,11 +101,10 @@ struct account {
     enum limit_bound bound;
     uint64_t most; /* and the most that they can have charged */
 
-    uint64_t charged;             /* by their counters, as last read */
-    uint64_t carried;             /* beside those; see carried.h */
-    uint64_t measured;            /* their use as the driver or the kernel shows it */
-    uint64_t uncharged;           /* that of processes to which enforcement has not attached */
-    uint64_t resident_when_empty; /* their private host memory, when they had charged nothing */
+    uint64_t charged;   /* by their counters, as last read */
+    uint64_t carried;   /* beside those; see carried.h */
+    uint64_t measured;  /* their use as the driver or the kernel shows it */
+    uint64_t uncharged; /* that of processes to which enforcement has not attached */
 
     struct sums sums;      /* what it adds to its pool */
     struct holding excess; /* what it holds beyond its grants */

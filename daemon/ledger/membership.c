@@ -155,8 +155,12 @@ static void bring_charges(const struct member *from, struct member *to)
 
 void process_keep_room(const struct process *process, struct job *job)
 {
-    if (job_left_for(process, job))
-        bring_charges(process_attachment(process), member_find(job, process));
+    struct fault ignored;
+
+    if (!job_left_for(process, job))
+        return;
+    bring_charges(process_attachment(process), member_find(job, process));
+    job_store(job, &ignored);
 }
 
 /* With `enters`, this becomes the job that the process is in. */

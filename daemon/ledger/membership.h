@@ -35,7 +35,7 @@ struct job *membership_stay(struct ledger *ledger, struct process *process, cons
 bool membership_attach(struct job *job, struct process *process, enum api api, struct fault *fault);
 
 /*
- * The process, which may be NULL, says that all its charges stand in the counters to which it last
+ * The process says that all its charges stand in the counters to which it last
  * attached. Returns that job; or NULL if it must attach again, or the job has ended.
  */
 struct job *membership_confirm(struct process *process);

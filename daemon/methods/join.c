@@ -6,7 +6,6 @@
 #include "daemon/methods/caller.h"
 #include "daemon/methods/methods.h"
 #include "daemon/service/jobs.h"
-#include "daemon/service/meter.h"
 
 bool handle_join(struct service *service, struct call *call, struct fault *fault)
 {
@@ -109,10 +108,6 @@ static bool attach(struct service *service, struct call *call, struct job *job, 
             job_close_files(service, job);
         return false;
     }
-    job_read_charges(job);
-    EACH_LINKED (account, job->accounts, job_next)
-        if (account->reserved > 0)
-            meter_note_if_empty(account);
     /* Such a process never calls Extend, which would confirm its charges. */
     if (!request->in_steps && membership_confirm(process))
         lend_all(job);
@@ -153,6 +148,19 @@ bool handle_attach(struct service *service, struct call *call, struct fault *fau
     return true;
 }
 
+static struct job *confirm_caller(struct service *service, const struct peer *peer)
+{
+    struct process *process = process_find(&service->ledger, peer->pid);
+    const struct member *member = process_attachment(process);
+
+    if (!member || (process->uid != peer->user.uid && !peer_keeps_its_pid(peer)))
+        return NULL;
+    /* Its Attach may have failed on its own side, and left it in its old counters. */
+    if (member->carried && !job_has_row(service, member->job, peer->pid))
+        return NULL;
+    return membership_confirm(process);
+}
+
 bool handle_extend(struct service *service, struct call *call, struct fault *fault)
 {
     const struct extend_request *request = call->request;
@@ -163,15 +171,9 @@ bool handle_extend(struct service *service, struct call *call, struct fault *fau
     if (call_awaits_admission(service, call, device))
         return true;
 
-    struct process *process = process_find(&service->ledger, call->peer->pid);
-    bool is_caller =
-        process && (process->uid == call->peer->user.uid || peer_keeps_its_pid(call->peer));
-    struct job *job = is_caller ? membership_confirm(process) : NULL;
+    struct job *job = confirm_caller(service, call->peer);
     if (!job)
         return fail_about(fault, FAULT_NO_SUCH_RESERVATION, NULL);
-
-    if (request->size > 0)
-        meter_note_if_empty(account_open(job, device->books));
 
     bool granted = job_extend(job, device, request->size);
     struct job_limit limit = job_limit(&service->ledger, job, NULL, device);

@@ -45,6 +45,16 @@ bool handle_list_reservations(struct service *service, struct call *call, struct
     return true;
 }
 
+/* Not being listed is not proof of no use: the source may number processes in another namespace. */
+static maybe_u64 use_of(const struct sample *sample, uint64_t pid)
+{
+    if (sample && sample->free.known)
+        EACH (use, sample->processes)
+            if (use->pid == pid)
+                return known(use->used);
+    return UNKNOWN;
+}
+
 bool handle_get_use(struct service *service, struct call *call, struct fault *fault)
 {
     struct use_reply reply = {0};
@@ -54,7 +64,7 @@ bool handle_get_use(struct service *service, struct call *call, struct fault *fa
         return true;
     EACH (device, service->table->devices)
         *ARENA_APPEND(&call->arena, reply.use) = (struct use){
-            device->id, sampler_use_of(&service->meter.sampler, device->id, call->peer->pid)};
+            device->id, use_of(sampler_find(&service->meter.sampler, device->id), call->peer->pid)};
     call_reply(call, &reply);
     return true;
 }

@@ -73,7 +73,7 @@ void job_publish(void *service, struct job *job, const struct account *only)
         }
 }
 
-static void read_patiently(struct service *service, const struct job *job, uint64_t pid,
+static bool read_patiently(struct service *service, const struct job *job, uint64_t pid,
                            uint64_t charged[JOB_SLOTS])
 {
     struct patience *patience = quota_patience(&service->quota, job->owner.uid);
@@ -81,8 +81,10 @@ static void read_patiently(struct service *service, const struct job *job, uint6
 
     if (service_now(service) >= patience->until_ms)
         *patience = (struct patience){service_now(service) + PATIENCE_PERIOD_MS, PATIENCE};
-    job_files_read_counters(job->files, patience->left, pid, charged);
+
+    bool found = job_files_read_counters(job->files, patience->left, pid, charged);
     patience->left -= (int64_t)sub_capped((uint64_t)(clock() - began), HONEST_READING);
+    return found;
 }
 
 static uint64_t sum_of_slots(const struct account *account, const uint64_t charged[JOB_SLOTS])
@@ -94,6 +96,13 @@ static uint64_t sum_of_slots(const struct account *account, const uint64_t charg
         if (books_current(files->books[slot]) == account->books)
             sum += charged[slot];
     return min_u64(sum, account->most);
+}
+
+bool job_has_row(struct service *service, const struct job *job, uint64_t pid)
+{
+    uint64_t charged[JOB_SLOTS];
+
+    return job->files && read_patiently(service, job, pid, charged);
 }
 
 uint64_t job_read_row(void *service, const struct account *account, uint64_t pid)

@@ -2,6 +2,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/host/inventory.h"
+#include "daemon/ledger/job.h"
 #include "daemon/ledger/measurement.h"
 #include "daemon/ledger/queue.h"
 
@@ -20,7 +21,8 @@ static void tell_if_health_changed(struct meter *meter, const struct sample_repl
         log_event(LOG_WARNING, "sampler", failed->device, "%s; nothing is admitted on it",
                   failed->problem ? failed->problem : "its use cannot be measured");
     else if (!reply)
-        log_event(LOG_WARNING, "sampler", NULL, "the sampler %s; nothing is admitted on GPUs", why);
+        log_event(LOG_WARNING, "sampler", NULL,
+                  "the sampler %s; nothing is admitted on the GPUs that it measures", why);
     else
         log_event(LOG_NOTICE, "sampler", NULL, "the sampler answers again");
 }
@@ -58,41 +60,42 @@ void meter_start(struct service *service)
     sampler_start(&service->meter.sampler, service->loop);
 }
 
-static uint64_t resident_of(const struct job *job)
+/* The most that the job's buffers can have taken of the host's memory. */
+static uint64_t most_touched(const struct account *account)
 {
     uint64_t resident = 0;
 
-    EACH_LINKED (member, job->members, next)
-        resident += member->standing.attached ? process_resident(member->process->pid) : 0;
-    return resident;
-}
-
-void meter_note_if_empty(struct account *account)
-{
-    const struct device *device = account->books->device;
-
-    if (device && device->source == SOURCE_HOST && account->charged == 0)
-        account->resident_when_empty = resident_of(account->job);
-}
-
-/*
- * Buffers take host memory only once they are touched. Where the kernel does not show which are, it
- * is as much as the job's resident memory has grown since it had none.
- */
-static uint64_t touched_of(const struct meter *meter, const struct account *account)
-{
-    uint64_t touched = 0;
-
-    if (account->charged == 0)
-        return 0;
+    if (!device_is_cpu(account->books->device))
+        return account->charged;
     EACH_LINKED (member, account->job->members, next)
-        if (member->standing.attached)
-            touched = add_capped(
-                touched,
-                sampler_use_of(&meter->sampler, account->books->id, member->process->pid).value);
-    if (touched == 0)
-        touched = sub_capped(resident_of(account->job), account->resident_when_empty);
-    return min_u64(touched, account->charged);
+        if (member->standing.attached && resident < account->charged)
+            resident += process_resident(member->process->pid);
+    return min_u64(resident, account->charged);
+}
+
+/* A buffer takes host memory only once it is touched, and only DRM fdinfo shows which ones are. */
+static void read_touched(struct service *service, struct books *books)
+{
+    const struct sample *sample = sampler_find(&service->meter.sampler, books->id);
+    bool shows_all = sample && sample->free.known && !same_text(sample->source, "fdinfo-partial");
+
+    books->measurement = (struct measurement){.taken_ms = service_now(service)};
+    EACH_LINKED (account, books->accounts, next)
+        account->measured = 0;
+    for (size_t i = 0; sample && i < sample->processes.count; i++) {
+        const struct process_use *use = &sample->processes.items[i];
+        const struct member *member = process_attachment(process_find(&service->ledger, use->pid));
+        struct account *account = member ? account_find(member->job, books) : NULL;
+
+        if (account)
+            account->measured += min_u64(use->used, books->device->size);
+    }
+    EACH_LINKED (account, books->accounts, next) {
+        job_read_charges(account->job);
+        if (!shows_all && account->measured == 0)
+            books->measurement.maybe_touched += most_touched(account);
+        account_update(account);
+    }
 }
 
 void meter_read_host(void *context)
@@ -104,14 +107,7 @@ void meter_read_host(void *context)
         if (device->source != SOURCE_HOST)
             continue;
         some = true;
-        device->books->measurement = (struct measurement){.taken_ms = service_now(service)};
-        EACH_LINKED (account, device->books->accounts, next) {
-            job_read_charges(account->job);
-            if (account->reserved > 0)
-                meter_note_if_empty(account);
-            account->measured = touched_of(&service->meter, account);
-            account_update(account);
-        }
+        read_touched(service, device->books);
     }
     if (!some)
         return;

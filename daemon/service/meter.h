@@ -24,9 +24,6 @@ void meter_read_charges(struct service *service);
 /* For ledger_io. */
 void meter_read_host(void *context);
 
-/* If the job has charged nothing there, none of its resident memory is that device's. */
-void meter_note_if_empty(struct account *account);
-
 void meter_sample_for_waiters(struct service *service);
 
 /* Use has probably just changed, so no measurement counts as recent. */

@@ -13,6 +13,7 @@
 
 /* Changes gather for this long, so that a burst of them costs few writes and threads. */
 #define BACKUP_PAUSE_MS 10
+#define PAUSE_AFTER_FAILURE_MS 1000
 
 bool runtime_dir_claim(struct service *service, struct fault *fault)
 {
@@ -68,19 +69,25 @@ void runtime_dir_watch(struct service *service)
 
 static void write_backup(void *context)
 {
-    backup_write_batch(&((struct service *)context)->stored.backup);
-    uv_sleep(BACKUP_PAUSE_MS);
+    struct service *service = context;
+
+    uv_sleep(backup_write_batch(&service->stored.backup) ? BACKUP_PAUSE_MS
+                                                         : PAUSE_AFTER_FAILURE_MS);
+}
+
+static void tell_of_failure(const struct service *service)
+{
+    log_event(LOG_WARNING, "ledger", NULL, "the backup is incomplete: %s",
+              service->stored.backup.fault.message);
 }
 
 static void on_backed_up(void *context)
 {
     struct service *service = context;
-    struct fault *fault = &service->stored.backup.fault;
 
     service->backing_up = false;
-    if (fault->kind != FAULT_NONE && log_allows_client_line(service_now(service)))
-        log_event(LOG_WARNING, "ledger", NULL, "the backup is incomplete: %s", fault->message);
-    fault->kind = FAULT_NONE;
+    if (service->stored.backup.batch && log_allows_client_line(service_now(service)))
+        tell_of_failure(service);
 }
 
 void runtime_dir_back_up(struct service *service)
@@ -126,6 +133,8 @@ bool runtime_dir_rescue(struct service *service)
         if (job->files &&
             (lost || is_deleted(job->files->counters_fd) || is_deleted(job->files->limits_fd)))
             freeze(job);
-    backup_flush(&service->stored.backup);
+    backup_begin_batch(&service->stored.backup);
+    if (!backup_write_batch(&service->stored.backup))
+        tell_of_failure(service);
     return lost;
 }

@@ -169,17 +169,6 @@ const struct sample *sampler_find(const struct sampler *sampler, const char *id)
     return NULL;
 }
 
-maybe_u64 sampler_use_of(const struct sampler *sampler, const char *id, uint64_t pid)
-{
-    const struct sample *sample = sampler_find(sampler, id);
-
-    if (sample && sample->free.known)
-        EACH (use, sample->processes)
-            if (use->pid == pid)
-                return known(use->used);
-    return UNKNOWN;
-}
-
 static bool is_alive(uint64_t pid)
 {
     return pid > 0 && pid <= INT32_MAX && (kill((pid_t)pid, 0) == 0 || errno == EPERM);

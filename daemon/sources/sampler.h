@@ -41,9 +41,6 @@ uint64_t sampler_want(struct sampler *sampler);
 /* The device's part of the last round, or NULL. */
 const struct sample *sampler_find(const struct sampler *sampler, const char *id);
 
-/* Not being listed is not proof of no use: the source may number processes in another namespace. */
-maybe_u64 sampler_use_of(const struct sampler *sampler, const char *id, uint64_t pid);
-
 struct sample_target sample_target_of(const struct device *device);
 
 void sampler_stop(struct sampler *sampler);

@@ -9,6 +9,29 @@ struct change {
     UT_hash_handle hh;
 };
 
+static void set_change(struct change **changes, const char *name, char *text)
+{
+    struct change *change;
+
+    HASH_FIND_STR(*changes, name, change);
+    if (!change) {
+        change = xcalloc(1, sizeof(*change));
+        change->name = xstrdup(name);
+        HASH_ADD_KEYPTR(hh, *changes, change->name, strlen(name), change);
+    }
+    free(change->text);
+    change->text = text;
+}
+
+static void drop_change(struct change **changes, struct change *change)
+{
+    HASH_DEL(*changes,
+             change); /* NOLINT(clang-analyzer-*): it takes uthash to free a table in use */
+    free(change->name);
+    free(change->text);
+    free(change);
+}
+
 bool backup_open(struct backup *backup, const char *parent, const char *name, struct fault *fault)
 {
     struct arena arena = {0};
@@ -29,48 +52,38 @@ bool backup_open(struct backup *backup, const char *parent, const char *name, st
 
 void backup_note(struct backup *backup, const char *name, char *text)
 {
-    struct change *change;
-
-    HASH_FIND_STR(backup->noted, name, change);
-    if (!change) {
-        change = xcalloc(1, sizeof(*change));
-        change->name = xstrdup(name);
-        HASH_ADD_KEYPTR(hh, backup->noted, change->name, strlen(name), change);
-    }
-    free(change->text);
-    change->text = text;
+    set_change(&backup->noted, name, text);
 }
 
 void backup_begin_batch(struct backup *backup)
 {
-    backup->batch = backup->noted;
-    backup->noted = NULL;
-}
-
-void backup_write_batch(struct backup *backup)
-{
     pthread_mutex_lock(&backup->lock);
-
-    struct change *change = backup->batch;
-    HASH_CLEAR(hh, backup->batch);
-    for (struct change *next; change; change = next) {
-        next = change->hh.next;
-        /* On a full disk, no record is better than an old one. */
-        if (!change->text ||
-            !store_put_text(&backup->store, change->name, change->text, &backup->fault))
-            store_remove(&backup->store, change->name, &backup->fault);
-        free(change->name);
-        free(change->text);
-        free(change);
+    while (backup->noted) {
+        set_change(&backup->batch, backup->noted->name, backup->noted->text);
+        backup->noted->text = NULL;
+        drop_change(&backup->noted, backup->noted);
     }
     pthread_mutex_unlock(&backup->lock);
 }
 
-void backup_flush(struct backup *backup)
+static bool write_change(struct backup *backup, const struct change *change)
 {
-    backup_write_batch(backup);
+    if (change->text && store_put_text(&backup->store, change->name, change->text, &backup->fault))
+        return true;
+    /* On a full disk, no record is better than an old one. */
+    return store_remove(&backup->store, change->name, &backup->fault) && !change->text;
+}
+
+bool backup_write_batch(struct backup *backup)
+{
+    struct change *change, *next;
+
     pthread_mutex_lock(&backup->lock);
-    backup_begin_batch(backup);
+    HASH_ITER (hh, backup->batch, change, next)
+        if (write_change(backup, change))
+            drop_change(&backup->batch, change);
+
+    bool written = !backup->batch;
     pthread_mutex_unlock(&backup->lock);
-    backup_write_batch(backup);
+    return written;
 }

@@ -12,8 +12,8 @@ struct backup {
     struct store store;
     struct change *noted; /* the last one to each record */
     pthread_mutex_t lock; /* round the two below */
-    struct change *batch;
-    struct fault fault; /* of a write that failed */
+    struct change *batch; /* a change that cannot be written stays here, to be tried again */
+    struct fault fault;   /* of a write that failed */
 };
 
 /* Opens it, and notes that all which it holds is to be removed. */
@@ -22,11 +22,8 @@ bool backup_open(struct backup *backup, const char *parent, const char *name, st
 /* Takes over `text`. NULL stands for the record's removal. */
 void backup_note(struct backup *backup, const char *name, char *text);
 
-/* Makes a batch of what is noted. The last batch has been written. */
+/* Adds what is noted to the batch. It waits if the batch is being written. */
 void backup_begin_batch(struct backup *backup);
 
 /* Any thread may call this one. */
-void backup_write_batch(struct backup *backup);
-
-/* Returns once every change is written. */
-void backup_flush(struct backup *backup);
+bool backup_write_batch(struct backup *backup);

@@ -48,12 +48,9 @@ static bool load(struct job_files *files)
 
     if (files->limits_fd < 0 || fstat(files->counters_fd, &counters) < 0)
         return false;
-    files->are_new = counters.st_size == 0;
     if (pread(files->limits_fd, written, sizeof(*written), 0) != sizeof(*written) ||
-        written->version != JOB_LIMITS_VERSION) {
+        written->version != JOB_LIMITS_VERSION)
         *written = (struct job_limits){.version = JOB_LIMITS_VERSION};
-        files->are_new = true;
-    }
     for (files->n_slots = 0; files->n_slots < JOB_SLOTS; files->n_slots++) {
         char *device = written->slots[files->n_slots].device;
 
@@ -61,6 +58,7 @@ static bool load(struct job_files *files)
         if (!device[0])
             break;
     }
+    files->are_new = counters.st_size == 0 || files->n_slots == 0;
     return publish(files, written, sizeof(*written)) && restore_counters_size(files);
 }
 
@@ -83,8 +81,10 @@ static bool has_room(int folder)
 {
     struct statvfs room;
 
-    return fstatvfs(folder, &room) == 0 &&
-           room.f_bavail * room.f_frsize > sizeof(struct counters) + sizeof(struct job_limits);
+    /* A total of 0 means that there is no limit. */
+    return fstatvfs(folder, &room) == 0 && (room.f_files == 0 || room.f_favail >= 2) &&
+           (room.f_blocks == 0 ||
+            room.f_bavail * room.f_frsize > sizeof(struct counters) + sizeof(struct job_limits));
 }
 
 static int folder_for(struct job_folders folders, const char *id)
@@ -162,11 +162,13 @@ bool job_files_share(struct job_files *files, int fds[2], struct fault *fault)
     return false;
 }
 
-void job_files_read_counters(struct job_files *files, clock_t patience, uint64_t pid,
+bool job_files_read_counters(struct job_files *files, clock_t patience, uint64_t pid,
                              uint64_t charged[JOB_SLOTS])
 {
     /* A limit that was just written must be visible before any charge is read. */
     atomic_thread_fence(memory_order_seq_cst);
-    counters_read(files->counters_fd, patience, pid, files->n_slots, charged);
+
+    bool found = counters_read(files->counters_fd, patience, pid, files->n_slots, charged);
     restore_counters_size(files);
+    return found;
 }

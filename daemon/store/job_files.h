@@ -17,7 +17,7 @@ struct job_files {
     int folder;
     int limits_fd;
     int counters_fd;
-    bool are_new;   /* no earlier ones were found */
+    bool are_new;   /* no earlier ones were found, or none that were in use */
     bool takes_all; /* some process does not call Extend, and must attach again for more */
     size_t n_slots;
     struct books *books[JOB_SLOTS]; /* for each slot's name */
@@ -43,5 +43,5 @@ void job_files_outdate(struct job_files *files);
 bool job_files_share(struct job_files *files, int fds[2], struct fault *fault);
 
 /* See counters_read(). */
-void job_files_read_counters(struct job_files *files, clock_t patience, uint64_t pid,
+bool job_files_read_counters(struct job_files *files, clock_t patience, uint64_t pid,
                              uint64_t charged[JOB_SLOTS]);

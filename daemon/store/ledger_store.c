@@ -6,10 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/base/log.h"
 #include "daemon/ledger/restore.h"
 
 /* An empty file, which shows that the folder has not been deleted and made anew. */
-#define WHOLE_MARK ".whole"
+#define WHOLE_MARK "whole"
 
 struct loading {
     struct ledger_store *stored;
@@ -64,7 +65,7 @@ static const char *take(void *context, const char *name, const void *record)
 }
 
 struct recovery {
-    struct store *to;
+    struct ledger_store *stored;
     struct fault *fault;
     bool failed;
 };
@@ -73,16 +74,23 @@ static const char *recover_record(void *context, const char *name, const void *r
 {
     struct recovery *recovery = context;
 
-    recovery->failed = recovery->failed || !store_put(recovery->to, name, record, recovery->fault);
+    if (!recovery->failed &&
+        same_text(((const struct snapshot *)record)->boot, recovery->stored->boot))
+        recovery->failed = !store_put(&recovery->stored->store, name, record, recovery->fault);
     return NULL;
 }
 
 static bool recover(struct ledger_store *stored, struct fault *fault)
 {
-    struct recovery recovery = {&stored->store, fault, false};
+    struct recovery recovery = {stored, fault, false};
 
     if (!store_load(&stored->backup.store, recover_record, &recovery, fault) || recovery.failed)
         return false;
+    /* No problem for the admin to clear: a power cut leaves such files, of a ledger that is over.
+     */
+    EACH (problem, stored->backup.store.problems)
+        log_event(LOG_WARNING, "ledger", problem->source,
+                  "this backup is damaged, and was left out");
     return mknodat(stored->store.fd, WHOLE_MARK, S_IFREG | 0600, 0) == 0 ||
            fail(fault, FAULT_SYSTEM_FAILURE, "cannot write in %s: %s", stored->store.path,
                 strerror(errno));
@@ -107,7 +115,8 @@ bool ledger_store_open(struct ledger_store *stored, const char *runtime_dir, con
 void ledger_store_abandon(struct ledger_store *stored)
 {
     unlinkat(stored->store.fd, WHOLE_MARK, 0);
-    backup_flush(&stored->backup);
+    backup_begin_batch(&stored->backup);
+    backup_write_batch(&stored->backup);
     stored->store = stored->backup.store;
 }
 

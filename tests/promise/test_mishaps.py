@@ -1,6 +1,8 @@
 """The promise holds when the daemon's files are lost or stuck, and when the daemon stalls."""
 
 import contextlib
+import os
+import resource
 import shutil
 import signal
 
@@ -69,9 +71,9 @@ class TestAFullTmpfsForJobs:
         job = server.job(holding=GIB)
         getattr(server, how)()
         job.kill()
-        # As at a reboot, which leaves the state folder as it is.
-        for record in (server.runtime_dir / "ledger").glob("*.json"):
-            record.unlink()
+        # As at a reboot, which ends the ledger and leaves the files.
+        shutil.rmtree(server.runtime_dir / "ledger")
+        shutil.rmtree(server.state_dir / "ledger-backup")
         server.start(under=self.in_namespace)
         assert not list(spare.iterdir())
 
@@ -110,6 +112,16 @@ class TestARuntimeFolderThatIsDeletedWhileTheDaemonIsDown:
                    lambda held: gpu.is_about(held, 60 * GIB, processes=1 + len(newcomer.blocks)),
                    "the limit to be reached")
 
+    def test_what_one_process_takes_to_the_new_files_is_not_free_in_the_old(self, server, how):
+        reservation = server.reserve("job", 60 * GIB)
+        # Beside this one, a refusal makes a process call the daemon.
+        server.reserve("inner", GIB, parent=reservation)
+        mover = server.job(inside=reservation, holding=40 * GIB)
+        other = server.job(inside=reservation, holding=GIB)
+        self.delete_and_restart(server, how)
+        assert not mover.take(30 * GIB)
+        assert other.fill(touch=False) <= 19 * GIB
+
     def test_what_a_job_with_no_reservation_holds_still_counts(self, server, how):
         assert server.job().take(60 * GIB, touch=False)
         self.delete_and_restart(server, how)
@@ -131,13 +143,31 @@ def test_a_backup_that_is_behind_brings_nothing_back(serve):
     await_backup(server)
 
 
-def test_a_backup_that_cannot_be_written_stops_nothing_and_is_logged(serve):
+def test_a_backup_that_cannot_be_written_stops_nothing_and_catches_up(serve):
     server = serve(unmeasured_card(80), user=other_user())
+    released = server.reserve("released", GIB)
+    await_backup(server)
     (server.state_dir / "ledger-backup").chmod(0o500)
-    reservation = server.reserve("kept", GIB)
+    server.call("Release", id=released)
+    kept = server.reserve("kept", GIB)
     wait_until(lambda: "the backup is incomplete" in server.log, "a warning")
-    server.interrupt("kill")
-    assert server.reserved_ids() == {reservation}
+    (server.state_dir / "ledger-backup").chmod(0o700)
+    server.stop()
+    shutil.rmtree(server.runtime_dir / "ledger")
+    server.start()
+    assert server.reserved_ids() == {kept}
+
+
+def test_a_ledger_folder_that_is_emptied_is_filled_with_what_is_sound(serve):
+    server = serve(unmeasured_card(80))
+    kept, damaged = server.reserve("kept", GIB), server.reserve("damaged", GIB)
+    server.stop()
+    [record] = (server.state_dir / "ledger-backup").glob(f"*{damaged}*")
+    record.write_text("{")
+    server.run(["sh", "-c", 'rm "$0"/ledger/*', server.runtime_dir])
+    server.start()
+    assert server.reserved_ids() == {kept}
+    assert f"{record}: this backup is damaged" in server.log
 
 
 def test_jobs_files_that_are_deleted_are_read_before_the_daemon_stops(server, gpu):
@@ -182,6 +212,15 @@ class TestARuntimeFolderThatIsDeleted:
         self.delete_and_restart(server)
         assert not server.grants(21 * GIB)
         assert_it_gets_the_rest(gpu, 80 * GIB, job, server.job())
+
+    def test_so_does_that_of_a_process_which_cannot_open_its_new_files(self, server):
+        job = server.job()
+        assert job.take(60 * GIB, touch=False)
+        self.delete_and_restart(server)
+        most = max(map(int, os.listdir(f"/proc/{job.pid}/fd"))) + 1
+        resource.prlimit(job.pid, resource.RLIMIT_NOFILE, (most, most))
+        assert not job.take(GIB, touch=False)
+        assert not server.grants(21 * GIB)
 
     def test_what_is_released_afterwards_does_not_come_back(self, serve):
         server = serve(unmeasured_card(80))

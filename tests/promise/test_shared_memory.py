@@ -47,22 +47,31 @@ def serve_on_a_full_host(serve, gpu):
     return server
 
 
-def assert_it_grants_about(server, size):
-    """A driver takes a few megabytes of its own as it goes."""
-    assert server.grants(size - 32 * MIB) and not server.grants(size + 32 * MIB)
+def assert_it_grants(server, size):
+    assert server.grants(size) and not server.grants(size + 1)
 
 
-@pytest.mark.parametrize("memory", [None, GIB // 2], ids=["pool", "reservation"])
-def test_a_buffer_on_pocl_counts_once_against_the_host_touched_or_not(serve, memory):
+@pytest.mark.parametrize("memory", [None, GIB], ids=["pool", "reservation"])
+def test_a_programs_arrays_do_not_pass_for_its_buffers_on_pocl(serve, memory):
     server = serve_on_a_full_host(serve, pocl_device(4))
     job = server.job(memory)
-    job.call("make_array", GIB // 2)
-    assert job.take(GIB // 2, touch=False)
-    assert_it_grants_about(server, 3 * GIB - GIB // 2)
-    assert job.call("on", job.gpu.name, "touch", GIB // 2)
+    assert job.take(GIB, touch=False)
+    job.call("make_array", GIB // 4)
+    assert_it_grants(server, 2 * GIB)
+    server.interrupt("kill")
+    assert_it_grants(server, 2 * GIB)
+
+
+def test_where_nothing_is_reserved_a_touched_buffer_on_pocl_counts_once(serve):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job()
+    assert job.take(GIB // 2) and job.call("on", job.gpu.name, "touch", GIB // 2)
     server.host.set_memory(64 * GIB, available=3 * GIB - GIB // 2)
     server.call("Reload")
-    assert_it_grants_about(server, 3 * GIB - GIB // 2)
+    other = server.job()
+    assert other.take(GIB, touch=False) and other.take(GIB, touch=False)
+    # Its own resident memory may be a part of these, for all that the daemon can tell.
+    assert GIB // 2 <= other.fill(touch=False) - 2 * GIB < GIB
 
 
 def integrated(card, family):
@@ -80,10 +89,11 @@ def test_a_buffer_on_an_integrated_gpu_counts_once_against_the_host(serve, make_
     server = serve_on_a_full_host(serve, gpu)
     job = server.job(memory)
     assert job.take(2 * GIB, touch=False)
-    assert_it_grants_about(server, GIB)
+    assert_it_grants(server, GIB)
     job.call("make_array", GIB // 4)
-    for touched in (MIB, GIB, 2 * GIB):
+    for touched in (0, MIB, GIB, 2 * GIB):
         usage = {key: f"{touched // 1024} KiB"}
         server.host.set_fdinfo(job.pid, 5, gpu.card.kernel_driver, gpu.device, 7, usage)
         server.host.set_memory(64 * GIB, available=3 * GIB - touched)
-        assert server.grants(GIB) and not server.grants(GIB + 1)
+        assert_it_grants(server, GIB)
+    assert server.job().fill(touch=False) == GIB

@@ -263,6 +263,8 @@ static void the_room_for_what_a_process_brings_is_kept_until_it_has(void **state
     assert_true(allocate(program, 30 * GIB));
     assert_true(join(program, small));
     assert_available(BOB, 10 * GIB);
+    restart();
+    assert_available(BOB, 10 * GIB);
     assert_true(attach(program));
     assert_available(BOB, 10 * GIB);
     deallocate(program, 30 * GIB);

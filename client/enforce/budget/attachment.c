@@ -102,6 +102,7 @@ static bool adopt_counters(struct attachment *attachment, const struct attach_re
     row_close(&attachment->old_row);
     attachment->old_row = attachment->row;
     attachment->row = row;
+    attachment->moving = true;
     attachment->n_rows++;
     return true;
 }
@@ -222,14 +223,17 @@ static void finish_move(struct attachment *attachment)
     struct extend_reply reply;
     struct raw_reply raw = {0};
 
-    if (!attachment->old_row.counters)
+    if (!attachment->moving || !attachment->old_row.counters)
         return;
+    attachment->moving = false;
     EACH (device, attachment->terms->table->devices) {
         attachment_extend(attachment, device->id, 0, &reply, &raw);
         break;
     }
     raw_reply_free(&raw);
-    row_close(&attachment->old_row);
+    /* Others may still go by a deleted file, and must not take this memory for free. */
+    if (!row_is_deleted(&attachment->old_row))
+        row_close(&attachment->old_row);
 }
 
 static void join(struct attachment *attachment, bool patient)

@@ -18,6 +18,7 @@ struct attachment {
     const struct job_limits *limits; /* NULL until the job is joined */
     struct row row;
     struct row old_row; /* in the job that it has left, until its charges stand in the new one */
+    bool moving;        /* the daemon has yet to hear that they do */
     uint64_t n_rows;    /* rises when the row is replaced by an empty one */
     struct attach_terms *terms;
     struct fault trouble; /* why the last call failed */

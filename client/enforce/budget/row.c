@@ -86,6 +86,13 @@ bool row_has_descriptor(const struct row *row)
     return row_is_file(row, row->fd);
 }
 
+bool row_is_deleted(const struct row *row)
+{
+    struct stat status;
+
+    return row_has_descriptor(row) && fstat(row->fd, &status) == 0 && status.st_nlink == 0;
+}
+
 bool row_reopen(struct row *row, int fd)
 {
     if (!row_is_file(row, fd))

@@ -27,6 +27,8 @@ void row_close(struct row *row);
 /* False once the program has closed it. The row stays, but the dead cannot be told. */
 bool row_has_descriptor(const struct row *row);
 
+bool row_is_deleted(const struct row *row);
+
 /* Whether `fd` is the row's own file. If so, the row takes it over, and stays as it is. */
 bool row_reopen(struct row *row, int fd);
 
