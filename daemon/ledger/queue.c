@@ -178,6 +178,7 @@ static void drop_old_places(struct ledger *ledger)
     if (!ledger->table->complete)
         queue->probing_at_ms = ledger->now_ms;
     while (queue->places && ledger->now_ms >= queue->probing_at_ms + PLACES_KEPT_MS) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the last one left the table first */
         erase(ledger, queue->places->arrival, queue->places->id);
         remove_place(ledger, queue->places);
     }

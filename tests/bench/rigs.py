@@ -131,7 +131,7 @@ def _started(kind, name, drivers, *, config="", env=None, devices=1):
 
 
 def _rules(count):
-    """Personal rules, which are weighed at each query. The last one is about this user."""
+    """Per-user rules, which are weighed at each query. The last one is about this user."""
     users = [*range(100_000, 100_000 + count - 1), os.geteuid()]
     return "".join(f"[device user-{uid}]\nmatch_name = *\nmatch_user = {uid}\nheap_size = 75%\n"
                    for uid in users)
