@@ -48,22 +48,23 @@ static uint64_t read_column(int fd, size_t slot, const bool lives[], size_t rows
     return min_u64(sum, WIRE_INT_MAX);
 }
 
-static void find_living(int fd, clock_t patience, uint64_t pid, bool lives[], size_t rows)
+static bool find_living(int fd, clock_t patience, uint64_t pid, bool lives[], size_t rows)
 {
     uint64_t pids[COUNTERS_ROWS];
-    size_t size = rows * sizeof(*pids);
-    bool everyone =
-        pid == 0 || pread(fd, pids, size, offsetof(struct counters, pids)) != (ssize_t)size;
     clock_t end = clock() + patience;
-    bool in_time = true;
+    bool in_time = true, named = false;
 
+    memset(pids, 0, rows * sizeof(*pids));
+    if (pid != 0 && pread(fd, pids, rows * sizeof(*pids), offsetof(struct counters, pids)) < 0)
+        pid = 0;
     for (size_t row = 0; row < rows; row++) {
-        bool wanted = everyone || pids[row] == pid || pids[row] == 0;
-
-        lives[row] = wanted && (!in_time || counters_row_lives(fd, row));
+        lives[row] =
+            (pids[row] == pid || pids[row] == 0) && (!in_time || counters_row_lives(fd, row));
+        named |= lives[row] && pids[row] != 0;
         if (in_time && row % ROWS_PER_LOOK_AT_CLOCK == ROWS_PER_LOOK_AT_CLOCK - 1)
             in_time = clock() < end;
     }
+    return named;
 }
 
 bool counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
@@ -77,10 +78,10 @@ bool counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
         return false;
 
     size_t rows = counters_rows_used(&header);
+    bool named = find_living(fd, patience, pid, lives, rows);
 
-    find_living(fd, patience, pid, lives, rows);
     for (size_t slot = 0; slot < n_slots; slot++)
         if (header.column_used[slot])
             charged[slot] = read_column(fd, slot, lives, rows);
-    return memchr(lives, true, rows);
+    return named;
 }

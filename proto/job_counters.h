@@ -37,7 +37,10 @@ struct counters_header {
 struct counters {
     struct counters_header header;
     struct counters_column columns[JOB_SLOTS];
-    /* Each row's process, by the pid that Attach told it. Those of version 0.1.0 leave 0. */
+    /*
+     * Each row's process, by the pid that Attach told it. It writes that once it has posted all
+     * that it held before. Those of version 0.1.0 leave 0.
+     */
     _Atomic uint64_t pids[COUNTERS_ROWS];
 };
 
@@ -54,7 +57,7 @@ bool counters_row_lives(int fd, size_t row);
  * Sums what living processes have charged in each slot: all of them, or with a `pid` those that may
  * be that one. Any file, however damaged, is safe to read, but the sums are the job's own word:
  * believe none above what the job was allowed. A job can make its locks slow to look at, so rows
- * that are left when `patience` is spent count as living. False if none was found.
+ * that are left when `patience` is spent count as living. True if a living row names that pid.
  */
 bool counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
                    uint64_t charged[JOB_SLOTS]);

@@ -62,13 +62,5 @@ void account_update(struct account *account);
 /* With a size of 0, the grant leaves its account. */
 void grant_resize(struct grant *grant, uint64_t size);
 
-/* Tells jobs their new limits. Memory that a lower limit frees counts as free only after this. */
-void accounts_publish(struct ledger *ledger);
-
-void job_read_charges(struct job *job);
-
-/* Those of every job whose claim on the device depends on them. */
-void books_read_charges(struct books *books);
-
 /* Has ledger_settle() look at the job. With `outdated`, its processes must attach again. */
 void job_changed(struct job *job, bool outdated);

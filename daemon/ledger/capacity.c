@@ -50,7 +50,8 @@ static uint64_t taken_as_touched(const struct ledger *ledger, struct taker taker
 
         if (device->source != SOURCE_HOST)
             continue;
-        if (!taker.borrows || books->pool.sums.reserved > 0)
+        if (!taker.borrows || books->pool.sums.reserved > 0 ||
+            set_aside_before(ledger, &books->pool, taker.arrival) > 0)
             return 0;
         sum += min_u64(books->measurement.maybe_touched, held(&books->pool.sums));
     }

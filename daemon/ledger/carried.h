@@ -1,6 +1,7 @@
 /*
  * What a process holds that its job's counters do not show: it is bringing that from another job,
- * or charged it in counters that are lost. It counts as use until the process confirms or ends.
+ * or charged it in counters that are lost. It counts as use until the process has posted it, or
+ * ends.
  */
 #pragma once
 

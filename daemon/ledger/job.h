@@ -1,7 +1,7 @@
 /* Jobs, and which process is in which. */
 #pragma once
 
-#include "daemon/ledger/account.h"
+#include "daemon/ledger/exchange.h"
 
 /* Writes the `number`th id of this run of the daemon. */
 void ledger_make_id(const struct ledger *ledger, uint64_t number, char id[ID_SIZE]);

@@ -227,10 +227,11 @@ struct snapshot;
 struct ledger_io {
     bool (*put)(void *context, const struct snapshot *snapshot, struct fault *fault);
     bool (*erase)(void *context, uint64_t serial, const char *id, struct fault *fault);
-    /* These four are called only for a job that has files. */
+    /* These five are called only for a job that has files. */
     void (*publish)(void *context, struct job *job, const struct account *only);
     void (*read_charges)(void *context, struct job *job); /* sets its accounts' figures */
     uint64_t (*charged_by)(void *context, const struct account *account, uint64_t pid);
+    bool (*has_posted)(void *context, const struct member *member); /* all that it holds */
     void (*close_files)(void *context, struct job *job);
     /* Sets host_available, and what jobs have in use on the devices that live in host memory. */
     void (*read_host)(void *context);

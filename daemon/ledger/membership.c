@@ -229,10 +229,13 @@ struct job *membership_stay(struct ledger *ledger, struct process *process, cons
     return enter(job, process, true, false, fault) ? job : NULL;
 }
 
-static void drop_carried_and_store(struct member *member)
+static void detach(struct member *member)
 {
     struct fault ignored;
 
+    if (member->standing.attached)
+        job_changed(member->job, false);
+    member->standing.attached = false;
     if (!member->carried)
         return;
     member_drop_carried(member);
@@ -253,25 +256,7 @@ bool membership_attach(struct job *job, struct process *process, enum api api, s
         return false;
     }
     EACH_LINKED (other, process->members, process_next)
-        if (other != member) {
-            other->standing.attached = false;
-            drop_carried_and_store(other);
-        }
+        if (other != member)
+            detach(other);
     return true;
-}
-
-struct job *membership_confirm(struct process *process)
-{
-    struct member *member = process_attachment(process);
-
-    if (!member || !member->standing.attached)
-        return NULL;
-
-    struct job *job = member->job;
-    job_read_charges(job);
-    drop_carried_and_store(member);
-    if (job_has_ended(job))
-        return NULL;
-    ledger_settle(job->ledger);
-    return job;
 }

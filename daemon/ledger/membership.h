@@ -33,9 +33,3 @@ struct job *membership_stay(struct ledger *ledger, struct process *process, cons
 
 /* From now on the process charges in that job's counters. It is a member, and the job has files. */
 bool membership_attach(struct job *job, struct process *process, enum api api, struct fault *fault);
-
-/*
- * The process says that all its charges stand in the counters to which it last
- * attached. Returns that job; or NULL if it must attach again, or the job has ended.
- */
-struct job *membership_confirm(struct process *process);

@@ -224,13 +224,22 @@ static bool is_abandoned(const struct job *job)
            job->reservations->n_unnamed_children == 0;
 }
 
+static bool has_been_left(const struct job *job)
+{
+    EACH_LINKED (member, job->members, next)
+        if (member->standing.attached || member->carried ||
+            process_member(member->process) == member)
+            return false;
+    return true;
+}
+
 static bool is_done(const struct job *job)
 {
     if (job->reservations || job->n_children > 0)
         return false;
     /* One that only gathered its maker's reservations has no other purpose. */
     if (!job->members || job_is_pooled(job))
-        return !job->members || (job->maker && !job->files);
+        return !job->members || (job->maker && (!job->files || has_been_left(job)));
     EACH_LINKED (account, job->accounts, job_next)
         if (account->sums.claimed > 0)
             return false;

@@ -1,5 +1,6 @@
 /* Putting a process into a job, and what enforcement inside it asks: Join, Attach and Extend. */
 #include "daemon/devices/listing.h"
+#include "daemon/ledger/carried.h"
 #include "daemon/ledger/description.h"
 #include "daemon/ledger/growth.h"
 #include "daemon/ledger/membership.h"
@@ -62,6 +63,14 @@ static void list_bounds(struct attach_reply *reply, struct call *call, const str
             bounds->outside = state == ACCOUNT_CLOSED;
         }
     }
+    /* What the process holds on a device that is absent now must be posted too. */
+    EACH_LINKED (account, request->in_steps ? job->accounts : NULL, job_next)
+        if (!account->books->device && job_slot(job, account->books) >= 0)
+            *ARENA_APPEND(&call->arena, reply->bounds) =
+                (struct bounds){.device = account->books->id,
+                                .platform = "",
+                                .slot = (uint64_t)job_slot(job, account->books),
+                                .outside = true};
 }
 
 static bool device_serves(const struct device *device, enum api api)
@@ -83,8 +92,12 @@ static bool devices_are_in(const struct job *job, enum api api, struct fault *fa
     return all || job->ledger->table->complete || fail_about(fault, FAULT_NOT_READY, NULL);
 }
 
-static void lend_all(struct job *job)
+/* A process of version 0.1.0 neither says when it has posted its charges, nor asks for more. */
+static void serve_first_version(struct member *member)
 {
+    struct job *job = member->job;
+
+    member_drop_carried(member);
     job->files->takes_all = true;
     EACH (device, job->ledger->table->devices) {
         struct job_limit limit = job_limit(job->ledger, job, NULL, device);
@@ -108,9 +121,8 @@ static bool attach(struct service *service, struct call *call, struct job *job, 
             job_close_files(service, job);
         return false;
     }
-    /* Such a process never calls Extend, which would confirm its charges. */
-    if (!request->in_steps && membership_confirm(process))
-        lend_all(job);
+    if (!request->in_steps)
+        serve_first_version(member_find(job, process));
     ledger_settle(&service->ledger);
     return true;
 }
@@ -148,17 +160,17 @@ bool handle_attach(struct service *service, struct call *call, struct fault *fau
     return true;
 }
 
-static struct job *confirm_caller(struct service *service, const struct peer *peer)
+/* The job in whose counters the peer charges; NULL if it must attach again, or that has ended. */
+static struct job *attached_job(const struct service *service, const struct peer *peer)
 {
-    struct process *process = process_find(&service->ledger, peer->pid);
+    const struct process *process = process_find(&service->ledger, peer->pid);
     const struct member *member = process_attachment(process);
 
-    if (!member || (process->uid != peer->user.uid && !peer_keeps_its_pid(peer)))
+    if (!member || !member->standing.attached ||
+        (process->uid != peer->user.uid && !peer_keeps_its_pid(peer)))
         return NULL;
-    /* Its Attach may have failed on its own side, and left it in its old counters. */
-    if (member->carried && !job_has_row(service, member->job, peer->pid))
-        return NULL;
-    return membership_confirm(process);
+    job_read_charges(member->job);
+    return job_has_ended(member->job) ? NULL : member->job;
 }
 
 bool handle_extend(struct service *service, struct call *call, struct fault *fault)
@@ -171,9 +183,10 @@ bool handle_extend(struct service *service, struct call *call, struct fault *fau
     if (call_awaits_admission(service, call, device))
         return true;
 
-    struct job *job = confirm_caller(service, call->peer);
+    struct job *job = attached_job(service, call->peer);
     if (!job)
         return fail_about(fault, FAULT_NO_SUCH_RESERVATION, NULL);
+    ledger_settle(&service->ledger);
 
     bool granted = job_extend(job, device, request->size);
     struct job_limit limit = job_limit(&service->ledger, job, NULL, device);

@@ -98,11 +98,11 @@ static uint64_t sum_of_slots(const struct account *account, const uint64_t charg
     return min_u64(sum, account->most);
 }
 
-bool job_has_row(struct service *service, const struct job *job, uint64_t pid)
+bool job_has_posted(void *service, const struct member *member)
 {
     uint64_t charged[JOB_SLOTS];
 
-    return job->files && read_patiently(service, job, pid, charged);
+    return read_patiently(service, member->job, member->process->pid, charged);
 }
 
 uint64_t job_read_row(void *service, const struct account *account, uint64_t pid)
@@ -197,7 +197,7 @@ static void remove_leftovers(const struct service *service, const char *spare)
 
 bool jobs_reopen(struct service *service, struct fault *fault)
 {
-    struct path spare = path_of("%s/jobs", service->options.state_dir);
+    struct path spare = path_of("%s/spare-jobs", service->options.state_dir);
 
     service->job_folders = (struct job_folders){
         directory_open(path_of("%s/jobs", service->options.runtime_dir).text, 0700, fault),

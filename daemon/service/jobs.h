@@ -12,11 +12,9 @@ bool job_open_files(struct service *service, struct job *job, struct fault *faul
 /* The device's place in the job's files; or -1. */
 int job_slot(const struct job *job, const struct books *books);
 
-/* Whether the process has taken a row of the job's counters. */
-bool job_has_row(struct service *service, const struct job *job, uint64_t pid);
-
-/* These four are for ledger_io. */
+/* These five are for ledger_io. */
 void job_publish(void *service, struct job *job, const struct account *only);
 void job_read_counters(void *service, struct job *job);
 uint64_t job_read_row(void *service, const struct account *account, uint64_t pid);
+bool job_has_posted(void *service, const struct member *member);
 void job_close_files(void *context, struct job *job);

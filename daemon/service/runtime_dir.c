@@ -15,27 +15,34 @@
 #define BACKUP_PAUSE_MS 10
 #define PAUSE_AFTER_FAILURE_MS 1000
 
-bool runtime_dir_claim(struct service *service, struct fault *fault)
+/* Returns the lock's descriptor, or -1. */
+static int claim(const char *path, const char *name, const char *option, struct fault *fault)
 {
-    const char *path = service->options.runtime_dir;
-    int fd = directory_open(path, 0755, fault);
+    int folder = directory_open(path, 0755, fault);
 
-    if (fd < 0)
-        return fail(fault, FAULT_SYSTEM_FAILURE, "%s; choose another with --runtime-dir",
-                    fault->message);
+    if (folder < 0) {
+        fail(fault, FAULT_SYSTEM_FAILURE, "%s; choose another with %s", fault->message, option);
+        return -1;
+    }
 
     /* Not the directory itself, which any user could open and lock first. */
-    service->lock = openat(fd, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    bool locked = service->lock >= 0 && flock(service->lock, LOCK_EX | LOCK_NB) == 0;
-    int error = errno;
-    close(fd);
-    if (locked)
-        return true;
-    return error == EWOULDBLOCK
-               ? fail(fault, FAULT_SYSTEM_FAILURE, "another gpumemd is already running in %s", path)
-               : fail(fault, FAULT_SYSTEM_FAILURE,
-                      "cannot write in %s: %s; choose another with --runtime-dir", path,
-                      strerror(error));
+    int lock = openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    bool locked = lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0;
+    if (!locked && errno == EWOULDBLOCK)
+        fail(fault, FAULT_SYSTEM_FAILURE,
+             "another gpumemd is already running in %s; choose another with %s", path, option);
+    else if (!locked)
+        fail(fault, FAULT_SYSTEM_FAILURE, "cannot write in %s: %s; choose another with %s", path,
+             strerror(errno), option);
+    close(folder);
+    return locked ? lock : -1;
+}
+
+bool runtime_dir_claim(struct service *service, struct fault *fault)
+{
+    service->lock = claim(service->options.runtime_dir, "lock", "--runtime-dir", fault);
+    return service->lock >= 0 &&
+           claim(service->options.state_dir, "state-lock", "--state-dir", fault) >= 0;
 }
 
 static bool is_deleted(int fd)
@@ -75,32 +82,44 @@ static void write_backup(void *context)
                                                          : PAUSE_AFTER_FAILURE_MS);
 }
 
-static void tell_of_failure(const struct service *service)
+static void note_outcome(struct service *service)
 {
-    log_event(LOG_WARNING, "ledger", NULL, "the backup is incomplete: %s",
-              service->stored.backup.fault.message);
+    const struct backup *backup = &service->stored.backup;
+
+    if (backup->batch && !service->backup_is_behind)
+        log_event(LOG_WARNING, "ledger", NULL, "the backup is incomplete: %s",
+                  backup->fault.message);
+    service->backup_is_behind = backup->batch;
 }
+
+static void begin_backup(struct service *service);
 
 static void on_backed_up(void *context)
 {
     struct service *service = context;
 
     service->backing_up = false;
-    if (service->stored.backup.batch && log_allows_client_line(service_now(service)))
-        tell_of_failure(service);
+    note_outcome(service);
+    if (service->backup_is_behind)
+        begin_backup(service);
+}
+
+static void begin_backup(struct service *service)
+{
+    struct fault ignored;
+
+    backup_begin_batch(&service->stored.backup);
+    service->backing_up = thread_run(service->loop, write_backup, on_backed_up, service, &ignored);
+    if (service->backing_up)
+        return;
+    backup_write_batch(&service->stored.backup);
+    note_outcome(service);
 }
 
 void runtime_dir_back_up(struct service *service)
 {
-    struct backup *backup = &service->stored.backup;
-    struct fault ignored;
-
-    if (service->backing_up || !backup->noted)
-        return;
-    backup_begin_batch(backup);
-    service->backing_up = thread_run(service->loop, write_backup, on_backed_up, service, &ignored);
-    if (!service->backing_up)
-        backup_write_batch(backup);
+    if (!service->backing_up && service->stored.backup.noted)
+        begin_backup(service);
 }
 
 /* No later daemon can read a deleted file, so the job stops at what it holds, and that is noted. */
@@ -134,7 +153,7 @@ bool runtime_dir_rescue(struct service *service)
             (lost || is_deleted(job->files->counters_fd) || is_deleted(job->files->limits_fd)))
             freeze(job);
     backup_begin_batch(&service->stored.backup);
-    if (!backup_write_batch(&service->stored.backup))
-        tell_of_failure(service);
+    backup_write_batch(&service->stored.backup);
+    note_outcome(service);
     return lost;
 }

@@ -3,6 +3,7 @@
 
 #include "daemon/service/state.h"
 
+/* With the state folder, which holds its backup. */
 bool runtime_dir_claim(struct service *service, struct fault *fault);
 
 /* Stops the loop if the folder, or the ledger in it, is deleted. */

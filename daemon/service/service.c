@@ -120,6 +120,7 @@ static const struct ledger_io ledger_io = {
     .publish = job_publish,
     .read_charges = job_read_counters,
     .charged_by = job_read_row,
+    .has_posted = job_has_posted,
     .close_files = job_close_files,
     .read_host = meter_read_host,
     .forget_process = forget_process,

@@ -85,6 +85,7 @@ struct service {
     struct job_folders job_folders;
     uv_fs_event_t runtime_watch;
     bool backing_up;
+    bool backup_is_behind;       /* a write has failed */
     struct call *awaiting_queue; /* while it is paused */
 
     struct discovery discovery;

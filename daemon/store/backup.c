@@ -1,5 +1,7 @@
 #include "daemon/store/backup.h"
 
+#include <unistd.h>
+
 #include "daemon/base/hash.h"
 #include "daemon/host/files.h"
 
@@ -32,22 +34,18 @@ static void drop_change(struct change **changes, struct change *change)
     free(change);
 }
 
-bool backup_open(struct backup *backup, const char *parent, const char *name, struct fault *fault)
+void backup_prune(struct backup *backup, const struct store *followed)
 {
     struct arena arena = {0};
-
-    pthread_mutex_init(&backup->lock, NULL);
-    if (!store_open(&backup->store, parent, name, fault))
-        return false;
-
     string_list files = file_names(backup->store.path, "*" RECORD_SUFFIX, &arena);
+
     EACH (file, files) {
         int length = (int)(strlen(*file) - strlen(RECORD_SUFFIX));
 
-        backup_note(backup, arena_printf(&arena, "%.*s", length, *file), NULL);
+        if (faccessat(followed->fd, *file, F_OK, 0) != 0)
+            backup_note(backup, arena_printf(&arena, "%.*s", length, *file), NULL);
     }
     arena_free(&arena);
-    return true;
 }
 
 void backup_note(struct backup *backup, const char *name, char *text)

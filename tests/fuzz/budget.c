@@ -50,7 +50,7 @@ static void join(struct row *row, struct job_files *files)
     struct fault fault;
     int fds[2];
 
-    REQUIRE(job_files_share(files, fds, &fault) && row_open(row, fds[1], 1, &fault));
+    REQUIRE(job_files_share(files, fds, &fault) && row_open(row, fds[1], &fault));
     close(fds[0]);
 }
 

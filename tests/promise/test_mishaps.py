@@ -63,7 +63,7 @@ class TestAFullTmpfsForJobs:
         assert_it_gets_the_rest(gpu, 80 * GIB, earlier, server.job())
 
     def test_the_spare_files_go_with_their_job(self, server, how):
-        spare = server.state_dir / "jobs"
+        spare = server.state_dir / "spare-jobs"
         job = server.job(holding=GIB)
         assert len(list(spare.iterdir())) == 2
         job.kill()

@@ -60,7 +60,7 @@ bool attach(struct program *program)
 
     if (attached) {
         program->counters = counters;
-        membership_confirm(watch(program));
+        job_read_charges(job);
     }
     refresh();
     return attached;
@@ -68,9 +68,14 @@ bool attach(struct program *program)
 
 static bool extend(struct program *program, uint64_t total)
 {
-    struct job *job = membership_confirm(process_find(&fake.ledger, program->pid));
-    bool granted = job && job_extend(job, card(program->card), total);
+    const struct member *member = process_attachment(process_find(&fake.ledger, program->pid));
+    bool granted = member && member->standing.attached && !job_has_ended(member->job);
 
+    if (granted) {
+        job_read_charges(member->job);
+        ledger_settle(&fake.ledger);
+        granted = job_extend(member->job, card(program->card), total);
+    }
     program->n_extends++;
     refresh();
     return granted;

@@ -113,6 +113,14 @@ static void read_charges(void *context, struct job *job)
     }
 }
 
+static struct program *find_living(uint64_t pid)
+{
+    struct program *program;
+
+    LL_SEARCH_SCALAR(fake.programs, program, pid, pid);
+    return program && !program->ended ? program : NULL;
+}
+
 static uint64_t charged_by(void *context, const struct account *account, uint64_t pid)
 {
     (void)context;
@@ -120,6 +128,14 @@ static uint64_t charged_by(void *context, const struct account *account, uint64_
         if (program->pid == pid && program->counters == (struct counters *)account->job->files)
             return program->charged[account->books->device - card(0)];
     return 0;
+}
+
+static bool has_posted(void *context, const struct member *member)
+{
+    const struct program *program = find_living(member->process->pid);
+
+    (void)context;
+    return program && program->counters == (struct counters *)member->job->files;
 }
 
 static void close_files(void *context, struct job *job)
@@ -160,14 +176,6 @@ static void forget_process(void *context, struct process *process)
     (void)process;
 }
 
-static struct program *find_living(uint64_t pid)
-{
-    struct program *program;
-
-    LL_SEARCH_SCALAR(fake.programs, program, pid, pid);
-    return program && !program->ended ? program : NULL;
-}
-
 /* Pids rise, so each is its own start time. */
 static uint64_t parent_of(uint64_t pid, uint64_t started)
 {
@@ -197,6 +205,7 @@ static const struct ledger_io fake_io = {
     .publish = publish,
     .read_charges = read_charges,
     .charged_by = charged_by,
+    .has_posted = has_posted,
     .close_files = close_files,
     .read_host = read_host,
     .forget_process = forget_process,

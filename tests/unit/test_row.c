@@ -47,7 +47,7 @@ static struct row open_row(void)
     struct row row;
     struct fault fault;
 
-    if (!row_open(&row, reopen(), 1, &fault) || !row_open_column(&row, SLOT, &fault))
+    if (!row_open(&row, reopen(), &fault) || !row_open_column(&row, SLOT, &fault))
         abort();
     return row;
 }
@@ -84,12 +84,13 @@ static void a_process_is_charged_its_own_rows_and_those_that_name_nobody(void **
     (void)state;
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         assert_true(row_take(&rows[i], SLOT, 1 << i, 100));
-    rows[1].counters->pids[rows[1].number] = 2;
-    rows[2].counters->pids[rows[2].number] = 0;
-    counters_read(file, CLOCKS_PER_SEC, 1, JOB_SLOTS, charged);
+    row_sign(&rows[0], 1);
+    row_sign(&rows[1], 2);
+    assert_true(counters_read(file, CLOCKS_PER_SEC, 1, JOB_SLOTS, charged));
     assert_int_equal(charged[SLOT], 1 + 4);
-    counters_read(file, CLOCKS_PER_SEC, 2, JOB_SLOTS, charged);
+    assert_true(counters_read(file, CLOCKS_PER_SEC, 2, JOB_SLOTS, charged));
     assert_int_equal(charged[SLOT], 2 + 4);
+    assert_false(counters_read(file, CLOCKS_PER_SEC, 3, JOB_SLOTS, charged));
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         row_close(&rows[i]);
 }
@@ -229,7 +230,7 @@ static void a_damaged_file_is_safe_to_read(void **state)
     assert_int_equal(ftruncate(file, 0), 0);
     assert_int_equal(daemons_view(), 0);
     row_close(&row);
-    assert_false(row_open(&row, fd, 1, &fault));
+    assert_false(row_open(&row, fd, &fault));
     close(fd);
 }
 

@@ -92,7 +92,7 @@ static bool adopt_counters(struct attachment *attachment, const struct attach_re
         *fd = -1;
         return open_columns(&attachment->row, reply, &attachment->trouble);
     }
-    if (!row_open(&row, *fd, reply->pid, &attachment->trouble))
+    if (!row_open(&row, *fd, &attachment->trouble))
         return false;
     *fd = -1;
     if (!open_columns(&row, reply, &attachment->trouble)) {
@@ -176,6 +176,7 @@ static bool attach(struct attachment *attachment, const struct limits_request *r
     attachment->limits = limits;
     keep_terms(attachment, terms);
     attachment->on_terms();
+    row_sign(&attachment->row, terms->reply.pid);
     return true;
 }
 

@@ -188,12 +188,13 @@ static enum budget_verdict take_slowly(struct views *views, const struct view_se
     enum budget_verdict verdict = try_once(views, set, charge, refuser);
     for (unsigned tries = 0; *refuser && tries < TRIES_PER_VIEW * views->n_views; tries++) {
         const struct budget_view *asked = *refuser;
+        uint64_t n_rows = views->attachment.n_rows;
         bool granted = ask_for_room(views, asked, charge);
 
         /* Whatever the answer, it brought new figures, or showed that the job has changed. */
         attachment_renew(&views->attachment, true);
         verdict = try_once(views, set, charge, refuser);
-        if (*refuser == asked &&
+        if (*refuser == asked && views->attachment.n_rows == n_rows &&
             (!granted || verdict == BUDGET_TOO_LARGE ||
              view_heap(views, asked) != asked->held->pool_heap || !view_is_pooled(views, asked)))
             break;

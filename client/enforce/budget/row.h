@@ -18,8 +18,11 @@ struct row {
     ino_t inode;
 };
 
-/* Claims a row for the process that the daemon knows by that pid. On success the row owns `fd`. */
-bool row_open(struct row *row, int fd, uint64_t pid, struct fault *fault);
+/* Claims a row. On success the row owns `fd`. */
+bool row_open(struct row *row, int fd, struct fault *fault);
+
+/* Says whose row it is, and that all which the process holds is posted in it. */
+void row_sign(struct row *row, uint64_t pid);
 
 /* Lets go of the row, whose charges then count as a dead process's. Safe in a forked child. */
 void row_close(struct row *row);
