@@ -77,6 +77,26 @@ class Cuda:
     def total(self):
         return cuda.memory_info()[1]
 
+    def churn(self, stop, outcomes):
+        """Allocates and frees on this thread until it is told to stop."""
+        cuda.call("cuCtxSetCurrent", self.context)
+        while not stop.is_set():
+            try:
+                cuda.call("cuMemFree_v2", cuda.get("cuMemAlloc_v2", 64 << 20))
+                outcomes.add(GRANTED)
+            except cuda.OutOfMemory:
+                outcomes.add(REFUSED)
+
+
+@contextlib.contextmanager
+def connected():
+    library = CDLL("libgpumem.so.0")
+    library.gpumem_new.restype = c_void_p
+    library.gpumem_reservation_id.restype = c_char_p
+    service = c_void_p(library.gpumem_new(None))
+    yield library, service
+    library.gpumem_free(service)
+
 
 class Commands:
     def __init__(self):
@@ -105,15 +125,36 @@ class Commands:
 
     def reserve(self, size, device):
         """For itself, through the library. Returns the id, or None if there is no room."""
-        library = CDLL("libgpumem.so.0")
-        library.gpumem_new.restype = c_void_p
-        library.gpumem_reservation_id.restype = c_char_p
-        service, made = c_void_p(library.gpumem_new(None)), c_void_p()
-        devices = array(c_char_p, device.encode(), None)
-        status = library.gpumem_reserve(service, c_uint64(size), devices, c_uint64(0), byref(made))
-        library.gpumem_free(service)
+        size, devices, made = c_uint64(size), array(c_char_p, device.encode(), None), c_void_p()
+        with connected() as (library, service):
+            status = library.gpumem_reserve(service, size, devices, c_uint64(0), byref(made))
         assert status in (0, NOT_ENOUGH_MEMORY, LIMIT_EXCEEDED), status
         return library.gpumem_reservation_id(made).decode() if status == 0 else None
+
+    def release(self, reservation):
+        with connected() as (library, service):
+            assert library.gpumem_release(service, reservation.encode()) == 0
+
+    def reserve_and_release_beside_threads(self, card, size, device, times):
+        """Returns what became of the threads' allocations."""
+        import threading
+
+        stop, outcomes = threading.Event(), set()
+        threads = [
+            threading.Thread(target=self.cards[card].churn, args=(stop, outcomes), daemon=True)
+            for _ in range(8)
+        ]
+        for thread in threads:
+            thread.start()
+        for _ in range(times):
+            reservation = self.reserve(size, device)
+            stop.wait(0.005)
+            self.release(reservation)
+            stop.wait(0.005)
+        stop.set()
+        for thread in threads:
+            thread.join()
+        return sorted(outcomes)
 
     def start_child(self):
         """Another such program. Returns its number, for relay()."""

@@ -152,10 +152,31 @@ def test_a_backup_that_cannot_be_written_stops_nothing_and_catches_up(serve):
     kept = server.reserve("kept", GIB)
     wait_until(lambda: "the backup is incomplete" in server.log, "a warning")
     (server.state_dir / "ledger-backup").chmod(0o700)
-    server.stop()
+    await_backup(server)
+    server.kill()
     shutil.rmtree(server.runtime_dir / "ledger")
     server.start()
     assert server.reserved_ids() == {kept}
+    assert server.log.count("the backup is incomplete") == 1
+
+
+def test_a_damaged_record_keeps_its_backup(serve):
+    server = serve(unmeasured_card(80))
+    damaged = server.reserve("damaged", GIB)
+    server.stop()
+    [record] = (server.runtime_dir / "ledger").glob(f"*{damaged}*")
+    sound = record.read_text()
+    record.write_text("{")
+    server.start()
+    server.stop()
+    assert (server.state_dir / "ledger-backup" / record.name).read_text() == sound
+
+
+def test_a_second_daemon_cannot_share_the_backup(serve):
+    first, second = serve(unmeasured_card(80)), serve(unmeasured_card(80), start=False)
+    second.state_dir = first.state_dir
+    refusal = second.run(second.command, status=1).stderr
+    assert f"already running in {first.state_dir}; choose another with --state-dir" in refusal
 
 
 def test_a_ledger_folder_that_is_emptied_is_filled_with_what_is_sound(serve):

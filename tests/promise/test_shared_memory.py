@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import GIB, MIB, Nvml, amd_card, h100, intel_card, simulated
-from harness.reserving import capacity
+from harness import GIB, MIB, Nvml, amd_card, h100, intel_card, simulated, wait_until
+from harness.reserving import HOUR_MS, capacity, waiting_sizes
 from server import Gpu, pocl_device
 
 
@@ -72,6 +72,31 @@ def test_where_nothing_is_reserved_a_touched_buffer_on_pocl_counts_once(serve):
     assert other.take(GIB, touch=False) and other.take(GIB, touch=False)
     # Its own resident memory may be a part of these, for all that the daemon can tell.
     assert GIB // 2 <= other.fill(touch=False) - 2 * GIB < GIB
+
+
+def test_a_stream_of_touched_buffers_on_pocl_does_not_starve_a_waiter(serve):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    earlier, later = server.job(), []
+    assert earlier.take(GIB, touch=False) and earlier.take(GIB // 2, touch=False)
+    waiter = server.connect(own_process=True)
+    waiter.send("Reserve", {"size": 2 * GIB, "devices": [server.gpu.device], "wait_ms": HOUR_MS})
+    wait_until(lambda: waiting_sizes(server), "the request to queue")
+
+    def show_the_later_jobs_memory():
+        server.host.set_memory(64 * GIB, available=3 * GIB - len(later) * GIB // 4)
+        server.call("Reload")
+
+    for _ in range(4):
+        later.append(server.job(holding=GIB // 4))
+        assert later[-1].call("on", server.gpu.name, "touch", GIB // 4)
+        show_the_later_jobs_memory()
+    earlier.kill()
+    later.pop().kill()
+    show_the_later_jobs_memory()
+    assert waiting_sizes(server) and not server.job().take(GIB // 4)
+    later.pop().kill()
+    show_the_later_jobs_memory()
+    assert waiter.result()["reservation"]
 
 
 def integrated(card, family):
