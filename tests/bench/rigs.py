@@ -87,10 +87,13 @@ class Rig(Daemon):
         return self.process_timer(staged("bindir", "gpumemctl"), *arguments, **options)
 
     def start_timer(self):
-        """It starts another daemon like this one, on a copy of the ledger."""
+        """It starts another daemon like this one, on a copy of its ledger and its state."""
         twin = Path(tempfile.mkdtemp(dir=self.runtime_dir))
+        state = Path(tempfile.mkdtemp(dir=self.state_dir.parent)) / "state"
         shutil.copytree(self.runtime_dir / "ledger", twin / "ledger")
-        command = [twin if word == self.runtime_dir else word for word in self.command]
+        shutil.copytree(self.state_dir, state, ignore=shutil.ignore_patterns(".new"))
+        twins = {self.runtime_dir: twin, self.state_dir: state}
+        command = [twins.get(word, word) for word in self.command]
         return Timer(self, ["process", "serving", *command],
                      env={"GPUMEM_SOCKET": twin / self.socket_path.name})
 
