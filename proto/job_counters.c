@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #define ROWS_PER_LOOK_AT_CLOCK 8
+/* Linux's PID_MAX_LIMIT. */
+#define PID_LIMIT (UINT64_C(1) << 22)
 
 size_t counters_column_offset(size_t slot)
 {
@@ -48,26 +50,33 @@ static uint64_t read_column(int fd, size_t slot, const bool lives[], size_t rows
     return min_u64(sum, WIRE_INT_MAX);
 }
 
-static bool find_living(int fd, clock_t patience, uint64_t pid, bool lives[], size_t rows)
+uint64_t counters_signature(uint64_t pid, uint64_t n_arrivals)
 {
-    uint64_t pids[COUNTERS_ROWS];
-    clock_t end = clock() + patience;
-    bool in_time = true, named = false;
+    return (n_arrivals * PID_LIMIT + pid) % WIRE_INT_MAX;
+}
 
-    memset(pids, 0, rows * sizeof(*pids));
-    if (pid != 0 && pread(fd, pids, rows * sizeof(*pids), offsetof(struct counters, pids)) < 0)
-        pid = 0;
+static bool find_living(int fd, clock_t patience, uint64_t signature, bool lives[], size_t rows)
+{
+    uint64_t signatures[COUNTERS_ROWS];
+    size_t size = rows * sizeof(*signatures);
+    clock_t end = clock() + patience;
+    bool in_time = true, is_signed = false;
+
+    memset(signatures, 0, size);
+    if (signature != 0 && pread(fd, signatures, size, offsetof(struct counters, signatures)) < 0)
+        signature = 0;
     for (size_t row = 0; row < rows; row++) {
-        lives[row] =
-            (pids[row] == pid || pids[row] == 0) && (!in_time || counters_row_lives(fd, row));
-        named |= lives[row] && pids[row] != 0;
+        bool wanted = signatures[row] == 0 || signatures[row] % PID_LIMIT == signature % PID_LIMIT;
+
+        lives[row] = wanted && (!in_time || counters_row_lives(fd, row));
+        is_signed |= lives[row] && signature != 0 && signatures[row] == signature;
         if (in_time && row % ROWS_PER_LOOK_AT_CLOCK == ROWS_PER_LOOK_AT_CLOCK - 1)
             in_time = clock() < end;
     }
-    return named;
+    return is_signed;
 }
 
-bool counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
+bool counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
                    uint64_t charged[JOB_SLOTS])
 {
     struct counters_header header;
@@ -78,10 +87,10 @@ bool counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
         return false;
 
     size_t rows = counters_rows_used(&header);
-    bool named = find_living(fd, patience, pid, lives, rows);
+    bool is_signed = find_living(fd, patience, signature, lives, rows);
 
     for (size_t slot = 0; slot < n_slots; slot++)
         if (header.column_used[slot])
             charged[slot] = read_column(fd, slot, lives, rows);
-    return named;
+    return is_signed;
 }

@@ -38,11 +38,14 @@ struct counters {
     struct counters_header header;
     struct counters_column columns[JOB_SLOTS];
     /*
-     * Each row's process, by the pid that Attach told it. It writes that once it has posted all
-     * that it held before. Those of version 0.1.0 leave 0.
+     * A row's process writes here what Attach told it, once it has posted all that it held before.
+     * Those of version 0.1.0 leave 0.
      */
-    _Atomic uint64_t pids[COUNTERS_ROWS];
+    _Atomic uint64_t signatures[COUNTERS_ROWS];
 };
+
+/* It names the process, and differs each time that it comes back, since old rows stay signed. */
+uint64_t counters_signature(uint64_t pid, uint64_t n_arrivals);
 
 size_t counters_column_offset(size_t slot);
 
@@ -54,10 +57,11 @@ uint64_t counters_cell_charge(const struct counters_cell *cell);
 bool counters_row_lives(int fd, size_t row);
 
 /*
- * Sums what living processes have charged in each slot: all of them, or with a `pid` those that may
- * be that one. Any file, however damaged, is safe to read, but the sums are the job's own word:
- * believe none above what the job was allowed. A job can make its locks slow to look at, so rows
- * that are left when `patience` is spent count as living. True if a living row names that pid.
+ * Sums what living processes have charged in each slot: all of them, or with a `signature` those
+ * that may be that process. Any file, however damaged, is safe to read, but the sums are the job's
+ * own word: believe none above what the job was allowed. A job can make its locks slow to look at,
+ * so rows that are left when `patience` is spent count as living. True if a living row has that
+ * very signature.
  */
-bool counters_read(int fd, clock_t patience, uint64_t pid, size_t n_slots,
+bool counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
                    uint64_t charged[JOB_SLOTS]);

@@ -80,7 +80,7 @@ static CODEC_TYPE(reservations_reply_type, RECORDS(reservations, reservation_inf
 
 #define THIS struct attach_reply
 static CODEC_TYPE(attach_reply_type, FIELD(reservation), FIELD(epoch), RECORDS(bounds, bounds_type),
-                  RECORD(table, devices_reply_type), OPTIONAL(untouched), OPTIONAL(pid));
+                  RECORD(table, devices_reply_type), OPTIONAL(untouched), OPTIONAL(signature));
 #undef THIS
 
 #define THIS struct extend_reply

@@ -130,7 +130,7 @@ struct attach_reply {
     LIST_OF(struct bounds) bounds;
     struct devices_reply table;
     bool untouched;
-    uint64_t pid;
+    uint64_t signature;
 };
 
 struct extend_reply {

@@ -161,7 +161,7 @@ void account_believe(struct account *account, uint64_t most)
     if (most <= account->most)
         return;
     account->most = most;
-    account->job->most_rose = true;
+    account->job->needs_store = true;
     job_changed(account->job, false);
 }
 

@@ -19,6 +19,8 @@ void member_drop_carried(struct member *member)
         member->carried = carried->next;
         carried->account->carried -= carried->size;
         account_update(carried->account);
+        member->job->needs_store = true;
+        job_changed(member->job, false);
     }
 }
 

@@ -18,6 +18,9 @@ void job_read_charges(struct job *job)
     job->ledger->io->read_charges(job->ledger->context, job);
     EACH_LINKED (account, job->accounts, job_next)
         account_update(account);
+    /* It may have been waiting to end until its charges were gone. */
+    if (job->maker && !job->reservations)
+        job_changed(job, false);
 }
 
 void books_read_charges(struct books *books)

@@ -159,9 +159,9 @@ struct job {
     bool enforced[N_APIS];
     struct job_files *files; /* once enforcement has attached */
     bool stored;
-    bool most_rose; /* in one of its accounts, since it was last stored */
-    bool migrated;  /* from version 0.1.0, at this start */
-    bool outdated;  /* its processes must attach again */
+    bool needs_store; /* an account's `most` has risen, or something is no longer carried */
+    bool migrated;    /* from version 0.1.0, at this start */
+    bool outdated;    /* its processes must attach again */
     struct job *changed_prev, *changed_next;
     UT_hash_handle hh;
 };
@@ -169,8 +169,9 @@ struct job {
 struct standing {
     /* A process is in the job that it entered last. With 0, it only keeps this one alive. */
     uint64_t entered;
-    bool joined;   /* what it reserves comes out of the job */
-    bool attached; /* it charges in the job's counters */
+    bool joined;         /* what it reserves comes out of the job */
+    bool attached;       /* it charges in the job's counters */
+    uint64_t n_arrivals; /* how often it has come to them */
 };
 
 struct carried {

@@ -233,26 +233,27 @@ static void detach(struct member *member)
 {
     struct fault ignored;
 
-    if (member->standing.attached)
-        job_changed(member->job, false);
-    member->standing.attached = false;
-    if (!member->carried)
+    if (!member->standing.attached && !member->carried)
         return;
+    member->standing.attached = false;
     member_drop_carried(member);
+    job_changed(member->job, false);
     job_store(member->job, &ignored);
 }
 
 bool membership_attach(struct job *job, struct process *process, enum api api, struct fault *fault)
 {
     struct member *member = member_find(job, process), *from = process_attachment(process);
-    bool was_enforced = job->enforced[api], was_attached = member->standing.attached;
+    struct standing before = member->standing;
+    bool was_enforced = job->enforced[api], arrives = !before.attached || from != member;
 
     if (from && from != member)
         bring_charges(from, member);
     job->enforced[api] = member->standing.attached = true;
-    if ((!was_attached || !was_enforced) && !job_store(job, fault)) {
+    member->standing.n_arrivals += arrives;
+    if ((arrives || !was_enforced) && !job_store(job, fault)) {
         job->enforced[api] = was_enforced;
-        member->standing.attached = was_attached;
+        member->standing = before;
         return false;
     }
     EACH_LINKED (other, process->members, process_next)

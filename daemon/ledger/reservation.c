@@ -224,8 +224,12 @@ static bool is_abandoned(const struct job *job)
            job->reservations->n_unnamed_children == 0;
 }
 
+/* A process that moves keeps its charges here until they stand in its new job. */
 static bool has_been_left(const struct job *job)
 {
+    EACH_LINKED (account, job->accounts, job_next)
+        if (account->charged > 0)
+            return false;
     EACH_LINKED (member, job->members, next)
         if (member->standing.attached || member->carried ||
             process_member(member->process) == member)
@@ -259,7 +263,7 @@ static void settle_job(struct job *job)
         ledger->io->publish(ledger->context, job, NULL);
     job->outdated = false;
     if (!is_done(job)) {
-        if (job->most_rose && job->files)
+        if (job->needs_store && job->files)
             job_store(job, &ignored);
         return;
     }

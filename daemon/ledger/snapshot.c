@@ -7,7 +7,7 @@ static CODEC_TYPE(stored_grant_type, FIELD(device), FIELD(size), OPTIONAL(addres
 
 #define THIS struct stored_member
 static CODEC_TYPE(stored_member_type, FIELD(pid), FIELD(started), FIELD(uid), FIELD(joined),
-                  FIELD(maker), OPTIONAL(entered), OPTIONAL(attached),
+                  FIELD(maker), OPTIONAL(entered), OPTIONAL(attached), OPTIONAL(n_arrivals),
                   OPTIONAL_RECORDS(carried, stored_grant_type));
 #undef THIS
 
@@ -45,7 +45,8 @@ static struct stored_member stored_member_of(const struct member *member, struct
                                   .joined = standing.joined,
                                   .maker = process == member->job->maker,
                                   .entered = known(standing.entered),
-                                  .attached = standing.attached};
+                                  .attached = standing.attached,
+                                  .n_arrivals = standing.n_arrivals};
 }
 
 static bool put(const struct job *job, struct snapshot *snapshot, struct arena *arena,
@@ -109,6 +110,6 @@ bool job_store(struct job *job, struct fault *fault)
     if (!put(job, &snapshot, &arena, fault))
         return false;
     job->stored = true;
-    job->most_rose = false;
+    job->needs_store = false;
     return true;
 }

@@ -21,6 +21,7 @@ struct stored_member {
     bool maker;
     maybe_u64 entered;
     bool attached;
+    uint64_t n_arrivals;
     LIST_OF(struct stored_grant) carried;
 };
 

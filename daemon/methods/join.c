@@ -152,7 +152,8 @@ bool handle_attach(struct service *service, struct call *call, struct fault *fau
         .epoch = job->files->written.epoch,
         .table = table_describe(service->table, &call->arena),
         .untouched = setup.program.untouched,
-        .pid = call->peer->pid,
+        .signature =
+            member_signature(member_find(job, process_find(&service->ledger, call->peer->pid))),
     };
     reply.table.problems.count = 0;
     list_bounds(&reply, call, job, setup.program);

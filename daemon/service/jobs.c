@@ -73,7 +73,7 @@ void job_publish(void *service, struct job *job, const struct account *only)
         }
 }
 
-static bool read_patiently(struct service *service, const struct job *job, uint64_t pid,
+static bool read_patiently(struct service *service, const struct job *job, uint64_t signature,
                            uint64_t charged[JOB_SLOTS])
 {
     struct patience *patience = quota_patience(&service->quota, job->owner.uid);
@@ -82,7 +82,7 @@ static bool read_patiently(struct service *service, const struct job *job, uint6
     if (service_now(service) >= patience->until_ms)
         *patience = (struct patience){service_now(service) + PATIENCE_PERIOD_MS, PATIENCE};
 
-    bool found = job_files_read_counters(job->files, patience->left, pid, charged);
+    bool found = job_files_read_counters(job->files, patience->left, signature, charged);
     patience->left -= (int64_t)sub_capped((uint64_t)(clock() - began), HONEST_READING);
     return found;
 }
@@ -98,18 +98,23 @@ static uint64_t sum_of_slots(const struct account *account, const uint64_t charg
     return min_u64(sum, account->most);
 }
 
+uint64_t member_signature(const struct member *member)
+{
+    return counters_signature(member->process->pid, member->standing.n_arrivals);
+}
+
 bool job_has_posted(void *service, const struct member *member)
 {
     uint64_t charged[JOB_SLOTS];
 
-    return read_patiently(service, member->job, member->process->pid, charged);
+    return read_patiently(service, member->job, member_signature(member), charged);
 }
 
 uint64_t job_read_row(void *service, const struct account *account, uint64_t pid)
 {
     uint64_t charged[JOB_SLOTS];
 
-    read_patiently(service, account->job, pid, charged);
+    read_patiently(service, account->job, counters_signature(pid, 0), charged);
     return sum_of_slots(account, charged);
 }
 

@@ -12,6 +12,9 @@ bool job_open_files(struct service *service, struct job *job, struct fault *faul
 /* The device's place in the job's files; or -1. */
 int job_slot(const struct job *job, const struct books *books);
 
+/* What its process writes in its row of the counters. */
+uint64_t member_signature(const struct member *member);
+
 /* These five are for ledger_io. */
 void job_publish(void *service, struct job *job, const struct account *only);
 void job_read_counters(void *service, struct job *job);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/host/files.h"
 #include "daemon/ledger/carried.h"
 #include "daemon/ledger/snapshot.h"
 #include "daemon/service/thread.h"
@@ -15,34 +16,49 @@
 #define BACKUP_PAUSE_MS 10
 #define PAUSE_AFTER_FAILURE_MS 1000
 
-/* Returns the lock's descriptor, or -1. */
-static int claim(const char *path, const char *name, const char *option, struct fault *fault)
+/* Returns the lock's descriptor; or -1, with errno set. */
+static int lock_folder(const char *path, const char *name)
+{
+    /* Not the directory itself, which any user could open and lock first. */
+    int lock = open(path_of("%s/%s", path, name).text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+    return lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0 ? lock : -1;
+}
+
+static bool make_folder(const char *path, const char *option, struct fault *fault)
 {
     int folder = directory_open(path, 0755, fault);
 
-    if (folder < 0) {
-        fail(fault, FAULT_SYSTEM_FAILURE, "%s; choose another with %s", fault->message, option);
-        return -1;
-    }
-
-    /* Not the directory itself, which any user could open and lock first. */
-    int lock = openat(folder, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    bool locked = lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0;
-    if (!locked && errno == EWOULDBLOCK)
-        fail(fault, FAULT_SYSTEM_FAILURE,
-             "another gpumemd is already running in %s; choose another with %s", path, option);
-    else if (!locked)
-        fail(fault, FAULT_SYSTEM_FAILURE, "cannot write in %s: %s; choose another with %s", path,
-             strerror(errno), option);
+    if (folder < 0)
+        return fail(fault, FAULT_SYSTEM_FAILURE, "%s; choose another with %s", fault->message,
+                    option);
     close(folder);
-    return locked ? lock : -1;
+    return true;
+}
+
+static bool fail_to_lock(const char *path, const char *option, struct fault *fault)
+{
+    if (errno == EWOULDBLOCK)
+        return fail(fault, FAULT_SYSTEM_FAILURE,
+                    "another gpumemd is already running in %s; choose another with %s", path,
+                    option);
+    return fail(fault, FAULT_SYSTEM_FAILURE, "cannot write in %s: %s; choose another with %s", path,
+                strerror(errno), option);
 }
 
 bool runtime_dir_claim(struct service *service, struct fault *fault)
 {
-    service->lock = claim(service->options.runtime_dir, "lock", "--runtime-dir", fault);
-    return service->lock >= 0 &&
-           claim(service->options.state_dir, "state-lock", "--state-dir", fault) >= 0;
+    const char *runtime = service->options.runtime_dir, *state = service->options.state_dir;
+
+    if (!make_folder(runtime, "--runtime-dir", fault))
+        return false;
+    service->lock = lock_folder(runtime, "lock");
+    if (service->lock < 0)
+        return fail_to_lock(runtime, "--runtime-dir", fault);
+    /* A state folder that cannot be written costs only the backup and new proofs. */
+    return make_folder(state, "--state-dir", fault) &&
+           (lock_folder(state, "state-lock") >= 0 || errno != EWOULDBLOCK ||
+            fail_to_lock(state, "--state-dir", fault));
 }
 
 static bool is_deleted(int fd)

@@ -1,7 +1,5 @@
 #include "daemon/store/backup.h"
 
-#include <unistd.h>
-
 #include "daemon/base/hash.h"
 #include "daemon/host/files.h"
 
@@ -34,18 +32,22 @@ static void drop_change(struct change **changes, struct change *change)
     free(change);
 }
 
-void backup_prune(struct backup *backup, const struct store *followed)
+bool backup_open(struct backup *backup, const char *parent, const char *name, struct fault *fault)
 {
     struct arena arena = {0};
-    string_list files = file_names(backup->store.path, "*" RECORD_SUFFIX, &arena);
 
+    pthread_mutex_init(&backup->lock, NULL);
+    if (!store_open(&backup->store, parent, name, fault))
+        return false;
+
+    string_list files = file_names(backup->store.path, "*" RECORD_SUFFIX, &arena);
     EACH (file, files) {
         int length = (int)(strlen(*file) - strlen(RECORD_SUFFIX));
 
-        if (faccessat(followed->fd, *file, F_OK, 0) != 0)
-            backup_note(backup, arena_printf(&arena, "%.*s", length, *file), NULL);
+        backup_note(backup, arena_printf(&arena, "%.*s", length, *file), NULL);
     }
     arena_free(&arena);
+    return true;
 }
 
 void backup_note(struct backup *backup, const char *name, char *text)

@@ -16,8 +16,8 @@ struct backup {
     struct fault fault;   /* of a write that failed */
 };
 
-/* Notes the removal of each record for which `followed` has no file, sound or damaged. */
-void backup_prune(struct backup *backup, const struct store *followed);
+/* Opens it, and notes that all which it holds is to be removed. */
+bool backup_open(struct backup *backup, const char *parent, const char *name, struct fault *fault);
 
 /* Takes over `text`. NULL stands for the record's removal. */
 void backup_note(struct backup *backup, const char *name, char *text);

@@ -106,9 +106,9 @@ bool ledger_store_open(struct ledger_store *stored, const char *runtime_dir, con
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot read the boot's id: %s", strerror(-error));
     sd_id128_to_string(boot, stored->boot);
     stored->store = (struct store){.type = &snapshot_type, .format = SNAPSHOT_FORMAT};
-    stored->backup = (struct backup){.store = stored->store, .lock = PTHREAD_MUTEX_INITIALIZER};
+    stored->backup.store = stored->store;
     return store_open(&stored->store, runtime_dir, "ledger", fault) &&
-           store_open(&stored->backup.store, state_dir, "ledger-backup", fault) &&
+           backup_open(&stored->backup, state_dir, "ledger-backup", fault) &&
            (faccessat(stored->store.fd, WHOLE_MARK, F_OK, 0) == 0 || recover(stored, fault));
 }
 
@@ -127,7 +127,6 @@ bool ledger_store_load(struct ledger_store *stored, struct processes *processes,
 
     if (!store_load(&stored->store, take, &loading, fault))
         return false;
-    backup_prune(&stored->backup, &stored->store);
     /* Starting without them would hand their memory out a second time. */
     return !loading.error ||
            fail(fault, FAULT_SYSTEM_FAILURE,

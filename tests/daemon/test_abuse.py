@@ -455,7 +455,7 @@ def test_calls_that_waited_for_one_sample_still_take_turns(gpumemd, hog):
 def slow_directory(gpumemd, workdir):
     """A daemon whose look-ups of users and groups hang while the file that comes with it exists."""
     outage = workdir / "outage"
-    environment = {"LD_PRELOAD": built("tests/support/faults/slow-directory.so"), "OUTAGE": outage}
+    environment = {"LD_PRELOAD": built("tests/support/faults/outage.so"), "OUTAGE": outage}
     config = "[device few]\nmatch_group = root\nheap_size = 1G\n"
     daemon = gpumemd(config, drivers=[plain_cards(4)], env=environment)
     outage.touch()

@@ -206,12 +206,13 @@ class Server(Daemon):
         started = Actor(process, gpu or self.gpu)
         return started if started.started() else None
 
-    def try_job(self, memory=None, *, inside=None, gpus=None, user=None):
+    def try_job(self, memory=None, *, inside=None, gpus=None, user=None, env=None):
         """An actor under `gpumemctl run`, which has called no driver yet; None if refused."""
         gpus = gpus or [self.gpu]
         options = [f"--memory={memory}B", *(f"--device={gpu.device}" for gpu in gpus)]
         prefix = [self.installed("bindir", "gpumemctl"), "run", *(options if memory else []), "--"]
-        return self._spawn_actor(prefix, {"GPUMEM_RESERVATION": inside}, gpus[0], user)
+        variables = {"GPUMEM_RESERVATION": inside, **(env or {})}
+        return self._spawn_actor(prefix, variables, gpus[0], user)
 
     def job(self, memory=None, *, holding=0, **options):
         job = self.try_job(memory, **options)

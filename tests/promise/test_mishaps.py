@@ -160,16 +160,27 @@ def test_a_backup_that_cannot_be_written_stops_nothing_and_catches_up(serve):
     assert server.log.count("the backup is incomplete") == 1
 
 
-def test_a_damaged_record_keeps_its_backup(serve):
+def test_the_backup_does_not_bring_back_a_damaged_record_whose_memory_is_promised(serve):
     server = serve(unmeasured_card(80))
-    damaged = server.reserve("damaged", GIB)
+    damaged = server.reserve("damaged", 60 * GIB)
     server.stop()
     [record] = (server.runtime_dir / "ledger").glob(f"*{damaged}*")
-    sound = record.read_text()
     record.write_text("{")
     server.start()
+    later = server.reserve("later", 60 * GIB)
     server.stop()
-    assert (server.state_dir / "ledger-backup" / record.name).read_text() == sound
+    shutil.rmtree(server.runtime_dir)
+    server.start()
+    assert server.reserved_ids() == {later}
+
+
+def test_a_state_folder_that_turns_read_only_stops_no_restart(serve):
+    server = serve(unmeasured_card(80), user=other_user())
+    kept = server.reserve("kept", GIB)
+    server.stop()
+    server.run(["chmod", "-R", "a-w", server.state_dir])
+    server.start()
+    assert server.reserved_ids() == {kept}
 
 
 def test_a_second_daemon_cannot_share_the_backup(serve):

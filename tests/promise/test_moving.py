@@ -5,9 +5,46 @@ import shutil
 import pytest
 
 from actor import GRANTED
-from harness import GIB, MIB, wait_until
+from harness import GIB, MIB, built, wait_until
 from harness.reserving import SECOND
 from server import measured_card, unmeasured_card
+
+
+def start_job_that_can_stall(server):
+    outage = server.directory / "outage"
+    preloaded = server.environment(foreign=True).get("LD_PRELOAD", "")
+    preloaded += f" {built('tests/support/faults/outage.so')}"
+    return server.job(holding=MIB, env={"LD_PRELOAD": preloaded, "OUTAGE": outage}), outage
+
+
+def assert_it_counts_halfway_back(server, job, outage):
+    reservation = job.reserve(50 * GIB)
+    assert job.take(20 * GIB)
+    outage.touch()
+    server.call("Release", id=reservation)
+    job.send("on", job.gpu.name, "take", MIB, True)
+    wait_until(outage.read_text, "the move to stall")
+    assert not server.grants(61 * GIB)
+    outage.unlink()
+    assert job.receive() == GRANTED
+    assert server.grants(59 * GIB)
+
+
+def test_its_memory_counts_halfway_back_to_a_job_that_it_was_in(serve):
+    server = serve(unmeasured_card(80))
+    assert_it_counts_halfway_back(server, *start_job_that_can_stall(server))
+
+
+@pytest.mark.parametrize("how", ["stop", "kill"])
+@pytest.mark.parametrize("inside", [False, True], ids=["pool", "reservation"])
+def test_its_memory_counts_once_after_three_moves_and_a_restart(serve, inside, how):
+    server = serve(unmeasured_card(80))
+    outer = server.reserve("outer", 80 * GIB) if inside else None
+    job = server.job(inside=outer, holding=20 * GIB)
+    job.call("release", job.reserve(25 * GIB))
+    assert job.take(MIB) and job.reserve(25 * GIB) and job.take(MIB)
+    server.interrupt(how)
+    assert server.job(inside=outer).fill() == 55 * GIB
 
 
 def test_the_jobs_that_it_leaves_end(serve):

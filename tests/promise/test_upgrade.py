@@ -5,11 +5,12 @@ import shutil
 
 import pytest
 
-from harness import GIB, SOURCE_DIR, build_variable, need_program, run, staged
+from harness import GIB, MIB, SOURCE_DIR, build_variable, need_program, run, staged
 from harness.paths import temporary_directory
 from harness.reserving import SECOND, grants, reservations
 from harness.sources import build_step, own_build
 from server import Server, measured_card, unmeasured_card
+from test_moving import assert_it_counts_halfway_back, start_job_that_can_stall
 
 pytestmark = own_build
 
@@ -157,3 +158,19 @@ def test_a_running_job_with_no_reservation_cannot_take_a_later_one(server, gpu):
     reserved = server.job(40 * GIB)
     assert old.fill() <= 20 * GIB
     assert gpu.is_about(reserved.fill(), 40 * GIB)
+
+
+def test_a_running_job_counts_while_it_moves(serve, release):
+    server = serve(unmeasured_card(80), kind=UpgradedServer, release=release)
+    job, outage = start_job_that_can_stall(server)
+    server.upgrade()
+    assert_it_counts_halfway_back(server, job, outage)
+
+
+def test_a_running_job_that_has_moved_counts_once_after_a_restart(serve, release):
+    server = serve(unmeasured_card(80), kind=UpgradedServer, release=release)
+    job = server.job(holding=20 * GIB)
+    server.upgrade()
+    assert job.reserve(25 * GIB) and job.take(MIB)
+    server.interrupt("stop")
+    assert server.grants(55 * GIB) and not server.grants(56 * GIB)

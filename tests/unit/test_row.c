@@ -76,6 +76,21 @@ static void grants_the_limit_and_not_a_byte_more(void **state)
     row_close(&b);
 }
 
+static void a_signature_of_an_earlier_stay_is_not_that_of_this_one(void **state)
+{
+    struct row row = open_row();
+    uint64_t charged[JOB_SLOTS], earlier = counters_signature(7, 1), now = counters_signature(7, 2);
+
+    (void)state;
+    assert_true(row_take(&row, SLOT, 5, 100));
+    row_sign(&row, earlier);
+    assert_false(counters_read(file, CLOCKS_PER_SEC, now, JOB_SLOTS, charged));
+    assert_int_equal(charged[SLOT], 5);
+    row_sign(&row, now);
+    assert_true(counters_read(file, CLOCKS_PER_SEC, now, JOB_SLOTS, charged));
+    row_close(&row);
+}
+
 static void a_process_is_charged_its_own_rows_and_those_that_name_nobody(void **state)
 {
     struct row rows[] = {open_row(), open_row(), open_row()};
@@ -240,6 +255,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(grants_the_limit_and_not_a_byte_more),
+        TEST(a_signature_of_an_earlier_stay_is_not_that_of_this_one),
         TEST(a_process_is_charged_its_own_rows_and_those_that_name_nobody),
         TEST(totals_may_wrap),
         TEST(only_the_dead_are_refunded),

@@ -176,7 +176,7 @@ static bool attach(struct attachment *attachment, const struct limits_request *r
     attachment->limits = limits;
     keep_terms(attachment, terms);
     attachment->on_terms();
-    row_sign(&attachment->row, terms->reply.pid);
+    row_sign(&attachment->row, terms->reply.signature);
     return true;
 }
 

@@ -187,7 +187,7 @@ bool row_open(struct row *row, int fd, struct fault *fault)
         return fail(fault, FAULT_SYSTEM_FAILURE, "the job's counters have been cut short");
     if (!make_space(fd, 0, sizeof(struct counters_header), fault) ||
         !lock_a_row(fd, &number, fault) ||
-        !make_space(fd, offsetof(struct counters, pids[number]), sizeof(uint64_t), fault))
+        !make_space(fd, offsetof(struct counters, signatures[number]), sizeof(uint64_t), fault))
         return false;
 
     /* The mapping keeps the lock alive, even if the program closes every descriptor. */
@@ -197,14 +197,14 @@ bool row_open(struct row *row, int fd, struct fault *fault)
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot map the job's counters: %s",
                     strerror(errno));
     *row = (struct row){counters, number, fd, status.st_dev, status.st_ino};
-    row->counters->pids[number] = 0;
+    row->counters->signatures[number] = 0;
     take_over_row(row);
     return true;
 }
 
-void row_sign(struct row *row, uint64_t pid)
+void row_sign(struct row *row, uint64_t signature)
 {
-    row->counters->pids[row->number] = pid;
+    row->counters->signatures[row->number] = signature;
 }
 
 void row_close(struct row *row)

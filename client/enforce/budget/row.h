@@ -22,7 +22,7 @@ struct row {
 bool row_open(struct row *row, int fd, struct fault *fault);
 
 /* Says whose row it is, and that all which the process holds is posted in it. */
-void row_sign(struct row *row, uint64_t pid);
+void row_sign(struct row *row, uint64_t signature);
 
 /* Lets go of the row, whose charges then count as a dead process's. Safe in a forked child. */
 void row_close(struct row *row);

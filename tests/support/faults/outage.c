@@ -1,6 +1,6 @@
 /*
- * Preloaded, it stands in for a directory server that hangs: look-ups wait while the file $OUTAGE
- * exists, and say so in it.
+ * Preloaded, it stands in for a directory server or a file system that hangs: calls wait while the
+ * file $OUTAGE exists, and say so in it.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -37,5 +37,15 @@ EXPORT int getgrnam_r(const char *name, struct group *entry, char *space, size_t
                       struct group **found)
 {
     return AFTER_OUTAGE(getgrnam_r)(name, entry, space, size, found);
+}
+
+/* In a job's counters, a process has then locked its row, and has posted nothing in it. */
+EXPORT int fallocate(int fd, int mode, off_t offset, off_t length)
+{
+    __typeof__(&fallocate) real = offset > 0
+                                      ? AFTER_OUTAGE(fallocate)
+                                      : (__typeof__(&fallocate))dlsym(RTLD_NEXT, "fallocate");
+
+    return real(fd, mode, offset, length);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
