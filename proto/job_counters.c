@@ -80,7 +80,7 @@ bool counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
                    uint64_t charged[JOB_SLOTS])
 {
     struct counters_header header;
-    bool lives[COUNTERS_ROWS];
+    bool lives[COUNTERS_ROWS] = {0};
 
     memset(charged, 0, JOB_SLOTS * sizeof(*charged));
     if (pread(fd, &header, sizeof(header), 0) != sizeof(header))
