@@ -137,8 +137,8 @@ void account_update(struct account *account)
 {
     struct ledger *ledger = account->job->ledger;
     struct sums before = account->sums, after = sums_of(account);
-    bool unsettled =
-        account->borrowed > 0 || account->carried > 0 || account->charged > account->limit;
+    uint64_t may_hold = account->job->has_old_process ? account->most : account->charged;
+    bool unsettled = account->borrowed > 0 || account->carried > 0 || may_hold > account->limit;
 
     account->sums = after;
     replace_part(&pool_of(account)->sums, &before, &after);
@@ -170,7 +170,7 @@ void account_close(struct account *account)
     struct books *books = account->books;
 
     account->limit = account->borrowed = account->charged = account->carried = 0;
-    account->measured = account->uncharged = 0;
+    account->measured = account->uncharged = account->most = 0;
     account_update(account);
     LIST_SET(account->job->ledger->changed_accounts, account, changed, false);
     if (account->user && --account->user->n_accounts == 0) {

@@ -161,7 +161,9 @@ struct job {
     bool stored;
     bool needs_store; /* an account's `most` has risen, or something is no longer carried */
     bool migrated;    /* from version 0.1.0, at this start */
-    bool outdated;    /* its processes must attach again */
+    /* One of 0.1.0. It must attach again for more, and posts what it brings without a word. */
+    bool has_old_process;
+    bool outdated; /* its processes must attach again */
     struct job *changed_prev, *changed_next;
     UT_hash_handle hh;
 };

@@ -224,7 +224,7 @@ static bool is_abandoned(const struct job *job)
            job->reservations->n_unnamed_children == 0;
 }
 
-/* A process that moves keeps its charges here until they stand in its new job. */
+/* A process that moves keeps its charges here until it has a row in its new job. */
 static bool has_been_left(const struct job *job)
 {
     EACH_LINKED (account, job->accounts, job_next)

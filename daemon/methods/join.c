@@ -93,12 +93,12 @@ static bool devices_are_in(const struct job *job, enum api api, struct fault *fa
 }
 
 /* A process of version 0.1.0 neither says when it has posted its charges, nor asks for more. */
-static void serve_first_version(struct member *member)
+static void serve_old_process(struct member *member)
 {
     struct job *job = member->job;
 
+    job->has_old_process = true;
     member_drop_carried(member);
-    job->files->takes_all = true;
     EACH (device, job->ledger->table->devices) {
         struct job_limit limit = job_limit(job->ledger, job, NULL, device);
 
@@ -122,7 +122,7 @@ static bool attach(struct service *service, struct call *call, struct job *job, 
         return false;
     }
     if (!request->in_steps)
-        serve_first_version(member_find(job, process));
+        serve_old_process(member_find(job, process));
     ledger_settle(&service->ledger);
     return true;
 }

@@ -62,7 +62,7 @@ void job_publish(void *service, struct job *job, const struct account *only)
     struct job_files *files = job->files;
 
     if (!only || job_slot(job, only->books) < 0 ||
-        (files->takes_all && only->bound == LIMIT_POOL)) {
+        (job->has_old_process && only->bound == LIMIT_POOL)) {
         publish_all(service, job);
         return;
     }
@@ -184,7 +184,7 @@ static void adopt_limits(struct service *service, struct job *job)
             account_believe(account, most);
         }
     }
-    files->takes_all = job->migrated;
+    job->has_old_process = job->migrated;
     job_read_charges(job);
 }
 

@@ -55,7 +55,7 @@ bool runtime_dir_claim(struct service *service, struct fault *fault)
     service->lock = lock_folder(runtime, "lock");
     if (service->lock < 0)
         return fail_to_lock(runtime, "--runtime-dir", fault);
-    /* A state folder that cannot be written costs only the backup and new proofs. */
+    /* A state folder that has turned read-only is no reason to leave running jobs unserved. */
     return make_folder(state, "--state-dir", fault) &&
            (lock_folder(state, "state-lock") >= 0 || errno != EWOULDBLOCK ||
             fail_to_lock(state, "--state-dir", fault));

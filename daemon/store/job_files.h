@@ -17,8 +17,7 @@ struct job_files {
     int folder;
     int limits_fd;
     int counters_fd;
-    bool are_new;   /* no earlier ones were found, or none that were in use */
-    bool takes_all; /* some process does not call Extend, and must attach again for more */
+    bool are_new; /* no earlier ones were found, or none that were in use */
     size_t n_slots;
     struct books *books[JOB_SLOTS]; /* for each slot's name */
     struct job_limits written;

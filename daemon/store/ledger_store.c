@@ -117,7 +117,9 @@ void ledger_store_abandon(struct ledger_store *stored)
     unlinkat(stored->store.fd, WHOLE_MARK, 0);
     backup_begin_batch(&stored->backup);
     backup_write_batch(&stored->backup);
-    stored->store = stored->backup.store;
+    free(stored->store.path);
+    stored->store.path = stored->backup.store.path;
+    stored->store.fd = stored->backup.store.fd;
 }
 
 bool ledger_store_load(struct ledger_store *stored, struct processes *processes,

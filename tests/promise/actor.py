@@ -147,7 +147,9 @@ class Commands:
         for thread in threads:
             thread.start()
         for _ in range(times):
-            reservation = self.reserve(size, device)
+            # While it moves, what it holds counts in both jobs, so there may be no room just now.
+            while not (reservation := self.reserve(size, device)):
+                stop.wait(0.005)
             stop.wait(0.005)
             self.release(reservation)
             stop.wait(0.005)

@@ -174,3 +174,22 @@ def test_a_running_job_that_has_moved_counts_once_after_a_restart(serve, release
     assert job.reserve(25 * GIB) and job.take(MIB)
     server.interrupt("stop")
     assert server.grants(55 * GIB) and not server.grants(56 * GIB)
+
+
+def test_a_running_job_counts_beyond_what_it_reserves(serve, release):
+    server = serve(unmeasured_card(80), kind=UpgradedServer, release=release)
+    job = server.job(holding=30 * GIB)
+    server.upgrade()
+    assert job.reserve(10 * GIB) and not job.take(MIB)
+    assert server.grants(50 * GIB) and not server.grants(51 * GIB)
+
+
+def test_a_running_job_counts_when_it_releases_on_a_full_card(serve, release):
+    server = serve(unmeasured_card(80), kind=UpgradedServer, release=release)
+    job = server.job(holding=MIB)
+    server.upgrade()
+    reservation = job.reserve(20 * GIB)
+    assert job.take(20 * GIB - MIB)
+    server.reserve("rest", 60 * GIB)
+    job.call("release", reservation)
+    assert not job.take(MIB) and not server.grants(GIB)

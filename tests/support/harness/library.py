@@ -3,6 +3,7 @@
 import json
 import re
 
+from . import sanitizers
 from .paths import built, staged
 from .processes import DEADLINE
 
@@ -50,4 +51,4 @@ class Library:
     def finish(self):
         """Lets it end, which is when a sanitizer finds leaks. It must have printed nothing."""
         assert self.process.communicate(timeout=DEADLINE) == ("", "")
-        assert self.process.returncode == 0
+        assert self.process.returncode == 0, (self.process.returncode, sanitizers.take_reports())

@@ -38,8 +38,10 @@ def environment(foreign):
         return {}
     log = f"log_path={_reports()}/report"
     variables = {
-        # `gpumemctl run` may put its own library first in LD_PRELOAD.
-        "ASAN_OPTIONS": f"{log}:verify_asan_link_order=0",
+        # `gpumemctl run` may put its own library first in LD_PRELOAD. GCC 12's runtime guesses
+        # the size of a module's thread-local block from its address, and at some the leak check
+        # then crashes.
+        "ASAN_OPTIONS": f"{log}:verify_asan_link_order=0:intercept_tls_get_addr=0",
         "UBSAN_OPTIONS": f"{log}:halt_on_error=1:print_stacktrace=1",
         "LSAN_OPTIONS": f"{_suppressions('leaks.supp')}:print_suppressions=0",
     }
