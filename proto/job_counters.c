@@ -50,9 +50,9 @@ static uint64_t read_column(int fd, size_t slot, const bool lives[], size_t rows
     return min_u64(sum, WIRE_INT_MAX);
 }
 
-uint64_t counters_signature(uint64_t pid, uint64_t n_arrivals)
+uint64_t counters_signature(uint64_t pid, uint64_t n_attachments)
 {
-    return (n_arrivals * PID_LIMIT + pid) % WIRE_INT_MAX;
+    return (n_attachments * PID_LIMIT + pid) % WIRE_INT_MAX;
 }
 
 static bool find_living(int fd, clock_t patience, uint64_t signature, bool lives[], size_t rows)

@@ -45,7 +45,7 @@ struct counters {
 };
 
 /* It names the process, and differs each time that it comes back, since old rows stay signed. */
-uint64_t counters_signature(uint64_t pid, uint64_t n_arrivals);
+uint64_t counters_signature(uint64_t pid, uint64_t n_attachments);
 
 size_t counters_column_offset(size_t slot);
 

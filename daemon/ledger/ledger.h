@@ -171,9 +171,9 @@ struct job {
 struct standing {
     /* A process is in the job that it entered last. With 0, it only keeps this one alive. */
     uint64_t entered;
-    bool joined;         /* what it reserves comes out of the job */
-    bool attached;       /* it charges in the job's counters */
-    uint64_t n_arrivals; /* how often it has come to them */
+    bool joined;            /* what it reserves comes out of the job */
+    bool attached;          /* it charges in the job's counters */
+    uint64_t n_attachments; /* how often it has come to them */
 };
 
 struct carried {

@@ -245,13 +245,13 @@ bool membership_attach(struct job *job, struct process *process, enum api api, s
 {
     struct member *member = member_find(job, process), *from = process_attachment(process);
     struct standing before = member->standing;
-    bool was_enforced = job->enforced[api], arrives = !before.attached || from != member;
+    bool was_enforced = job->enforced[api], is_new = !before.attached || from != member;
 
     if (from && from != member)
         bring_charges(from, member);
     job->enforced[api] = member->standing.attached = true;
-    member->standing.n_arrivals += arrives;
-    if ((arrives || !was_enforced) && !job_store(job, fault)) {
+    member->standing.n_attachments += is_new;
+    if ((is_new || !was_enforced) && !job_store(job, fault)) {
         job->enforced[api] = was_enforced;
         member->standing = before;
         return false;

@@ -128,7 +128,7 @@ static void restore_member(struct job *job, struct process *process,
     standing.entered = max_u64(standing.entered, entered_of(stored, snapshot, job));
     standing.joined |= stored->joined;
     standing.attached |= snapshot->job ? stored->attached : snapshot->enforced.count > 0;
-    standing.n_arrivals = max_u64(standing.n_arrivals, stored->n_arrivals);
+    standing.n_attachments = max_u64(standing.n_attachments, stored->n_attachments);
     member = member_set(job, process, standing);
     EACH (carried, stored->carried)
         member_carry(member, account_open(job, books_of(job->ledger, carried)), carried->size);

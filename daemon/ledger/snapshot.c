@@ -7,7 +7,7 @@ static CODEC_TYPE(stored_grant_type, FIELD(device), FIELD(size), OPTIONAL(addres
 
 #define THIS struct stored_member
 static CODEC_TYPE(stored_member_type, FIELD(pid), FIELD(started), FIELD(uid), FIELD(joined),
-                  FIELD(maker), OPTIONAL(entered), OPTIONAL(attached), OPTIONAL(n_arrivals),
+                  FIELD(maker), OPTIONAL(entered), OPTIONAL(attached), OPTIONAL(n_attachments),
                   OPTIONAL_RECORDS(carried, stored_grant_type));
 #undef THIS
 
@@ -46,7 +46,7 @@ static struct stored_member stored_member_of(const struct member *member, struct
                                   .maker = process == member->job->maker,
                                   .entered = known(standing.entered),
                                   .attached = standing.attached,
-                                  .n_arrivals = standing.n_arrivals};
+                                  .n_attachments = standing.n_attachments};
 }
 
 static bool put(const struct job *job, struct snapshot *snapshot, struct arena *arena,

@@ -21,7 +21,7 @@ struct stored_member {
     bool maker;
     maybe_u64 entered;
     bool attached;
-    uint64_t n_arrivals;
+    uint64_t n_attachments;
     LIST_OF(struct stored_grant) carried;
 };
 

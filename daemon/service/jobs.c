@@ -100,7 +100,7 @@ static uint64_t sum_of_slots(const struct account *account, const uint64_t charg
 
 uint64_t member_signature(const struct member *member)
 {
-    return counters_signature(member->process->pid, member->standing.n_arrivals);
+    return counters_signature(member->process->pid, member->standing.n_attachments);
 }
 
 bool job_has_posted(void *service, const struct member *member)
