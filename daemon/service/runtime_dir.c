@@ -10,11 +10,8 @@
 #include "daemon/host/files.h"
 #include "daemon/ledger/carried.h"
 #include "daemon/ledger/snapshot.h"
-#include "daemon/service/thread.h"
 
-/* Changes gather for this long, so that a burst of them costs few writes and threads. */
-#define BACKUP_PAUSE_MS 10
-#define PAUSE_AFTER_FAILURE_MS 1000
+#define BACKUP_RETRY_MS 1000
 
 /* Returns the lock's descriptor; or -1, with errno set. */
 static int lock_folder(const char *path, const char *name)
@@ -85,57 +82,22 @@ static void on_change(uv_fs_event_t *watch, const char *name, int events, int st
 
 void runtime_dir_watch(struct service *service)
 {
+    service_timer_init(service, &service->backup_retry);
     uv_fs_event_init(service->loop, &service->runtime_watch);
     service->runtime_watch.data = service;
     uv_fs_event_start(&service->runtime_watch, on_change, service->options.runtime_dir, 0);
 }
 
-static void write_backup(void *context)
+static void retry_backup(uv_timer_t *timer)
 {
-    struct service *service = context;
-
-    uv_sleep(backup_write_batch(&service->stored.backup) ? BACKUP_PAUSE_MS
-                                                         : PAUSE_AFTER_FAILURE_MS);
+    backup_rewrite(&((struct service *)timer->data)->stored.backup);
 }
 
-static void note_outcome(struct service *service)
+void runtime_dir_mend_backup(struct service *service)
 {
-    const struct backup *backup = &service->stored.backup;
-
-    if (backup->batch && !service->backup_is_behind)
-        log_event(LOG_WARNING, "ledger", NULL, "the backup is incomplete: %s",
-                  backup->fault.message);
-    service->backup_is_behind = backup->batch;
-}
-
-static void begin_backup(struct service *service);
-
-static void on_backed_up(void *context)
-{
-    struct service *service = context;
-
-    service->backing_up = false;
-    note_outcome(service);
-    if (service->backup_is_behind)
-        begin_backup(service);
-}
-
-static void begin_backup(struct service *service)
-{
-    struct fault ignored;
-
-    backup_begin_batch(&service->stored.backup);
-    service->backing_up = thread_run(service->loop, write_backup, on_backed_up, service, &ignored);
-    if (service->backing_up)
-        return;
-    backup_write_batch(&service->stored.backup);
-    note_outcome(service);
-}
-
-void runtime_dir_back_up(struct service *service)
-{
-    if (!service->backing_up && service->stored.backup.noted)
-        begin_backup(service);
+    if (backup_is_behind(&service->stored.backup) &&
+        !uv_is_active((uv_handle_t *)&service->backup_retry))
+        uv_timer_start(&service->backup_retry, retry_backup, BACKUP_RETRY_MS, 0);
 }
 
 /* No later daemon can read a deleted file, so the job stops at what it holds, and that is noted. */
@@ -168,8 +130,6 @@ bool runtime_dir_rescue(struct service *service)
         if (job->files &&
             (lost || is_deleted(job->files->counters_fd) || is_deleted(job->files->limits_fd)))
             freeze(job);
-    backup_begin_batch(&service->stored.backup);
-    backup_write_batch(&service->stored.backup);
-    note_outcome(service);
+    backup_rewrite(&service->stored.backup);
     return lost;
 }

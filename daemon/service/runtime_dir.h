@@ -9,8 +9,8 @@ bool runtime_dir_claim(struct service *service, struct fault *fault);
 /* Stops the loop if the folder, or the ledger in it, is deleted. */
 void runtime_dir_watch(struct service *service);
 
-/* Has the ledger's latest changes written to its backup. */
-void runtime_dir_back_up(struct service *service);
+/* If the ledger's backup could not be written, has that tried again. */
+void runtime_dir_mend_backup(struct service *service);
 
 /* At the end. Saves what the next start needs of deleted files; true if the folder was lost. */
 bool runtime_dir_rescue(struct service *service);

@@ -56,7 +56,7 @@ static void before_sleep(uv_prepare_t *prepare)
         calls_resume(&service->awaiting_queue);
     discovery_rescan_if_due(service);
     watchers_follow(service);
-    runtime_dir_back_up(service);
+    runtime_dir_mend_backup(service);
 
     uint64_t next = min_u64(value_or(ledger_next_expiry(ledger), UINT64_MAX),
                             value_or(queue_next_tick(ledger), UINT64_MAX));

@@ -84,8 +84,7 @@ struct service {
     int lock;
     struct job_folders job_folders;
     uv_fs_event_t runtime_watch;
-    bool backing_up;
-    bool backup_is_behind;       /* a write has failed */
+    uv_timer_t backup_retry;
     struct call *awaiting_queue; /* while it is paused */
 
     struct discovery discovery;

@@ -1,89 +1,156 @@
 #include "daemon/store/backup.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "daemon/base/hash.h"
+#include "daemon/base/log.h"
 #include "daemon/host/files.h"
 
-struct change {
-    char *name;
+/* The file may grow to twice what it needs and this much more, so rewriting it costs little. */
+#define SPARE_SIZE MIB
+
+struct backup_record {
     char *text;
     UT_hash_handle hh;
+    char name[];
 };
 
-static void set_change(struct change **changes, const char *name, char *text)
+/* A line with no end was cut short, and its change never acknowledged. */
+static bool read_line(FILE *file, char **line, size_t *size)
 {
-    struct change *change;
+    ssize_t length = getline(line, size, file);
 
-    HASH_FIND_STR(*changes, name, change);
-    if (!change) {
-        change = xcalloc(1, sizeof(*change));
-        change->name = xstrdup(name);
-        HASH_ADD_KEYPTR(hh, *changes, change->name, strlen(name), change);
-    }
-    free(change->text);
-    change->text = text;
-}
-
-static void drop_change(struct change **changes, struct change *change)
-{
-    HASH_DEL(*changes,
-             change); /* NOLINT(clang-analyzer-*): it takes uthash to free a table in use */
-    free(change->name);
-    free(change->text);
-    free(change);
-}
-
-bool backup_open(struct backup *backup, const char *parent, const char *name, struct fault *fault)
-{
-    struct arena arena = {0};
-
-    pthread_mutex_init(&backup->lock, NULL);
-    if (!store_open(&backup->store, parent, name, fault))
+    must(length < 0 && errno == ENOMEM ? NULL : file);
+    if (length < 1 || (*line)[length - 1] != '\n')
         return false;
-
-    string_list files = file_names(backup->store.path, "*" RECORD_SUFFIX, &arena);
-    EACH (file, files) {
-        int length = (int)(strlen(*file) - strlen(RECORD_SUFFIX));
-
-        backup_note(backup, arena_printf(&arena, "%.*s", length, *file), NULL);
-    }
-    arena_free(&arena);
+    (*line)[length - 1] = '\0';
     return true;
+}
+
+static bool replay_line(char *line, struct store *store, struct fault *fault)
+{
+    const char *name = strsep(&line, " ");
+
+    return line ? store_put_text(store, name, line, fault) : store_remove(store, name, fault);
+}
+
+bool backup_replay(const struct backup *backup, struct store *store, struct fault *fault)
+{
+    FILE *file = fopen(backup->path, "re");
+    char *line = NULL;
+    size_t size = 0;
+    bool replayed = true;
+
+    if (!file)
+        return errno == ENOENT || fail(fault, FAULT_SYSTEM_FAILURE, "cannot read %s: %s",
+                                       backup->path, strerror(errno));
+    errno = 0;
+    if (read_line(file, &line, &size) && same_text(line, backup->boot))
+        while (replayed && read_line(file, &line, &size))
+            replayed = replay_line(line, store, fault);
+    if (ferror(file))
+        replayed =
+            fail(fault, FAULT_SYSTEM_FAILURE, "cannot read %s: %s", backup->path, strerror(errno));
+    free(line);
+    fclose(file);
+    return replayed;
+}
+
+static size_t line_size(const char *name, const char *text)
+{
+    return strlen(name) + (text ? 1 + strlen(text) : 0) + 1;
+}
+
+static void print_line(struct backup *backup, const char *name, const char *text)
+{
+    fprintf(backup->file, "%s%s%s\n", name, text ? " " : "", text ? text : "");
+    backup->file_size += line_size(name, text);
+}
+
+static bool flush(struct backup *backup)
+{
+    return fflush(backup->file) == 0 && !ferror(backup->file);
+}
+
+static void close_file(struct backup *backup)
+{
+    if (backup->file)
+        fclose(backup->file);
+    backup->file = NULL;
+}
+
+static void fall_behind(struct backup *backup)
+{
+    if (!backup->warned)
+        log_event(LOG_WARNING, "ledger", backup->path, "this backup is incomplete: %s",
+                  strerror(errno));
+    backup->warned = true;
+    close_file(backup);
+}
+
+static bool write_all(struct backup *backup, const char *path)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return false;
+    backup->file = must(fdopen(fd, "w"));
+    backup->file_size = 0;
+    print_line(backup, backup->boot, NULL);
+    for (const struct backup_record *record = backup->records; record; record = record->hh.next)
+        print_line(backup, record->name, record->text);
+    return flush(backup);
+}
+
+void backup_rewrite(struct backup *backup)
+{
+    struct path unfinished = path_of("%s.new", backup->path);
+
+    close_file(backup);
+    if (write_all(backup, unfinished.text) && rename(unfinished.text, backup->path) == 0) {
+        backup->warned = false;
+        return;
+    }
+    fall_behind(backup);
+    unlink(unfinished.text);
+}
+
+static void forget(struct backup *backup, const char *name)
+{
+    struct backup_record *record;
+
+    HASH_FIND_STR(backup->records, name, record);
+    if (!record)
+        return;
+    backup->live_size -= line_size(name, record->text);
+    HASH_DEL(backup->records, record);
+    free(record->text);
+    free(record);
+}
+
+static void keep(struct backup *backup, const char *name, char *text)
+{
+    size_t length = strlen(name);
+    struct backup_record *record = xcalloc(1, sizeof(*record) + length + 1);
+
+    record->text = text;
+    memcpy(record->name, name, length + 1);
+    HASH_ADD(hh, backup->records, name, length, record);
+    backup->live_size += line_size(name, text);
 }
 
 void backup_note(struct backup *backup, const char *name, char *text)
 {
-    set_change(&backup->noted, name, text);
-}
-
-void backup_begin_batch(struct backup *backup)
-{
-    pthread_mutex_lock(&backup->lock);
-    while (backup->noted) {
-        set_change(&backup->batch, backup->noted->name, backup->noted->text);
-        backup->noted->text = NULL;
-        drop_change(&backup->noted, backup->noted);
-    }
-    pthread_mutex_unlock(&backup->lock);
-}
-
-static bool write_change(struct backup *backup, const struct change *change)
-{
-    if (change->text && store_put_text(&backup->store, change->name, change->text, &backup->fault))
-        return true;
-    /* On a full disk, no record is better than an old one. */
-    return store_remove(&backup->store, change->name, &backup->fault) && !change->text;
-}
-
-bool backup_write_batch(struct backup *backup)
-{
-    struct change *change, *next;
-
-    pthread_mutex_lock(&backup->lock);
-    HASH_ITER (hh, backup->batch, change, next)
-        if (write_change(backup, change))
-            drop_change(&backup->batch, change);
-
-    bool written = !backup->batch;
-    pthread_mutex_unlock(&backup->lock);
-    return written;
+    forget(backup, name);
+    if (text)
+        keep(backup, name, text);
+    if (backup_is_behind(backup))
+        return;
+    print_line(backup, name, text);
+    if (!flush(backup))
+        fall_behind(backup);
+    else if (backup->file_size > 2 * backup->live_size + SPARE_SIZE)
+        backup_rewrite(backup);
 }

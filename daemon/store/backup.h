@@ -1,29 +1,34 @@
 /*
- * A second folder that follows a store's changes, for when the first is deleted. Changes are noted
- * at once and written later, on any thread, so that nobody waits for the second one's disk.
+ * A copy of a store's records, for when its folder is deleted. It is one file, which starts with
+ * the boot's id and gets a line for each change: a record's name and its text, or for a removal the
+ * name alone. Nothing in it outlasts the boot, so no write waits for the disk.
  */
 #pragma once
 
-#include <pthread.h>
+#include <stdio.h>
 
 #include "daemon/store/store.h"
 
 struct backup {
-    struct store store;
-    struct change *noted; /* the last one to each record */
-    pthread_mutex_t lock; /* round the two below */
-    struct change *batch; /* a change that cannot be written stays here, to be tried again */
-    struct fault fault;   /* of a write that failed */
+    char *path;
+    const char *boot;
+    struct backup_record *records;
+    size_t live_size; /* of their lines */
+    size_t file_size;
+    FILE *file;  /* NULL while it lacks some change */
+    bool warned; /* of that */
 };
 
-/* Opens it, and notes that all which it holds is to be removed. */
-bool backup_open(struct backup *backup, const char *parent, const char *name, struct fault *fault);
+/* Makes each change that the file has in the store. That of another boot has none. */
+bool backup_replay(const struct backup *backup, struct store *store, struct fault *fault);
 
 /* Takes over `text`. NULL stands for the record's removal. */
 void backup_note(struct backup *backup, const char *name, char *text);
 
-/* Adds what is noted to the batch. It waits if the batch is being written. */
-void backup_begin_batch(struct backup *backup);
+/* Replaces the file with one line for each record. A failure is logged. */
+void backup_rewrite(struct backup *backup);
 
-/* Any thread may call this one. */
-bool backup_write_batch(struct backup *backup);
+static inline bool backup_is_behind(const struct backup *backup)
+{
+    return !backup->file;
+}

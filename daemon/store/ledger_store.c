@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/base/log.h"
 #include "daemon/ledger/restore.h"
 
 /* An empty file, which shows that the folder has not been deleted and made anew. */
@@ -64,33 +63,10 @@ static const char *take(void *context, const char *name, const void *record)
     return NULL;
 }
 
-struct recovery {
-    struct ledger_store *stored;
-    struct fault *fault;
-    bool failed;
-};
-
-static const char *recover_record(void *context, const char *name, const void *record)
-{
-    struct recovery *recovery = context;
-
-    if (!recovery->failed &&
-        same_text(((const struct snapshot *)record)->boot, recovery->stored->boot))
-        recovery->failed = !store_put(&recovery->stored->store, name, record, recovery->fault);
-    return NULL;
-}
-
 static bool recover(struct ledger_store *stored, struct fault *fault)
 {
-    struct recovery recovery = {stored, fault, false};
-
-    if (!store_load(&stored->backup.store, recover_record, &recovery, fault) || recovery.failed)
+    if (!backup_replay(&stored->backup, &stored->store, fault))
         return false;
-    /* No problem for the admin to clear: a power cut leaves such files, of a ledger that is over.
-     */
-    EACH (problem, stored->backup.store.problems)
-        log_event(LOG_WARNING, "ledger", problem->source,
-                  "this backup is damaged, and was left out");
     return mknodat(stored->store.fd, WHOLE_MARK, S_IFREG | 0600, 0) == 0 ||
            fail(fault, FAULT_SYSTEM_FAILURE, "cannot write in %s: %s", stored->store.path,
                 strerror(errno));
@@ -106,20 +82,16 @@ bool ledger_store_open(struct ledger_store *stored, const char *runtime_dir, con
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot read the boot's id: %s", strerror(-error));
     sd_id128_to_string(boot, stored->boot);
     stored->store = (struct store){.type = &snapshot_type, .format = SNAPSHOT_FORMAT};
-    stored->backup.store = stored->store;
+    stored->backup =
+        (struct backup){.path = xasprintf("%s/ledger.backup", state_dir), .boot = stored->boot};
     return store_open(&stored->store, runtime_dir, "ledger", fault) &&
-           backup_open(&stored->backup, state_dir, "ledger-backup", fault) &&
            (faccessat(stored->store.fd, WHOLE_MARK, F_OK, 0) == 0 || recover(stored, fault));
 }
 
 void ledger_store_abandon(struct ledger_store *stored)
 {
     unlinkat(stored->store.fd, WHOLE_MARK, 0);
-    backup_begin_batch(&stored->backup);
-    backup_write_batch(&stored->backup);
-    free(stored->store.path);
-    stored->store.path = stored->backup.store.path;
-    stored->store.fd = stored->backup.store.fd;
+    stored->abandoned = true;
 }
 
 bool ledger_store_load(struct ledger_store *stored, struct processes *processes,
@@ -130,9 +102,12 @@ bool ledger_store_load(struct ledger_store *stored, struct processes *processes,
     if (!store_load(&stored->store, take, &loading, fault))
         return false;
     /* Starting without them would hand their memory out a second time. */
-    return !loading.error ||
-           fail(fault, FAULT_SYSTEM_FAILURE,
-                "cannot watch the processes that hold reservations: %s", strerror(loading.error));
+    if (loading.error)
+        return fail(fault, FAULT_SYSTEM_FAILURE,
+                    "cannot watch the processes that hold reservations: %s",
+                    strerror(loading.error));
+    backup_rewrite(&stored->backup);
+    return true;
 }
 
 bool ledger_store_put(struct ledger_store *stored, struct snapshot snapshot, struct fault *fault)
@@ -142,7 +117,7 @@ bool ledger_store_put(struct ledger_store *stored, struct snapshot snapshot, str
 
     struct record_name name = name_of(snapshot.serial, snapshot.id);
     char *text = store_text_of(&stored->store, &snapshot);
-    if (!store_put_text(&stored->store, name.text, text, fault)) {
+    if (!stored->abandoned && !store_put_text(&stored->store, name.text, text, fault)) {
         free(text);
         return false;
     }

@@ -11,6 +11,7 @@ struct ledger_store {
     struct store store;
     struct backup backup;
     char boot[SD_ID128_STRING_MAX];
+    bool abandoned;
 };
 
 /* If the runtime folder was deleted, this fills it again from the backup. */

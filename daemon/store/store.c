@@ -15,7 +15,7 @@
 
 #define RECORD_MOST (16 * MIB)
 
-static const char suffix[] = RECORD_SUFFIX;
+static const char suffix[] = ".json";
 static const char unfinished[] = ".new";
 
 static void make_directories(const char *path, unsigned mode)

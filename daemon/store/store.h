@@ -8,8 +8,6 @@
 #include "proto/fault.h"
 #include "proto/records.h"
 
-#define RECORD_SUFFIX ".json"
-
 struct store {
     char *path;
     int fd;

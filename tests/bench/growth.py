@@ -53,12 +53,7 @@ def processor_time(rig):
     wait_until(rig.is_asleep, "the daemon to rest")
     clock = ctypes.c_int()
     assert ctypes.CDLL(None).clock_getcpuclockid(rig.process.pid, ctypes.byref(clock)) == 0
-    # The ledger's backup goes on for a while, on a thread of its own.
-    last = None
-    while (now := time.clock_gettime(clock.value)) != last:
-        last = now
-        time.sleep(0.03)
-    return now
+    return time.clock_gettime(clock.value)
 
 
 def come_and_go(rig, count, calls):

@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +21,17 @@ read -r _
 """
 
 
+def mount_a_full_tmpfs(server, folder):
+    """Returns a prefix for commands that are to see it, and the file that fills it."""
+    holder = server.spawn(
+        [need_program("unshare"), "--mount", "sh", "-c", MOUNT_A_FULL_TMPFS, folder]
+    )
+    if not holder.stdout.readline():
+        pytest.skip("cannot mount a file system in a namespace of its own")
+    enter = [need_program("nsenter"), f"--mount=/proc/{holder.pid}/ns/mnt"]
+    return enter, f"/proc/{holder.pid}/fd/3"
+
+
 def assert_it_gets_the_rest(gpu, limit, idle, newcomer):
     """Beside a process that makes no call."""
     eventually(lambda: newcomer.fill(touch=False) + idle.held(),
@@ -33,12 +45,7 @@ class TestAFullTmpfsForJobs:
         server = serve(gpu, start=False)
         folder = server.runtime_dir / "jobs"
         folder.mkdir()
-        holder = server.spawn(
-            [need_program("unshare"), "--mount", "sh", "-c", MOUNT_A_FULL_TMPFS, folder]
-        )
-        if not holder.stdout.readline():
-            pytest.skip("cannot mount a file system in a namespace of its own")
-        self.in_namespace = [need_program("nsenter"), f"--mount=/proc/{holder.pid}/ns/mnt"]
+        self.in_namespace, _ = mount_a_full_tmpfs(server, folder)
         server.start(under=self.in_namespace)
         return server
 
@@ -73,25 +80,24 @@ class TestAFullTmpfsForJobs:
         job.kill()
         # As at a reboot, which ends the ledger and leaves the files.
         shutil.rmtree(server.runtime_dir / "ledger")
-        shutil.rmtree(server.state_dir / "ledger-backup")
+        backup_of(server).unlink()
         server.start(under=self.in_namespace)
         assert not list(spare.iterdir())
 
 
-def await_backup(server):
-    def records(folder):
-        with contextlib.suppress(FileNotFoundError):
-            return {path.name: path.read_text() for path in folder.glob("*.json")}
+def backup_of(server):
+    return server.state_dir / "ledger.backup"
 
-    ledger, backup = server.runtime_dir / "ledger", server.state_dir / "ledger-backup"
-    wait_until(lambda: records(backup) == records(ledger), "the backup to catch up")
+
+def lose_the_ledger(server):
+    server.kill()
+    shutil.rmtree(server.runtime_dir / "ledger")
+    server.start()
 
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
 class TestARuntimeFolderThatIsDeletedWhileTheDaemonIsDown:
     def delete_and_restart(self, server, how):
-        if how == "kill":
-            await_backup(server)
         getattr(server, how)()
         shutil.rmtree(server.runtime_dir)
         server.start()
@@ -101,7 +107,6 @@ class TestARuntimeFolderThatIsDeletedWhileTheDaemonIsDown:
         job = server.job(60 * GIB, holding=40 * GIB)
         server.reserve("inner", GIB, parent=server.reserve("outer", 5 * GIB))
         released = server.reserve("released", GIB)
-        await_backup(server)
         server.call("Release", id=released)
         before = server.reserved_ids()
         self.delete_and_restart(server, how)
@@ -128,36 +133,63 @@ class TestARuntimeFolderThatIsDeletedWhileTheDaemonIsDown:
         assert server.grants(17 * GIB) and not server.grants(21 * GIB)
 
 
+def test_the_backup_has_each_change_before_it_is_acknowledged(serve):
+    server = serve(unmeasured_card(80))
+    with contextlib.closing(server.connect()) as client:
+        for number in range(20):
+            client.call("Reserve", name=f"burst {number}", size=GIB)
+        client.call("Resize", name="burst 0", size=5 * GIB)
+        client.call("Release", name="burst 1")
+        lose_the_ledger(server)
+    assert len(server.reserved_ids()) == 19
+    server.await_available(57 * GIB)
+
+
+def test_the_backup_stays_small_and_whole_through_many_changes(serve):
+    server = serve(unmeasured_card(80))
+    kept = {server.reserve("first", GIB)}
+    with contextlib.closing(server.connect()) as client:
+        for _ in range(3000):
+            client.call("Reserve", name="x" * 255, size=GIB)
+            client.call("Release", name="x" * 255)
+    kept.add(server.reserve("last", GIB))
+    assert backup_of(server).stat().st_size < 1.01 * MIB
+    lose_the_ledger(server)
+    assert server.reserved_ids() == kept
+
+
 def test_a_backup_that_is_behind_brings_nothing_back(serve):
     server = serve(unmeasured_card(80))
     kept, released = server.reserve("kept", GIB), server.reserve("released", GIB)
-    await_backup(server)
-    backup = server.state_dir / "ledger-backup"
-    behind = shutil.copytree(backup, server.directory / "behind")
+    behind = backup_of(server).read_text()
     server.call("Release", id=released)
     server.kill()
-    shutil.rmtree(backup)
-    behind.rename(backup)
+    backup_of(server).write_text(behind)
     server.start()
     assert server.reserved_ids() == {kept}
-    await_backup(server)
+    lose_the_ledger(server)
+    assert server.reserved_ids() == {kept}
 
 
-def test_a_backup_that_cannot_be_written_stops_nothing_and_catches_up(serve):
-    server = serve(unmeasured_card(80), user=other_user())
+def test_a_backup_on_a_full_disk_stops_nothing_and_catches_up(serve):
+    server = serve(unmeasured_card(80), start=False)
+    server.state_dir.mkdir(exist_ok=True)
+    in_namespace, filler = mount_a_full_tmpfs(server, server.state_dir)
+    os.truncate(filler, MIB // 2)
+    server.start(under=in_namespace)
     released = server.reserve("released", GIB)
-    await_backup(server)
-    (server.state_dir / "ledger-backup").chmod(0o500)
+    server.run(["sh", "-c", 'cat /dev/zero >> "$0"', filler], status=1)
+    kept = {server.reserve(f"kept {number}", GIB) for number in range(40)}
     server.call("Release", id=released)
-    kept = server.reserve("kept", GIB)
-    wait_until(lambda: "the backup is incomplete" in server.log, "a warning")
-    (server.state_dir / "ledger-backup").chmod(0o700)
-    await_backup(server)
+    assert "this backup is incomplete: No space left on device" in server.log
+    os.truncate(filler, 0)
+    backup = Path(f"/proc/{server.process.pid}/root{backup_of(server)}")
+    wait_until(lambda: released not in backup.read_text(), "the backup to catch up")
     server.kill()
-    shutil.rmtree(server.runtime_dir / "ledger")
-    server.start()
-    assert server.reserved_ids() == {kept}
-    assert server.log.count("the backup is incomplete") == 1
+    shutil.rmtree(server.runtime_dir)
+    server.start(under=in_namespace)
+    assert server.reserved_ids() == kept
+    assert server.log.count("this backup is incomplete") == 1
 
 
 def test_the_backup_does_not_bring_back_a_damaged_record_whose_memory_is_promised(serve):
@@ -190,16 +222,26 @@ def test_a_second_daemon_cannot_share_the_backup(serve):
     assert f"already running in {first.state_dir}; choose another with --state-dir" in refusal
 
 
-def test_a_ledger_folder_that_is_emptied_is_filled_with_what_is_sound(serve):
+def test_a_ledger_folder_that_is_emptied_is_filled_up_to_a_line_that_was_cut_short(serve):
     server = serve(unmeasured_card(80))
-    kept, damaged = server.reserve("kept", GIB), server.reserve("damaged", GIB)
+    kept = server.reserve("kept", GIB)
+    server.reserve("cut short", GIB)
     server.stop()
-    [record] = (server.state_dir / "ledger-backup").glob(f"*{damaged}*")
-    record.write_text("{")
+    backup_of(server).write_text(backup_of(server).read_text()[:-20])
     server.run(["sh", "-c", 'rm "$0"/ledger/*', server.runtime_dir])
     server.start()
-    assert server.reserved_ids() == {kept}
-    assert f"{record}: this backup is damaged" in server.log
+    assert server.reserved_ids() == {kept} and server.problems() == []
+
+
+def test_what_a_power_cut_leaves_of_the_backup_is_no_problem(serve):
+    server = serve(unmeasured_card(80))
+    server.reserve("earlier", GIB)
+    server.stop()
+    _, record = backup_of(server).read_text().splitlines()
+    backup_of(server).write_text(f"{'0' * 32}\n{record[:60]}{chr(0) * 100}\n")
+    shutil.rmtree(server.runtime_dir)
+    server.start()
+    assert server.reserved_ids() == set() and server.problems() == []
 
 
 def test_jobs_files_that_are_deleted_are_read_before_the_daemon_stops(server, gpu):
