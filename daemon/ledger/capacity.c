@@ -39,23 +39,26 @@ static uint64_t set_aside_before(const struct ledger *ledger, const struct pool 
     return pool->pass == ledger->queue.pass && pool->first_waiter < arrival ? pool->set_aside : 0;
 }
 
-/* A promise leaves room for every buffer that may be untouched. The pool alone is promised nothing.
- */
-static uint64_t taken_as_touched(const struct ledger *ledger, struct taker taker)
+/* Whether the taker is a job in the pool, and no other holds or is promised any host memory. */
+static bool has_host_to_itself(const struct ledger *ledger, struct taker taker)
 {
-    uint64_t sum = 0;
-
     EACH (device, ledger->table->devices) {
-        const struct books *books = device->books;
+        const struct pool *pool = &device->books->pool;
+        const struct holding *first = pool->holdings;
 
-        if (device->source != SOURCE_HOST)
-            continue;
-        if (!taker.borrows || books->pool.sums.reserved > 0 ||
-            set_aside_before(ledger, &books->pool, taker.arrival) > 0)
-            return 0;
-        sum += min_u64(books->measurement.maybe_touched, held(&books->pool.sums));
+        if (device->source == SOURCE_HOST &&
+            (pool->sums.reserved > 0 ||
+             (first && (first->next || first->arrival != taker.arrival))))
+            return false;
     }
-    return sum;
+    return taker.borrows;
+}
+
+/* A buffer that may be untouched keeps its room, unless its own job is the only one at stake. */
+static uint64_t free_in_host(const struct ledger *ledger, struct taker taker)
+{
+    return ledger->host_available.value +
+           (has_host_to_itself(ledger, taker) ? ledger->maybe_touched : 0);
 }
 
 /* What is free in that memory, less what each device on it has promised and not yet seen used. */
@@ -65,7 +68,7 @@ static void look_at_shared_memory(struct room *room, const struct ledger *ledger
     const struct device *device = room->books->device;
 
     room->shared = device->source == SOURCE_HOST
-                       ? ledger->host_available.value + taken_as_touched(ledger, taker)
+                       ? free_in_host(ledger, taker)
                        : sub_capped(room->books->measurement.free, device->size - room->whole);
     room->slack = 0;
     EACH (other, ledger->table->devices) {
@@ -167,7 +170,12 @@ uint64_t room_without_later(const struct ledger *ledger, const struct room *room
         if (other != room->books && books_share_memory(room->books, other))
             elsewhere += pool_held_after(&other->pool, arrival);
     }
-    return free_after_release(room, pool_held_after(room->pool, arrival), elsewhere);
+
+    uint64_t here = pool_held_after(room->pool, arrival);
+    /* A touched buffer that is taken for untouched gives back both its memory and its room. */
+    if (room->books->device->source == SOURCE_HOST)
+        elsewhere += min_u64(ledger->maybe_touched, here + elsewhere);
+    return free_after_release(room, here, elsewhere);
 }
 
 uint64_t room_under_cap(const struct room *room)

@@ -63,7 +63,6 @@ struct measurement {
     uint64_t listed; /* the use of every process that the source lists */
     /* Use that it ties to no process, from when no job could last have been the user. */
     uint64_t nobodys;
-    uint64_t maybe_touched; /* in host memory: charges that nothing shows to be touched, or not */
 };
 
 /* The ledger's side of one device. They outlast it, since a device may come back. */
@@ -251,6 +250,8 @@ struct ledger {
     uint64_t now_ms;
     uint64_t salt;            /* random, for ids */
     maybe_u64 host_available; /* for devices that live in host memory */
+    /* How far that has fallen under buffers of which nothing shows whether they are touched. */
+    uint64_t maybe_touched;
 
     const struct table *table;
     const struct config *config;

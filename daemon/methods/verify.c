@@ -6,6 +6,7 @@
 #include "daemon/methods/caller.h"
 #include "daemon/methods/methods.h"
 #include "daemon/service/discovery.h"
+#include "daemon/service/host_memory.h"
 #include "daemon/service/meter.h"
 #include "proto/text.h"
 #include "proto/units.h"
@@ -236,7 +237,7 @@ static void next_step(struct call *call)
         books_take_back_slack(device->books);
         accounts_publish(&service->ledger);
     }
-    meter_read_host(service);
+    host_memory_read(service);
     if (view && request->only_new && view_proof(view))
         conclude(call, "kept", view_proof(view), NULL);
     else if (view && device_is_sampled(device))

@@ -1,10 +1,10 @@
 #include "daemon/service/meter.h"
 
 #include "daemon/base/log.h"
-#include "daemon/host/inventory.h"
 #include "daemon/ledger/job.h"
 #include "daemon/ledger/measurement.h"
 #include "daemon/ledger/queue.h"
+#include "daemon/service/host_memory.h"
 
 static void tell_if_health_changed(struct meter *meter, const struct sample_reply *reply,
                                    const char *why)
@@ -43,7 +43,7 @@ static void on_round(void *context, const struct sample_reply *reply, const char
                              meter->sampler.asked_ms);
     meter->sampled_until_ms =
         (reply ? meter->sampler.asked_ms : service_now(service)) + SAMPLE_FRESH_MS;
-    meter_read_host(service);
+    host_memory_read(service);
     tell_if_health_changed(meter, reply, why);
     queue_run(&service->ledger, ON_SAMPLE);
 }
@@ -60,67 +60,12 @@ void meter_start(struct service *service)
     sampler_start(&service->meter.sampler, service->loop);
 }
 
-/* The most that the job's buffers can have taken of the host's memory. */
-static uint64_t most_touched(const struct account *account)
-{
-    uint64_t resident = 0;
-
-    if (!device_is_cpu(account->books->device))
-        return account->charged;
-    EACH_LINKED (member, account->job->members, next)
-        if (member->standing.attached && resident < account->charged)
-            resident += process_resident(member->process->pid);
-    return min_u64(resident, account->charged);
-}
-
-/* A buffer takes host memory only once it is touched, and only DRM fdinfo shows which ones are. */
-static void read_touched(struct service *service, struct books *books)
-{
-    const struct sample *sample = sampler_find(&service->meter.sampler, books->id);
-    bool shows_all = sample && sample->free.known && !same_text(sample->source, "fdinfo-partial");
-
-    books->measurement = (struct measurement){.taken_ms = service_now(service)};
-    EACH_LINKED (account, books->accounts, next)
-        account->measured = 0;
-    for (size_t i = 0; sample && i < sample->processes.count; i++) {
-        const struct process_use *use = &sample->processes.items[i];
-        const struct member *member = process_attachment(process_find(&service->ledger, use->pid));
-        struct account *account = member ? account_find(member->job, books) : NULL;
-
-        if (account)
-            account->measured += min_u64(use->used, books->device->size);
-    }
-    EACH_LINKED (account, books->accounts, next) {
-        job_read_charges(account->job);
-        if (!shows_all && account->measured == 0)
-            books->measurement.maybe_touched += most_touched(account);
-        account_update(account);
-    }
-}
-
-void meter_read_host(void *context)
-{
-    struct service *service = context;
-    bool some = false;
-
-    EACH (device, service->table->devices) {
-        if (device->source != SOURCE_HOST)
-            continue;
-        some = true;
-        read_touched(service, device->books);
-    }
-    if (!some)
-        return;
-    service->ledger.host_available = host_memory_available(service->options.host_root);
-    service->ledger.n_changes++;
-}
-
 static void read_host_if_old(struct service *service)
 {
     if (service_now(service) < service->meter.host_until_ms)
         return;
     service->meter.host_until_ms = service_now(service) + SAMPLE_FRESH_MS;
-    meter_read_host(service);
+    host_memory_read(service);
 }
 
 void meter_read_charges(struct service *service)

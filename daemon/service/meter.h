@@ -21,9 +21,6 @@ bool meter_is_recent(const struct service *service, const struct device *device)
 /* Makes the figures that need no sampler recent. */
 void meter_read_charges(struct service *service);
 
-/* For ledger_io. */
-void meter_read_host(void *context);
-
 void meter_sample_for_waiters(struct service *service);
 
 /* Use has probably just changed, so no measurement counts as recent. */

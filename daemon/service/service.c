@@ -12,6 +12,7 @@
 #include "daemon/ledger/restore.h"
 #include "daemon/server/listener.h"
 #include "daemon/service/discovery.h"
+#include "daemon/service/host_memory.h"
 #include "daemon/service/jobs.h"
 #include "daemon/service/meter.h"
 #include "daemon/service/reload.h"
@@ -122,7 +123,7 @@ static const struct ledger_io ledger_io = {
     .charged_by = job_read_row,
     .has_posted = job_has_posted,
     .close_files = job_close_files,
-    .read_host = meter_read_host,
+    .read_host = host_memory_read,
     .forget_process = forget_process,
     .parent_of = process_parent,
     .may_open = may_open,

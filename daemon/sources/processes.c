@@ -21,6 +21,12 @@
 #define STAT_PARENT 4
 #define STAT_START_TIME 22
 
+/* Those of /proc/PID/statm, from 0. */
+#define STATM_RESIDENT 1
+#define STATM_SHARED 2
+#define STATM_DATA 5
+#define N_STATM_FIELDS 7
+
 struct process_stat {
     uint64_t parent;
     maybe_u64 started;
@@ -68,14 +74,16 @@ uint64_t process_parent(uint64_t pid, uint64_t started)
     return stat.started.value < started ? 0 : stat.parent;
 }
 
-uint64_t process_resident(uint64_t pid)
+struct private_memory process_private_memory(uint64_t pid)
 {
-    char text[START_SIZE];
-    char *rest = read_start_of(pid, "statm", text) ? strchr(text, ' ') : NULL;
-    uint64_t resident = rest ? strtoull(rest, &rest, 10) : 0;
-    uint64_t from_files = rest ? strtoull(rest, NULL, 10) : 0;
+    char text[START_SIZE], *at = text;
+    uint64_t sizes[N_STATM_FIELDS] = {0};
 
-    return sub_capped(resident, from_files) * (uint64_t)getpagesize();
+    if (read_start_of(pid, "statm", text))
+        for (size_t i = 0; i < N_STATM_FIELDS; i++)
+            sizes[i] = strtoull(at, &at, 10) * (uint64_t)getpagesize();
+    return (struct private_memory){sizes[STATM_DATA],
+                                   sub_capped(sizes[STATM_RESIDENT], sizes[STATM_SHARED])};
 }
 
 bool processes_open(struct processes *processes, struct ledger *ledger, struct fault *fault)

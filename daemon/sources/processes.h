@@ -32,5 +32,10 @@ bool peer_keeps_its_pid(const struct peer *peer);
 /* See ledger_io.parent_of. */
 uint64_t process_parent(uint64_t pid, uint64_t started);
 
-/* Its resident size, less files and shared memory; 0 if that cannot be read. */
-uint64_t process_resident(uint64_t pid);
+/* What a process has of its own to write in, as against files and shared memory. */
+struct private_memory {
+    uint64_t mapped; /* 0 if it cannot be read */
+    uint64_t resident;
+};
+
+struct private_memory process_private_memory(uint64_t pid);

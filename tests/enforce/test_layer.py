@@ -72,6 +72,23 @@ def test_the_policy_holds_with_no_reservation(gpumemd, open_job):
     assert "alloc_percent is 25% and the policy's heap_size is 200 MiB" in job.finish()
 
 
+def test_pocls_objects_have_the_flags_that_they_have_with_no_layer(gpumemd, open_job, start_puppet):
+    def flags_in(program):
+        statuses = [
+            program.buffer(MIB), program.image_view(16), program.buffer(MIB, ALLOC_HOST_PTR),
+            program.sub_buffer(KIB), program.buffer(MIB, USE_HOST_PTR),
+            program.buffer_by("clCreateBufferWithProperties", MIB), program.sub_buffer(KIB),
+            program.image(16, 16), program.old_image(16, 16), program.old_image(16, 16, 16),
+        ]
+        assert set(statuses) == {SUCCESS}
+        return program.flags()
+
+    daemon = gpumemd(drivers=[pocl()])
+    bare = start_puppet(daemon)
+    assert bare.open() == SUCCESS
+    assert flags_in(open_job(daemon, 64 * MIB)) == flags_in(bare)
+
+
 def test_sub_buffers_and_views_are_free_and_keep_their_parent_charged(gpumemd, open_job):
     job = open_job(gpumemd(drivers=[pocl()]), 64 * MIB)
     assert job.buffer(64 * MIB) == SUCCESS

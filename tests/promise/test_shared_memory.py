@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import GIB, MIB, Nvml, amd_card, h100, intel_card, simulated, wait_until
+from harness import GIB, MIB, SANITIZED, Nvml, amd_card, h100, intel_card, pocl, rusticl, simulated
+from harness import wait_until
 from harness.reserving import HOUR_MS, capacity, waiting_sizes
 from server import Gpu, pocl_device
 
@@ -51,52 +52,37 @@ def assert_it_grants(server, size):
     assert server.grants(size) and not server.grants(size + 1)
 
 
+def show_available(server, size):
+    server.host.set_memory(64 * GIB, available=size)
+    server.call("Reload")
+
+
 @pytest.mark.parametrize("memory", [None, GIB], ids=["pool", "reservation"])
-def test_a_programs_arrays_do_not_pass_for_its_buffers_on_pocl(serve, memory):
+@pytest.mark.parametrize("array_first", [True, False])
+def test_a_programs_arrays_do_not_pass_for_its_buffers_on_pocl(serve, memory, array_first):
     server = serve_on_a_full_host(serve, pocl_device(4))
     job = server.job(memory)
+    job.call("make_array", GIB // 2 if array_first else 0)
     assert job.take(GIB, touch=False)
-    job.call("make_array", GIB // 4)
-    assert_it_grants(server, 2 * GIB)
+    job.call("make_array", 0 if array_first else GIB // 2)
+    show_available(server, 2 * GIB)
+    assert_it_grants(server, GIB)
     server.interrupt("kill")
-    assert_it_grants(server, 2 * GIB)
+    assert_it_grants(server, GIB)
+    assert server.job().fill(touch=False) == GIB
 
 
-def test_where_nothing_is_reserved_a_touched_buffer_on_pocl_counts_once(serve):
-    server = serve_on_a_full_host(serve, pocl_device(4))
-    job = server.job()
-    assert job.take(GIB // 2) and job.call("on", job.gpu.name, "touch", GIB // 2)
-    server.host.set_memory(64 * GIB, available=3 * GIB - GIB // 2)
-    server.call("Reload")
-    other = server.job()
-    assert other.take(GIB, touch=False) and other.take(GIB, touch=False)
-    # Its own resident memory may be a part of these, for all that the daemon can tell.
-    assert GIB // 2 <= other.fill(touch=False) - 2 * GIB < GIB
-
-
-def test_a_stream_of_touched_buffers_on_pocl_does_not_starve_a_waiter(serve):
-    server = serve_on_a_full_host(serve, pocl_device(4))
-    earlier, later = server.job(), []
-    assert earlier.take(GIB, touch=False) and earlier.take(GIB // 2, touch=False)
-    waiter = server.connect(own_process=True)
-    waiter.send("Reserve", {"size": 2 * GIB, "devices": [server.gpu.device], "wait_ms": HOUR_MS})
-    wait_until(lambda: waiting_sizes(server), "the request to queue")
-
-    def show_the_later_jobs_memory():
-        server.host.set_memory(64 * GIB, available=3 * GIB - len(later) * GIB // 4)
-        server.call("Reload")
-
-    for _ in range(4):
-        later.append(server.job(holding=GIB // 4))
-        assert later[-1].call("on", server.gpu.name, "touch", GIB // 4)
-        show_the_later_jobs_memory()
-    earlier.kill()
-    later.pop().kill()
-    show_the_later_jobs_memory()
-    assert waiting_sizes(server) and not server.job().take(GIB // 4)
-    later.pop().kill()
-    show_the_later_jobs_memory()
-    assert waiter.result()["reservation"]
+@pytest.mark.skipif(SANITIZED, reason="under the sanitizers: terabytes are mapped untouched")
+@pytest.mark.parametrize("memory", [None, GIB], ids=["pool", "reservation"])
+@pytest.mark.parametrize("driver", [lambda: pocl(4), rusticl], ids=["pocl", "rusticl"])
+def test_a_touched_buffer_on_a_cpu_counts_once(serve, driver, memory):
+    server = serve_on_a_full_host(serve, Gpu("", "", 0, [driver()]))
+    [server.gpu.device] = [device["id"] for device in server.devices()]
+    # Each thread has a stack, which might as well be an untouched buffer.
+    job = server.job(memory, env={"POCL_MAX_PTHREAD_COUNT": "2", "LP_NUM_THREADS": "2"})
+    assert job.take(GIB) and job.call("on", job.gpu.name, "touch", GIB)
+    show_available(server, GIB)
+    assert server.grants(3 * GIB // 4) and not server.grants(GIB + 1)
 
 
 def integrated(card, family):
@@ -122,3 +108,48 @@ def test_a_buffer_on_an_integrated_gpu_counts_once_against_the_host(serve, make_
         server.host.set_memory(64 * GIB, available=3 * GIB - touched)
         assert_it_grants(server, GIB)
     assert server.job().fill(touch=False) == GIB
+
+
+class TestAnIntegratedGpuWhoseKernelShowsNothing:
+    @pytest.fixture
+    def server(self, serve):
+        gpu = integrated(intel_card(16 * GIB, "Iris Xe"), simulated.intel)
+        return serve_on_a_full_host(serve, gpu)
+
+    def start_job(self, server):
+        job = server.job()
+        assert job.open()
+        server.host.set_fdinfo(job.pid, 5, "i915", server.gpu.device, job.pid, {})
+        return job
+
+    @pytest.mark.parametrize("touched", [0, 2 * GIB])
+    def test_a_job_that_is_alone_gets_what_was_available(self, server, touched):
+        job = self.start_job(server)
+        assert job.take(2 * GIB, touch=False)
+        show_available(server, 3 * GIB - touched)
+        assert job.fill(touch=False) == 3 * GIB
+
+    def test_no_other_gets_the_room_of_its_buffers(self, server):
+        job = self.start_job(server)
+        assert job.take(GIB, touch=False)
+        # As if a program outside had taken it.
+        show_available(server, 2 * GIB)
+        assert_it_grants(server, GIB)
+        assert self.start_job(server).fill(touch=False) == GIB
+        assert job.fill(touch=False) == GIB
+
+    def test_a_stream_of_jobs_does_not_starve_a_waiter(self, server):
+        earlier = self.start_job(server)
+        assert earlier.take(2 * GIB, touch=False)
+        waiter = server.connect(own_process=True)
+        request = {"size": 5 * GIB // 2, "devices": [server.gpu.device], "wait_ms": HOUR_MS}
+        waiter.send("Reserve", request)
+        wait_until(lambda: waiting_sizes(server), "the request to queue")
+        later = self.start_job(server)
+        assert later.take(3 * GIB // 4)
+        earlier.kill()
+        show_available(server, 9 * GIB // 4)
+        assert waiting_sizes(server) and not self.start_job(server).take(GIB // 4)
+        later.kill()
+        show_available(server, 3 * GIB)
+        assert waiter.result()["reservation"]

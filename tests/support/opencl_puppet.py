@@ -25,6 +25,7 @@ MAX_MEM_ALLOC_SIZE, GLOBAL_MEM_SIZE, DEVICE_NAME, FREE_MEMORY_AMD = 0x1010, 0x10
 CONTEXT_DEVICES, CONTEXT_PLATFORM, DEVICE_PLATFORM = 0x1081, 0x1084, 0x1031
 PARTITION_EQUALLY, REGION = 0x1086, 0x1220
 IMAGE2D, IMAGE1D_BUFFER, RGBA, FLOAT = 0x10F1, 0x10F6, 0x10B5, 0x10DE
+MEM_FLAGS = 0x1101
 PIXEL_SIZE = 16
 
 
@@ -253,6 +254,13 @@ class Program:
         for offset in offsets:
             transfer("clEnqueueWriteBuffer", offset, offset + 1)
         return all(transfer("clEnqueueReadBuffer", offset, 0) == offset + 1 for offset in offsets)
+
+    def flags(self):
+        """Those of each object."""
+        values = [c_uint64() for _ in self.objects]
+        for handle, value in zip(self.objects, values):
+            self._call("clGetMemObjectInfo", handle, MEM_FLAGS, sizeof(value), byref(value), None)
+        return [value.value for value in values]
 
     def retain(self):
         self.objects.append(self.objects[-1])

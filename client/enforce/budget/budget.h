@@ -76,6 +76,7 @@ struct budget_charge {
     uint64_t padding; /* what the driver is known to add; charged, but no part of the size */
     uintptr_t owner;  /* for refund_owned(): the context that takes it along, say */
     enum budget_shape shape;
+    uint16_t added_flags; /* the caller's own note of what it added to the program's */
     bool lazy; /* the driver may put off taking the memory, so a measurement may not show it */
     bool unmeasured; /* no measurement ever shows it, so it counts on top: managed memory */
     bool quiet;      /* a refusal prints nothing, since the caller will make room and try again */

@@ -108,10 +108,22 @@ static uint64_t padding_on_nvidia(uint64_t size)
                                      : padding;
 }
 
+/*
+ * PoCL gives a buffer its address at first use, or with this flag at once. Only then can the daemon
+ * tell an untouched buffer from the program's own arrays. The flag touches nothing, and on a CPU
+ * makes no other difference.
+ */
+static uint16_t flags_for_pocl(cl_mem_flags flags)
+{
+    return flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) ? 0 : CL_MEM_ALLOC_HOST_PTR;
+}
+
 static void add_device(struct allocation *allocation, cl_device_id device)
 {
     struct mapped_device mapped = device_map_find(device);
 
+    if (!mapped.pocl_cpu)
+        allocation->charge.added_flags = 0;
     if (!takes_memory_of(allocation, mapped.view))
         return;
     budget_include(&allocation->charge.views, mapped.view);
@@ -125,6 +137,7 @@ static bool compute_charge(struct allocation *allocation)
 {
     struct context_devices devices;
 
+    allocation->charge.added_flags = flags_for_pocl(allocation->flags);
     if (allocation->device) {
         add_device(allocation, allocation->device);
         return true;
@@ -156,6 +169,14 @@ bool allocation_charge(struct allocation *allocation, cl_int *error)
     if (verdict == BUDGET_TOO_LARGE)
         return refuse(error, CL_INVALID_BUFFER_SIZE);
     return verdict == BUDGET_GRANTED || refuse(error, CL_MEM_OBJECT_ALLOCATION_FAILURE);
+}
+
+cl_mem_flags allocation_flags(const struct allocation *allocation, cl_mem_flags flags)
+{
+    cl_mem_flags added = allocation->charge.added_flags;
+
+    /* PoCL fills in the default only where it gets no flag at all. */
+    return added ? added | (flags ? flags : CL_MEM_READ_WRITE) : flags;
 }
 
 void allocation_cancel(const struct allocation *allocation)

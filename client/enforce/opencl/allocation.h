@@ -33,6 +33,9 @@ void *extension_beneath(cl_context context, const char *name);
 /* Returns false, having stored the error that the specification gives for a memory object. */
 bool allocation_charge(struct allocation *allocation, cl_int *error);
 
+/* Once it is charged: what to give the driver in place of the program's flags. */
+cl_mem_flags allocation_flags(const struct allocation *allocation, cl_mem_flags flags);
+
 void allocation_cancel(const struct allocation *allocation);
 
 /* These take what the driver returned, NULL included, and return what the program gets. */

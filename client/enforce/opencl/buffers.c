@@ -23,6 +23,7 @@ static cl_mem CL_API_CALL create_buffer(cl_context context, cl_mem_flags flags, 
 
     if (!allocation_charge(&allocation, error))
         return NULL;
+    flags = allocation_flags(&allocation, flags);
     return allocation_deliver_object(
         &allocation, beneath(context)->clCreateBuffer(context, flags, size, host_ptr, error),
         error);
@@ -38,6 +39,7 @@ static cl_mem create_through(__typeof__(clCreateBufferWithProperties) *create, c
         return refuse(error, CL_INVALID_CONTEXT);
     if (!allocation_charge(&allocation, error))
         return NULL;
+    flags = allocation_flags(&allocation, flags);
     return allocation_deliver_object(
         &allocation, create(context, properties, flags, size, host_ptr, error), error);
 }
@@ -105,6 +107,33 @@ static cl_int CL_API_CALL release_object(cl_mem object)
     return beneath(object)->clReleaseMemObject(object);
 }
 
+/* A sub-buffer, or an image over a buffer, has that buffer's flags. */
+static cl_mem_flags added_flags(cl_mem object)
+{
+    struct budget_charge charge;
+    cl_mem parent = NULL;
+
+    if (the_budget()->recall(BUDGET_OPENCL_OBJECT, (uintptr_t)object, &charge))
+        return charge.added_flags;
+    beneath(object)->clGetMemObjectInfo(object, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem),
+                                        &parent, NULL);
+    return parent ? added_flags(parent) : 0;
+}
+
+static cl_int CL_API_CALL get_object_info(cl_mem object, cl_mem_info name, size_t size, void *value,
+                                          size_t *size_ret)
+{
+    cl_int status = beneath(object)->clGetMemObjectInfo(object, name, size, value, size_ret);
+    cl_mem_flags flags;
+
+    if (status != CL_SUCCESS || !value || name != CL_MEM_FLAGS || !the_budget())
+        return status;
+    memcpy(&flags, value, sizeof(flags));
+    flags &= ~added_flags(object);
+    memcpy(value, &flags, sizeof(flags));
+    return status;
+}
+
 const struct extension buffer_extensions[] = {
     {"clCreateBufferWithPropertiesINTEL", create_intel},
     {"clCreateBufferNV", create_nvidia},
@@ -116,6 +145,7 @@ void buffers_hook(cl_icd_dispatch *table)
     table->clCreateBuffer = create_buffer;
     table->clCreateBufferWithProperties = create_with_properties;
     table->clCreatePipe = create_pipe;
+    table->clGetMemObjectInfo = get_object_info;
     table->clRetainMemObject = retain_object;
     table->clReleaseMemObject = release_object;
 }

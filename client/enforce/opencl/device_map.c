@@ -76,8 +76,9 @@ static struct mapped_device identify(cl_device_id handle)
 
     asking = false;
     if (device)
-        mapped = (struct mapped_device){budget->view(device->id, driver->platform),
-                                        same_text(driver->family, "nvidia")};
+        mapped = (struct mapped_device){
+            budget->view(device->id, driver->platform), same_text(driver->family, "nvidia"),
+            same_text(driver->family, "pocl") && same_text(device->type, "cpu")};
     if (mapped.view == BUDGET_STRANGER)
         report_stranger(handle);
     else

@@ -12,6 +12,7 @@ const struct budget *the_budget(void);
 struct mapped_device {
     unsigned view;
     bool nvidia;
+    bool pocl_cpu;
 };
 
 /* A sub-device draws on its root's view. */
