@@ -129,8 +129,7 @@ static bool has_stayed(const struct history *history, const struct device *devic
     return same_text(record->boot, history->boot) && record->plug.value == device->plug.value;
 }
 
-/* Whether lower figures would not mean a smaller card. A CPU's or a partition's size is a setting.
- */
+/* Whether lower figures can be the same card's. A CPU's or a partition's size is a setting. */
 static bool use_may_explain_drop(const struct history *history, const struct device *device,
                                  const struct driver_view *view)
 {

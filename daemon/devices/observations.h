@@ -58,6 +58,8 @@ struct host {
     maybe_u64 memory_size;
 };
 
+#define FDINFO_PARTIAL "fdinfo-partial"
+
 /* A device to measure. */
 struct sample_target {
     const char *device;
@@ -75,7 +77,7 @@ struct process_use {
 
 struct sample {
     const char *device;
-    const char *source;  /* the target's, or fdinfo-partial if some processes could not be read */
+    const char *source;  /* the target's, or FDINFO_PARTIAL if some processes could not be read */
     maybe_u64 free;      /* unknown if the source failed */
     const char *problem; /* why it failed */
     bool computing;      /* some process has a compute context on it; a desktop does not count */

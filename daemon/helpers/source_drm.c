@@ -158,6 +158,6 @@ bool read_fdinfo(struct round *round, const struct sample_target *target, struct
     struct card_use use = note_clients(round, target, sample);
     sample->free = known(sub_capped(target->size, use.resident));
     if (use.partial)
-        sample->source = "fdinfo-partial";
+        sample->source = FDINFO_PARTIAL;
     return true;
 }

@@ -55,10 +55,10 @@ void measurement_book(struct ledger *ledger, const struct device *device,
 {
     struct books *books = device->books;
     struct measurement *last = &books->measurement;
-    bool partial = sample && same_text(sample->source, "fdinfo-partial");
+    bool partial = sample && same_text(sample->source, FDINFO_PARTIAL);
 
     *last = (struct measurement){
-        .source = partial ? "fdinfo-partial" : source_name(device->source),
+        .source = partial ? FDINFO_PARTIAL : source_name(device->source),
         .failed = !sample || !sample->free.known,
         .taken_ms = taken_ms,
         .nobodys = last->nobodys,

@@ -18,11 +18,10 @@ static bool book_fdinfo(struct service *service, struct books *books)
         if (account)
             account->measured += min_u64(use->used, books->device->size);
     }
-    return sample->free.known && !same_text(sample->source, "fdinfo-partial");
+    return sample->free.known && !same_text(sample->source, FDINFO_PARTIAL);
 }
 
-/* An untouched buffer is part of what its process has mapped and not touched. The rest are touched.
- */
+/* Untouched buffers are at most what their processes have mapped and not touched. */
 static uint64_t touched_by_statm(const struct account *account)
 {
     uint64_t untouched = 0, resident = 0;

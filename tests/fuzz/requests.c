@@ -4,8 +4,7 @@
  */
 #include "tests/fuzz/rig.h"
 
-/* No sequence of requests may promise more than a heap, or more than a reservation to nested ones.
- */
+/* No sequence of requests may promise more than a heap, or nest more than a reservation holds. */
 static void check_promises(const struct service *service)
 {
     EACH (device, service->table->devices) {

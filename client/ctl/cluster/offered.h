@@ -14,7 +14,7 @@ struct offered_device {
 struct offered_devices {
     LIST_OF(struct offered_device) devices; /* CPU devices only on a machine with no other */
     uint64_t heap_size;
-    /* Over the members whose figure is known; unknown if there are members, and none is. */
+    /* Over the devices whose figure is known; unknown if there are devices, and none is. */
     maybe_u64 total_available;
     maybe_u64 most_available;
     const struct offered_device *emptiest;

@@ -127,8 +127,7 @@ static bool find_largest_buffer(struct proof_run *run)
         return false;
     run->proof.max_alloc_size = search.works;
     run->proof.max_alloc_is_ceiling = hit_ceiling(run, &search);
-    /* The last of the memory may cost more: what is free, less the overhead, must be a size that
-     * works. */
+    /* The last of the memory may cost more, and what is free less the overhead must work. */
     if (run->proof.overhead.known && search.fails.known && !run->proof.max_alloc_is_ceiling)
         run->proof.overhead = known(run->task.most_total - search.works);
     return true;
