@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define BLANKS " \t"
@@ -39,6 +40,13 @@ bool file_read(const char *path, struct file_text *contents)
     errno = error;
     contents->text[length < 0 ? 0 : length] = '\0';
     return length >= 0;
+}
+
+bool file_is_deleted(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && status.st_nlink == 0;
 }
 
 maybe_u64 file_number(const char *path)

@@ -22,6 +22,9 @@ struct file_text {
 /* Returns false, with errno set and empty contents, if the file cannot be read. */
 bool file_read(const char *path, struct file_text *contents);
 
+/* Whether an open file or directory has lost its name. */
+bool file_is_deleted(int fd);
+
 /* A file that holds one number, in decimal or after 0x. */
 maybe_u64 file_number(const char *path);
 

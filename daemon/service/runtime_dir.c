@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
@@ -58,17 +57,10 @@ bool runtime_dir_claim(struct service *service, struct fault *fault)
             fail_to_lock(state, "--state-dir", fault));
 }
 
-static bool is_deleted(int fd)
-{
-    struct stat status;
-
-    return fstat(fd, &status) == 0 && status.st_nlink == 0;
-}
-
 static bool is_lost(const struct service *service)
 {
-    return is_deleted(service->lock) || is_deleted(service->stored.store.fd) ||
-           is_deleted(service->job_folders.usual);
+    return file_is_deleted(service->lock) || file_is_deleted(service->stored.store.fd) ||
+           file_is_deleted(service->job_folders.usual);
 }
 
 static void on_change(uv_fs_event_t *watch, const char *name, int events, int status)
@@ -127,8 +119,8 @@ bool runtime_dir_rescue(struct service *service)
         ledger_store_abandon(&service->stored);
     }
     EACH_LINKED (job, service->ledger.jobs, hh.next)
-        if (job->files &&
-            (lost || is_deleted(job->files->counters_fd) || is_deleted(job->files->limits_fd)))
+        if (job->files && (lost || file_is_deleted(job->files->counters_fd) ||
+                           file_is_deleted(job->files->limits_fd)))
             freeze(job);
     backup_rewrite(&service->stored.backup);
     return lost;

@@ -81,17 +81,10 @@ static void close_file(struct backup *backup)
     backup->file = NULL;
 }
 
-static void fall_behind(struct backup *backup)
-{
-    if (!backup->warned)
-        log_event(LOG_WARNING, "ledger", backup->path, "this backup is incomplete: %s",
-                  strerror(errno));
-    backup->warned = true;
-    close_file(backup);
-}
-
 static bool write_all(struct backup *backup, const char *path)
 {
+    close_file(backup);
+
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
     if (fd < 0)
@@ -104,17 +97,30 @@ static bool write_all(struct backup *backup, const char *path)
     return flush(backup);
 }
 
-void backup_rewrite(struct backup *backup)
+static bool replace_file(struct backup *backup)
 {
     struct path unfinished = path_of("%s.new", backup->path);
 
-    close_file(backup);
-    if (write_all(backup, unfinished.text) && rename(unfinished.text, backup->path) == 0) {
-        backup->warned = false;
-        return;
-    }
-    fall_behind(backup);
+    if (write_all(backup, unfinished.text) && rename(unfinished.text, backup->path) == 0)
+        return true;
+
+    int error = errno;
     unlink(unfinished.text);
+    errno = error;
+    /* On a full disk, the only space to be had is the old file's. */
+    return error == ENOSPC && write_all(backup, backup->path);
+}
+
+void backup_rewrite(struct backup *backup)
+{
+    bool written = replace_file(backup);
+
+    if (!written && !backup->warned)
+        log_event(LOG_WARNING, "ledger", backup->path, "this backup is incomplete: %s",
+                  strerror(errno));
+    backup->warned = !written;
+    if (!written)
+        close_file(backup);
 }
 
 static void forget(struct backup *backup, const char *name)
@@ -149,8 +155,7 @@ void backup_note(struct backup *backup, const char *name, char *text)
     if (backup_is_behind(backup))
         return;
     print_line(backup, name, text);
-    if (!flush(backup))
-        fall_behind(backup);
-    else if (backup->file_size > 2 * backup->live_size + SPARE_SIZE)
+    if (!flush(backup) || file_is_deleted(fileno(backup->file)) ||
+        backup->file_size > 2 * backup->live_size + SPARE_SIZE)
         backup_rewrite(backup);
 }

@@ -1,7 +1,7 @@
 /*
  * A copy of a store's records, for when its folder is deleted. It is one file, which starts with
  * the boot's id and gets a line for each change: a record's name and its text, or for a removal the
- * name alone. Nothing in it outlasts the boot, so no write waits for the disk.
+ * name alone. It means nothing after the boot, so it is never synced.
  */
 #pragma once
 

@@ -89,10 +89,10 @@ def backup_of(server):
     return server.state_dir / "ledger.backup"
 
 
-def lose_the_ledger(server):
+def lose_the_ledger(server, **options):
     server.kill()
     shutil.rmtree(server.runtime_dir / "ledger")
-    server.start()
+    server.start(**options)
 
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
@@ -171,25 +171,45 @@ def test_a_backup_that_is_behind_brings_nothing_back(serve):
     assert server.reserved_ids() == {kept}
 
 
-def test_a_backup_on_a_full_disk_stops_nothing_and_catches_up(serve):
-    server = serve(unmeasured_card(80), start=False)
-    server.state_dir.mkdir(exist_ok=True)
-    in_namespace, filler = mount_a_full_tmpfs(server, server.state_dir)
-    os.truncate(filler, MIB // 2)
-    server.start(under=in_namespace)
-    released = server.reserve("released", GIB)
-    server.run(["sh", "-c", 'cat /dev/zero >> "$0"', filler], status=1)
-    kept = {server.reserve(f"kept {number}", GIB) for number in range(40)}
-    server.call("Release", id=released)
-    assert "this backup is incomplete: No space left on device" in server.log
-    os.truncate(filler, 0)
-    backup = Path(f"/proc/{server.process.pid}/root{backup_of(server)}")
-    wait_until(lambda: released not in backup.read_text(), "the backup to catch up")
-    server.kill()
-    shutil.rmtree(server.runtime_dir)
-    server.start(under=in_namespace)
-    assert server.reserved_ids() == kept
-    assert server.log.count("this backup is incomplete") == 1
+class TestAStateFolderOnAFullDisk:
+    @pytest.fixture
+    def server(self, serve):
+        server = serve(unmeasured_card(80), start=False)
+        server.state_dir.mkdir(exist_ok=True)
+        self.in_namespace, self.filler = mount_a_full_tmpfs(server, server.state_dir)
+        os.truncate(self.filler, MIB // 2)
+        server.start(under=self.in_namespace)
+        self.released = server.reserve("released", GIB)
+        server.run(["sh", "-c", 'cat /dev/zero >> "$0"', self.filler], status=1)
+        return server
+
+    def test_the_backup_goes_on_in_the_space_that_it_has(self, server):
+        for _ in range(50):
+            assert server.grants(GIB)
+        kept = server.reserve("kept", GIB)
+        server.call("Release", id=self.released)
+        lose_the_ledger(server, under=self.in_namespace)
+        assert server.reserved_ids() == {kept} and "incomplete" not in server.log
+
+    def test_a_backup_that_does_not_fit_stops_nothing_and_catches_up(self, server):
+        kept = [server.reserve(f"kept {number}", GIB) for number in range(40)]
+        server.call("Release", id=self.released)
+        assert "this backup is incomplete: No space left on device" in server.log
+        os.truncate(self.filler, 0)
+        backup = Path(f"/proc/{server.process.pid}/root{backup_of(server)}")
+        wait_until(lambda: kept[-1] in backup.read_text(), "the backup to catch up")
+        lose_the_ledger(server, under=self.in_namespace)
+        assert server.reserved_ids() == set(kept)
+        assert server.log.count("this backup is incomplete") == 1
+
+
+def test_a_backup_that_is_deleted_is_back_at_the_next_change(serve):
+    server = serve(unmeasured_card(80))
+    earlier = server.reserve("earlier", GIB)
+    backup_of(server).unlink()
+    later = server.reserve("later", GIB)
+    lose_the_ledger(server)
+    assert server.reserved_ids() == {earlier, later}
 
 
 def test_the_backup_does_not_bring_back_a_damaged_record_whose_memory_is_promised(serve):
