@@ -23,6 +23,8 @@ def release():
     git = [need_program("git"), "-c", "safe.directory=*", "-C", SOURCE_DIR]
     if run([*git, "cat-file", "-e", f"{RELEASE}:./configure.ac"], status=None).returncode:
         pytest.skip(f"this checkout has no commit {RELEASE}")
+    if run([need_program("pkg-config"), "--exists", "inih"], status=None).returncode:
+        pytest.skip("inih, which that release needs, is not installed")
     with temporary_directory() as directory:
         run([*git, "archive", "--output", directory / "release.tar", RELEASE])
         (directory / "m4").mkdir()
@@ -149,6 +151,15 @@ def test_a_running_job_with_no_reservation_still_grows(server, gpu):
     job = server.job(holding=10 * GIB)
     server.upgrade()
     assert gpu.is_about(job.fill(), 50 * GIB)
+
+
+def test_a_running_job_grows_again_after_a_later_restart(server, gpu):
+    job = server.job(holding=10 * GIB)
+    server.upgrade()
+    assert job.take(GIB)
+    server.interrupt("kill")
+    assert server.grants(60 * GIB)
+    assert gpu.is_about(job.fill(), 80 * GIB)
 
 
 def test_a_running_job_with_no_reservation_cannot_take_a_later_one(server, gpu):
