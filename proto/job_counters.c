@@ -55,42 +55,55 @@ uint64_t counters_signature(uint64_t pid, uint64_t n_attachments)
     return (n_attachments * PID_LIMIT + pid) % WIRE_INT_MAX;
 }
 
-static bool find_living(int fd, clock_t patience, uint64_t signature, bool lives[], size_t rows)
+static maybe_u64 find_living(int fd, clock_t patience, uint64_t signature, bool lives[],
+                             size_t rows)
 {
-    uint64_t signatures[COUNTERS_ROWS];
-    size_t size = rows * sizeof(*signatures);
+    struct counters_owner owners[COUNTERS_ROWS];
+    size_t size = rows * sizeof(*owners);
     clock_t end = clock() + patience;
-    bool in_time = true, is_signed = false;
+    maybe_u64 signed_row = UNKNOWN;
+    bool in_time = true;
 
-    memset(signatures, 0, size);
-    if (signature != 0 && pread(fd, signatures, size, offsetof(struct counters, signatures)) < 0)
+    memset(owners, 0, size);
+    if (signature != 0 && pread(fd, owners, size, offsetof(struct counters, owners)) < 0)
         signature = 0;
     for (size_t row = 0; row < rows; row++) {
-        bool wanted = signatures[row] == 0 || signatures[row] % PID_LIMIT == signature % PID_LIMIT;
+        uint64_t written = owners[row].signature;
+        bool wanted = written == 0 || written % PID_LIMIT == signature % PID_LIMIT;
 
         lives[row] = wanted && (!in_time || counters_row_lives(fd, row));
-        is_signed |= lives[row] && signature != 0 && signatures[row] == signature;
+        if (lives[row] && signature != 0 && written == signature)
+            signed_row = known(row);
         if (in_time && row % ROWS_PER_LOOK_AT_CLOCK == ROWS_PER_LOOK_AT_CLOCK - 1)
             in_time = clock() < end;
     }
-    return is_signed;
+    return signed_row;
 }
 
-bool counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
-                   uint64_t charged[JOB_SLOTS])
+maybe_u64 counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
+                        uint64_t charged[JOB_SLOTS])
 {
     struct counters_header header;
     bool lives[COUNTERS_ROWS] = {0};
 
     memset(charged, 0, JOB_SLOTS * sizeof(*charged));
     if (pread(fd, &header, sizeof(header), 0) != sizeof(header))
-        return false;
+        return UNKNOWN;
 
     size_t rows = counters_rows_used(&header);
-    bool is_signed = find_living(fd, patience, signature, lives, rows);
+    maybe_u64 signed_row = find_living(fd, patience, signature, lives, rows);
 
     for (size_t slot = 0; slot < n_slots; slot++)
         if (header.column_used[slot])
             charged[slot] = read_column(fd, slot, lives, rows);
-    return is_signed;
+    return signed_row;
+}
+
+struct counters_owner counters_read_owner(int fd, size_t row)
+{
+    struct counters_owner owner;
+    ssize_t length =
+        pread(fd, &owner, sizeof(owner), (off_t)offsetof(struct counters, owners[row]));
+
+    return length == sizeof(owner) ? owner : (struct counters_owner){0};
 }

@@ -33,15 +33,23 @@ struct counters_header {
     _Atomic uint8_t column_used[JOB_SLOTS];
 };
 
+/* What a row's process says of itself. One of version 0.1.0 leaves it all 0. */
+struct counters_owner {
+    /* What Attach told it, once it has posted all that it held before. */
+    _Atomic uint64_t signature;
+    /*
+     * Running totals of the buffers that lie in its private memory. One is added to the first after
+     * the driver has mapped it, and to the second before the driver can unmap it.
+     */
+    _Atomic uint64_t mapped;
+    _Atomic uint64_t unmapped;
+};
+
 /* Sparse: only the columns in use take space. */
 struct counters {
     struct counters_header header;
     struct counters_column columns[JOB_SLOTS];
-    /*
-     * A row's process writes here what Attach told it, once it has posted all that it held before.
-     * Those of version 0.1.0 leave 0.
-     */
-    _Atomic uint64_t signatures[COUNTERS_ROWS];
+    struct counters_owner owners[COUNTERS_ROWS];
 };
 
 /* It names the process, and differs each time that it comes back, since old rows stay signed. */
@@ -60,8 +68,11 @@ bool counters_row_lives(int fd, size_t row);
  * Sums what living processes have charged in each slot: all of them, or with a `signature` those
  * that may be that process. Any file, however damaged, is safe to read, but the sums are the job's
  * own word: believe none above what the job was allowed. A job can make its locks slow to look at,
- * so rows that are left when `patience` is spent count as living. True if a living row has that
- * very signature.
+ * so rows that are left when `patience` is spent count as living. Returns the living row that has
+ * that very signature, if there is one.
  */
-bool counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
-                   uint64_t charged[JOB_SLOTS]);
+maybe_u64 counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
+                        uint64_t charged[JOB_SLOTS]);
+
+/* All 0 if it cannot be read. */
+struct counters_owner counters_read_owner(int fd, size_t row);

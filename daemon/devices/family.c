@@ -40,7 +40,7 @@ static const struct driver_family families[] = {
                     "cached kernels would compute garbage, so the limit is never raised",
     },
     {
-        .name = "rusticl", .platform = "rusticl*", .overhead = 64 * MIB, .maps_at_creation = true,
+        .name = "rusticl", .platform = "rusticl*", .overhead = 64 * MIB,
         .cap_note = "Rusticl keeps a buffer within 2 GiB, whatever the device",
     },
     {
@@ -49,7 +49,6 @@ static const struct driver_family families[] = {
     },
     {
         .name = "pocl", .platform = "Portable Computing Language*",
-        .maps_at_creation = true, /* the layer makes it; see allocation.c */
         .most_in_32_bit_program = MOST_IN_32_BITS,
         .cap_note = "before version 7, PoCL allows a quarter of the memory in one buffer, rounded "
                     "up to a power of two",

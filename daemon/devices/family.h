@@ -20,8 +20,6 @@ struct driver_family {
     bool may_read_variables; /* so it is probed again with them set */
     bool reports_free;       /* its total is what is free when it starts */
     bool proof_may_raise;    /* a buffer above its stated maximum is worth trying */
-    /* On a CPU, a buffer is private memory of its process from its creation on. */
-    bool maps_at_creation;
     bool host_pointers_take_device_memory;
     bool host_pointers_escape_limits;
     const char *cap_note; /* why its largest buffer can be well below the heap */

@@ -57,7 +57,6 @@ struct device {
     const char *shared_memory;
     enum source source;
     bool in_fdinfo; /* its kernel driver may show what each process holds there */
-    bool in_statm;  /* its buffers show among each process's private memory */
     bool partition;
     bool unified_memory;
     bool drives_display;

@@ -4,15 +4,6 @@
 #include "daemon/devices/identity.h"
 #include "daemon/devices/limits.h"
 
-/* In a context with a GPU too, a driver may wait to see where a buffer is used. */
-static bool maps_at_creation(const struct driver_view *view)
-{
-    EACH (seen, view->probed->trials[TRIAL_UNTOUCHED])
-        if (!same_text(seen->type, "cpu"))
-            return false;
-    return view->family->maps_at_creation;
-}
-
 static void learn_from_view(struct device *device, const struct driver_view *view)
 {
     const struct probed_device *seen = view->seen;
@@ -65,7 +56,6 @@ static bool lives_in_carve_out(const struct device *device)
 static void describe_device(struct device *device, const struct table_inputs *inputs,
                             struct arena *arena)
 {
-    device->in_statm = device->views.count == 1 && maps_at_creation(device->views.items);
     EACH (view, device->views)
         learn_from_view(device, view);
     EACH (gpu, inputs->host->gpus)

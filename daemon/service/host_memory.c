@@ -2,13 +2,15 @@
 
 #include "daemon/host/inventory.h"
 #include "daemon/ledger/job.h"
-#include "daemon/service/state.h"
+#include "daemon/service/jobs.h"
 
 /* False if some job's buffers may be missing from it. */
 static bool book_fdinfo(struct service *service, struct books *books)
 {
     const struct sample *sample = sampler_find(&service->meter.sampler, books->id);
 
+    EACH_LINKED (account, books->accounts, next)
+        account->measured = 0;
     if (!sample)
         return false;
     EACH (use, sample->processes) {
@@ -21,64 +23,86 @@ static bool book_fdinfo(struct service *service, struct books *books)
     return sample->free.known && !same_text(sample->source, FDINFO_PARTIAL);
 }
 
-/* Untouched buffers are at most what their processes have mapped and not touched. */
-static uint64_t touched_by_statm(const struct account *account)
+/* Of the buffers in its private memory, no more can be untouched than of that memory as a whole. */
+static uint64_t touched_by(struct service *service, const struct member *member)
 {
-    uint64_t untouched = 0, resident = 0;
+    maybe_u64 row = member->standing.attached ? member_row(service, member) : UNKNOWN;
+    int counters = member->job->files->counters_fd;
 
-    EACH_LINKED (member, account->job->members, next) {
-        if (!member->standing.attached)
-            continue;
+    if (!row.known)
+        return 0;
 
-        struct private_memory memory = process_private_memory(member->process->pid);
-        if (memory.mapped == 0)
-            return 0;
-        untouched += sub_capped(memory.mapped, memory.resident);
-        resident += memory.resident;
-    }
-    return min_u64(resident, sub_capped(account->charged, untouched));
+    /* In this order, only buffers that were there throughout count. */
+    uint64_t mapped = counters_read_owner(counters, row.value).mapped;
+    struct private_memory memory = process_private_memory(member->process->pid);
+    uint64_t buffers = sub_capped(mapped, counters_read_owner(counters, row.value).unmapped);
+
+    return min_u64(memory.resident, sub_capped(buffers, sub_capped(memory.size, memory.resident)));
 }
 
-/* Returns the charges of which nothing shows whether they are touched. */
+/* A process's memory does not show which of the job's CPU devices a buffer is on. */
+static void book_private_memory(struct service *service, struct job *job)
+{
+    uint64_t left = 0;
+
+    EACH_LINKED (member, job->members, next)
+        left += touched_by(service, member);
+    EACH_LINKED (account, job->accounts, job_next)
+        if (account->books->device && device_is_cpu(account->books->device)) {
+            account->measured = min_u64(left, account->charged);
+            left -= account->measured;
+            account_update(account);
+        }
+}
+
+/* Returns the charges that count as untouched only because nothing shows otherwise. */
 static uint64_t read_touched(struct service *service, struct books *books)
 {
-    uint64_t unknown = 0;
+    bool is_cpu = device_is_cpu(books->device);
+    bool shows_all = !is_cpu && book_fdinfo(service, books);
+    uint64_t doubtful = 0;
 
     books->measurement = (struct measurement){.taken_ms = service_now(service)};
-    EACH_LINKED (account, books->accounts, next)
-        account->measured = 0;
-
-    bool shows_all = book_fdinfo(service, books);
     EACH_LINKED (account, books->accounts, next) {
         job_read_charges(account->job);
-        if (account->charged > 0 && books->device->in_statm && !account->job->has_old_process)
-            account->measured = touched_by_statm(account);
-        else if (!shows_all && account->measured == 0)
-            unknown += account->charged;
+        if (is_cpu && account->charged > 0)
+            book_private_memory(service, account->job);
+        if (is_cpu || (!shows_all && account->measured == 0))
+            doubtful += account->charged - account->measured;
         account_update(account);
     }
-    return unknown;
+    return doubtful;
+}
+
+static bool has_host_device(const struct table *table)
+{
+    EACH (device, table->devices)
+        if (device->source == SOURCE_HOST)
+            return true;
+    return false;
 }
 
 void host_memory_read(void *context)
 {
     struct service *service = context;
     struct ledger *ledger = &service->ledger;
-    uint64_t *before = &service->meter.host_before, unknown = 0;
-    bool some = false;
+    uint64_t *before = &service->meter.host_before, doubtful = 0, touched = 0;
 
-    EACH (device, service->table->devices) {
-        if (device->source != SOURCE_HOST)
-            continue;
-        some = true;
-        unknown += read_touched(service, device->books);
-    }
-    if (!some)
+    if (!has_host_device(service->table))
         return;
-    ledger->host_available = host_memory_available(service->options.host_root);
 
-    uint64_t available = ledger->host_available.value;
-    *before = unknown > 0 ? max_u64(*before, available) : available;
-    ledger->maybe_touched = min_u64(unknown, *before - available);
+    maybe_u64 earlier = host_memory_available(service->options.host_root);
+    EACH (device, service->table->devices)
+        if (device->source == SOURCE_HOST) {
+            doubtful += read_touched(service, device->books);
+            touched += device->books->pool.sums.measured;
+        }
+    /* A buffer that was touched or freed meanwhile must not count as both touched and available. */
+    ledger->host_available = host_memory_available(service->options.host_root);
+    ledger->host_available.value = min_u64(ledger->host_available.value, earlier.value);
+
+    uint64_t now = ledger->host_available.value + touched;
+    *before = doubtful > 0 ? max_u64(*before, now) : now;
+    ledger->maybe_touched = min_u64(doubtful, *before - now);
     ledger->n_changes++;
 }

@@ -73,8 +73,8 @@ void job_publish(void *service, struct job *job, const struct account *only)
         }
 }
 
-static bool read_patiently(struct service *service, const struct job *job, uint64_t signature,
-                           uint64_t charged[JOB_SLOTS])
+static maybe_u64 read_patiently(struct service *service, const struct job *job, uint64_t signature,
+                                uint64_t charged[JOB_SLOTS])
 {
     struct patience *patience = quota_patience(&service->quota, job->owner.uid);
     clock_t began = clock();
@@ -82,9 +82,9 @@ static bool read_patiently(struct service *service, const struct job *job, uint6
     if (service_now(service) >= patience->until_ms)
         *patience = (struct patience){service_now(service) + PATIENCE_PERIOD_MS, PATIENCE};
 
-    bool found = job_files_read_counters(job->files, patience->left, signature, charged);
+    maybe_u64 row = job_files_read_counters(job->files, patience->left, signature, charged);
     patience->left -= (int64_t)sub_capped((uint64_t)(clock() - began), HONEST_READING);
-    return found;
+    return row;
 }
 
 static uint64_t sum_of_slots(const struct account *account, const uint64_t charged[JOB_SLOTS])
@@ -103,11 +103,16 @@ uint64_t member_signature(const struct member *member)
     return counters_signature(member->process->pid, member->standing.n_attachments);
 }
 
-bool job_has_posted(void *service, const struct member *member)
+maybe_u64 member_row(struct service *service, const struct member *member)
 {
     uint64_t charged[JOB_SLOTS];
 
     return read_patiently(service, member->job, member_signature(member), charged);
+}
+
+bool job_has_posted(void *service, const struct member *member)
+{
+    return member_row(service, member).known;
 }
 
 uint64_t job_read_row(void *service, const struct account *account, uint64_t pid)

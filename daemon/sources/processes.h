@@ -34,8 +34,9 @@ uint64_t process_parent(uint64_t pid, uint64_t started);
 
 /* What a process has of its own to write in, as against files and shared memory. */
 struct private_memory {
-    uint64_t mapped; /* 0 if it cannot be read */
+    uint64_t size;
     uint64_t resident;
 };
 
+/* All 0 if it cannot be read. */
 struct private_memory process_private_memory(uint64_t pid);

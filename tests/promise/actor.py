@@ -49,6 +49,16 @@ class OpenCL:
     def total(self):
         return self.program.figures(self._index())[0]
 
+    def start_churning(self, size):
+        """From now on, another thread makes and releases a buffer of that size without a pause."""
+        import threading
+
+        def churn():
+            while self.take(size, touch=False) == GRANTED:
+                self.free(-1)
+
+        threading.Thread(target=churn, daemon=True).start()
+
 
 class Cuda:
     """On its first device. Memory is taken at once, so there is nothing to touch."""
@@ -114,6 +124,12 @@ class Commands:
     def make_array(self, size):
         """In ordinary memory, all of it touched."""
         self.arrays.append(b"x" * size)
+
+    def map_untouched(self, size):
+        """As the stacks of many threads are."""
+        import mmap
+
+        self.arrays.append(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
 
     def identify(self):
         """Its pid, its parent's, and the job that `gpumemctl run` put it in."""

@@ -72,6 +72,15 @@ def test_a_programs_arrays_do_not_pass_for_its_buffers_on_pocl(serve, memory, ar
     assert server.job().fill(touch=False) == GIB
 
 
+def test_nor_do_they_while_a_buffer_is_being_made_or_released(serve):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job(GIB, holding=MIB)
+    job.free()
+    job.call("make_array", GIB // 2)
+    job.call("on", job.gpu.name, "start_churning", GIB)
+    assert not any(server.grants(2 * GIB + 1) for _ in range(200))
+
+
 @pytest.mark.skipif(SANITIZED, reason="under the sanitizers: terabytes are mapped untouched")
 @pytest.mark.parametrize("memory", [None, GIB], ids=["pool", "reservation"])
 @pytest.mark.parametrize("driver", [lambda: pocl(4), rusticl], ids=["pocl", "rusticl"])
@@ -83,6 +92,34 @@ def test_a_touched_buffer_on_a_cpu_counts_once(serve, driver, memory):
     assert job.take(GIB) and job.call("on", job.gpu.name, "touch", GIB)
     show_available(server, GIB)
     assert server.grants(3 * GIB // 4) and not server.grants(GIB + 1)
+
+
+@pytest.mark.parametrize("touched", [0, GIB])
+def test_a_job_that_is_alone_on_pocl_gets_what_was_available(serve, touched):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job()
+    job.call("map_untouched", GIB // 2)
+    assert job.take(GIB) and job.call("on", job.gpu.name, "touch", touched or 4)
+    show_available(server, 3 * GIB - touched)
+    assert job.fill(touch=False) == 3 * GIB
+
+
+def test_a_stream_of_touched_buffers_on_pocl_does_not_starve_a_waiter(serve):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    earlier = server.job(holding=GIB)
+    waiter = server.connect(own_process=True)
+    request = {"size": 11 * GIB // 4, "devices": [server.gpu.device], "wait_ms": HOUR_MS}
+    waiter.send("Reserve", request)
+    wait_until(lambda: waiting_sizes(server), "the request to queue")
+    later = server.job(holding=GIB // 2)
+    later.call("map_untouched", GIB)
+    assert later.call("on", later.gpu.name, "touch", GIB // 2)
+    earlier.kill()
+    show_available(server, 5 * GIB // 2)
+    assert waiting_sizes(server) and not server.job().take(GIB // 4)
+    later.kill()
+    show_available(server, 3 * GIB)
+    assert waiter.result()["reservation"]
 
 
 def integrated(card, family):

@@ -84,10 +84,10 @@ static void a_signature_of_an_earlier_stay_is_not_that_of_this_one(void **state)
     (void)state;
     assert_true(row_take(&row, SLOT, 5, 100));
     row_sign(&row, earlier);
-    assert_false(counters_read(file, CLOCKS_PER_SEC, now, JOB_SLOTS, charged));
+    assert_false(counters_read(file, CLOCKS_PER_SEC, now, JOB_SLOTS, charged).known);
     assert_int_equal(charged[SLOT], 5);
     row_sign(&row, now);
-    assert_true(counters_read(file, CLOCKS_PER_SEC, now, JOB_SLOTS, charged));
+    assert_true(counters_read(file, CLOCKS_PER_SEC, now, JOB_SLOTS, charged).known);
     row_close(&row);
 }
 
@@ -101,11 +101,11 @@ static void a_process_is_charged_its_own_rows_and_those_that_name_nobody(void **
         assert_true(row_take(&rows[i], SLOT, 1 << i, 100));
     row_sign(&rows[0], 1);
     row_sign(&rows[1], 2);
-    assert_true(counters_read(file, CLOCKS_PER_SEC, 1, JOB_SLOTS, charged));
+    assert_true(counters_read(file, CLOCKS_PER_SEC, 1, JOB_SLOTS, charged).known);
     assert_int_equal(charged[SLOT], 1 + 4);
-    assert_true(counters_read(file, CLOCKS_PER_SEC, 2, JOB_SLOTS, charged));
+    assert_true(counters_read(file, CLOCKS_PER_SEC, 2, JOB_SLOTS, charged).known);
     assert_int_equal(charged[SLOT], 2 + 4);
-    assert_false(counters_read(file, CLOCKS_PER_SEC, 3, JOB_SLOTS, charged));
+    assert_false(counters_read(file, CLOCKS_PER_SEC, 3, JOB_SLOTS, charged).known);
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         row_close(&rows[i]);
 }

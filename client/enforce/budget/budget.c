@@ -35,6 +35,8 @@ static int enter(void)
 
 static void leave(const int *saved_errno)
 {
+    if (handles.mapped > 0)
+        row_post_mapped(&views.attachment.row, handles.mapped, handles.unmapped);
     pthread_mutex_unlock(&budget_lock);
     errno = *saved_errno;
 }

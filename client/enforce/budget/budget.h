@@ -77,7 +77,8 @@ struct budget_charge {
     uintptr_t owner;  /* for refund_owned(): the context that takes it along, say */
     enum budget_shape shape;
     uint16_t added_flags; /* the caller's own note of what it added to the program's */
-    bool lazy; /* the driver may put off taking the memory, so a measurement may not show it */
+    bool mapped; /* it is private memory of the process, from remember() to its last release() */
+    bool lazy;   /* the driver may put off taking the memory, so a measurement may not show it */
     bool unmeasured; /* no measurement ever shows it, so it counts on top: managed memory */
     bool quiet;      /* a refusal prints nothing, since the caller will make room and try again */
 };

@@ -42,8 +42,16 @@ static void stop_expecting(struct handles *handles, const struct handle *handle)
         handles->n_due--;
 }
 
+static void unmap(struct handles *handles, struct handle *handle)
+{
+    if (handle->charge.mapped)
+        handles->unmapped += handle->charge.size;
+    handle->charge.mapped = false;
+}
+
 static void discard(struct handles *handles, struct handle *handle)
 {
+    unmap(handles, handle);
     stop_expecting(handles, handle);
     /* NOLINTNEXTLINE(clang-analyzer-*): it takes uthash to free a table that still has items */
     HASH_DEL(handles->table, handle);
@@ -63,6 +71,8 @@ void handles_add(struct handles *handles, unsigned kind, uint64_t value,
     HASH_ADD(hh, handles->table, key, sizeof(handle->key), handle);
     if (!handle->hh.tbl)
         free(handle);
+    else if (charge->mapped)
+        handles->mapped += charge->size;
 }
 
 bool handles_find(struct handles *handles, unsigned kind, uint64_t value,
@@ -117,6 +127,7 @@ bool handles_release(struct handles *handles, unsigned kind, uint64_t value)
 
     if (!handle || handle->references == 0 || --handle->references > 0)
         return false;
+    unmap(handles, handle);
     handle->due_in_round = handles->round;
     handles->n_due++;
     return true;

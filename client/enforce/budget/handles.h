@@ -8,6 +8,7 @@ struct handles {
     struct handle *table;
     size_t n_due;   /* refunds worth waiting for */
     uint64_t round; /* of waiting; a refund that missed its round is no longer waited for */
+    uint64_t mapped, unmapped; /* see counters_owner */
 };
 
 /* The handle must not be there yet. Does nothing if memory runs out. */

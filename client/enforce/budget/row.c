@@ -187,7 +187,8 @@ bool row_open(struct row *row, int fd, struct fault *fault)
         return fail(fault, FAULT_SYSTEM_FAILURE, "the job's counters have been cut short");
     if (!make_space(fd, 0, sizeof(struct counters_header), fault) ||
         !lock_a_row(fd, &number, fault) ||
-        !make_space(fd, offsetof(struct counters, signatures[number]), sizeof(uint64_t), fault))
+        !make_space(fd, offsetof(struct counters, owners[number]), sizeof(struct counters_owner),
+                    fault))
         return false;
 
     /* The mapping keeps the lock alive, even if the program closes every descriptor. */
@@ -197,14 +198,23 @@ bool row_open(struct row *row, int fd, struct fault *fault)
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot map the job's counters: %s",
                     strerror(errno));
     *row = (struct row){counters, number, fd, status.st_dev, status.st_ino};
-    row->counters->signatures[number] = 0;
+    row_sign(row, 0);
+    row_post_mapped(row, 0, 0);
     take_over_row(row);
     return true;
 }
 
 void row_sign(struct row *row, uint64_t signature)
 {
-    row->counters->signatures[row->number] = signature;
+    row->counters->owners[row->number].signature = signature;
+}
+
+void row_post_mapped(struct row *row, uint64_t mapped, uint64_t unmapped)
+{
+    if (!row->counters)
+        return;
+    row->counters->owners[row->number].unmapped = unmapped;
+    row->counters->owners[row->number].mapped = mapped;
 }
 
 void row_close(struct row *row)

@@ -24,6 +24,9 @@ bool row_open(struct row *row, int fd, struct fault *fault);
 /* Says whose row it is, and that all which the process holds is posted in it. */
 void row_sign(struct row *row, uint64_t signature);
 
+/* See counters_owner. A closed row is passed over. */
+void row_post_mapped(struct row *row, uint64_t mapped, uint64_t unmapped);
+
 /* Lets go of the row, whose charges then count as a dead process's. Safe in a forked child. */
 void row_close(struct row *row);
 

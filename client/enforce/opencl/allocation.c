@@ -109,9 +109,8 @@ static uint64_t padding_on_nvidia(uint64_t size)
 }
 
 /*
- * PoCL gives a buffer its address at first use, or with this flag at once. Only then can the daemon
- * tell an untouched buffer from the program's own arrays. The flag touches nothing, and on a CPU
- * makes no other difference.
+ * The daemon can tell whether a buffer is touched only if it is mapped from the start. Rusticl maps
+ * it at once. PoCL does so at first use, or at once with this flag, which touches nothing.
  */
 static uint16_t flags_for_pocl(cl_mem_flags flags)
 {
@@ -122,6 +121,7 @@ static void add_device(struct allocation *allocation, cl_device_id device)
 {
     struct mapped_device mapped = device_map_find(device);
 
+    allocation->charge.mapped &= mapped.pocl_cpu || mapped.rusticl_cpu;
     if (!mapped.pocl_cpu)
         allocation->charge.added_flags = 0;
     if (!takes_memory_of(allocation, mapped.view))
@@ -137,6 +137,8 @@ static bool compute_charge(struct allocation *allocation)
 {
     struct context_devices devices;
 
+    /* Any device that is not such a CPU takes these two back. */
+    allocation->charge.mapped = true;
     allocation->charge.added_flags = flags_for_pocl(allocation->flags);
     if (allocation->device) {
         add_device(allocation, allocation->device);

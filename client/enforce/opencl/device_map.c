@@ -62,6 +62,16 @@ static void report_stranger(cl_device_id device)
                 text_clean(identity.name), text_clean(identity.platform));
 }
 
+static struct mapped_device map(const struct device_info *device, const struct driver *driver)
+{
+    bool is_cpu = same_text(device->type, "cpu");
+
+    return (struct mapped_device){.view = budget->view(device->id, driver->platform),
+                                  .nvidia = same_text(driver->family, "nvidia"),
+                                  .pocl_cpu = is_cpu && same_text(driver->family, "pocl"),
+                                  .rusticl_cpu = is_cpu && same_text(driver->family, "rusticl")};
+}
+
 static struct mapped_device identify(cl_device_id handle)
 {
     const struct devices_reply *table = budget->devices();
@@ -76,9 +86,7 @@ static struct mapped_device identify(cl_device_id handle)
 
     asking = false;
     if (device)
-        mapped = (struct mapped_device){
-            budget->view(device->id, driver->platform), same_text(driver->family, "nvidia"),
-            same_text(driver->family, "pocl") && same_text(device->type, "cpu")};
+        mapped = map(device, driver);
     if (mapped.view == BUDGET_STRANGER)
         report_stranger(handle);
     else

@@ -13,6 +13,7 @@ struct mapped_device {
     unsigned view;
     bool nvidia;
     bool pocl_cpu;
+    bool rusticl_cpu;
 };
 
 /* A sub-device draws on its root's view. */
