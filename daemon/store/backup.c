@@ -81,20 +81,26 @@ static void close_file(struct backup *backup)
     backup->file = NULL;
 }
 
+/* It writes over what the file has, and only once it has the space for all. */
 static bool write_all(struct backup *backup, const char *path)
 {
+    off_t size = (off_t)(line_size(backup->boot, NULL) + backup->live_size);
+
     close_file(backup);
 
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
     if (fd < 0)
         return false;
     backup->file = must(fdopen(fd, "w"));
     backup->file_size = 0;
+    errno = posix_fallocate(fd, 0, size);
+    if (errno)
+        return false;
     print_line(backup, backup->boot, NULL);
     for (const struct backup_record *record = backup->records; record; record = record->hh.next)
         print_line(backup, record->name, record->text);
-    return flush(backup);
+    return flush(backup) && ftruncate(fd, size) == 0;
 }
 
 static bool replace_file(struct backup *backup)

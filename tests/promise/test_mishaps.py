@@ -191,6 +191,16 @@ class TestAStateFolderOnAFullDisk:
         lose_the_ledger(server, under=self.in_namespace)
         assert server.reserved_ids() == {kept} and "incomplete" not in server.log
 
+    def test_one_that_does_not_fit_keeps_what_it_has(self, server):
+        for number in range(40):
+            server.reserve(f"later {number}", GIB)
+        server.call("Resize", id=self.released, size=2 * GIB)
+        # A daemon that stops tries once more to write all of it.
+        server.stop()
+        shutil.rmtree(server.runtime_dir / "ledger")
+        server.start(under=self.in_namespace)
+        assert self.released in server.reserved_ids()
+
     def test_a_backup_that_does_not_fit_stops_nothing_and_catches_up(self, server):
         kept = [server.reserve(f"kept {number}", GIB) for number in range(40)]
         server.call("Release", id=self.released)
