@@ -127,6 +127,24 @@ def test_a_running_job_keeps_its_limit(server, gpu):
     server.await_available(80 * GIB)
 
 
+@pytest.mark.parametrize("memory", [None, 30 * GIB], ids=["pool", "reservation"])
+def test_so_does_one_that_has_not_used_its_card_yet(server, gpu, memory):
+    job = server.job(memory)
+    server.upgrade()
+    assert gpu.is_about(job.fill(), memory or 80 * GIB)
+    job.free_all()
+    assert gpu.is_about(job.fill(), memory or 80 * GIB)
+
+
+def test_a_running_cuda_program_can_take_up_opencl(serve, release):
+    cuda, plain = measured_card(80, "cuda"), unmeasured_card(80, SECOND)
+    server = serve(cuda, plain, kind=UpgradedServer, release=release)
+    job = server.job(30 * GIB, gpus=[cuda, plain], holding=10 * GIB)
+    server.upgrade()
+    assert job.fill(plain) == 30 * GIB
+    assert cuda.is_about(job.fill(cuda), 30 * GIB)
+
+
 def test_new_processes_share_the_count_of_a_running_job(server, gpu):
     job = server.job(30 * GIB, holding=10 * GIB)
     server.upgrade()

@@ -1,6 +1,7 @@
 /* The module's interface: one lock around the views and the handles. */
 #include "client/enforce/budget/budget.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -315,3 +316,11 @@ __attribute__((visibility("default"))) const struct budget gpumem_budget = {
     .end_context = end_context,
     .measure = measure,
 };
+
+/* An upgrade can bring a second copy of this module into a process; see budget_load(). */
+__attribute__((constructor)) static void look_for_earlier_copy(void)
+{
+    void *first = dlopen(BUDGET_MODULE, RTLD_LAZY | RTLD_NOLOAD);
+
+    views.attachment.is_second = first && dlsym(first, BUDGET_SYMBOL) != &gpumem_budget;
+}

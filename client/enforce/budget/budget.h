@@ -18,6 +18,9 @@
  *
  * To free: forget() first, since the driver may at once reuse the handle; then free; then refund(),
  * or remember() again if the driver would not free it.
+ *
+ * The shim is loaded at a program's start and this module at its first CUDA call, which may come
+ * after an upgrade. So what the shim uses here must keep its layout: add functions at the end.
  */
 #pragma once
 
@@ -76,12 +79,14 @@ struct budget_charge {
     uint64_t padding; /* what the driver is known to add; charged, but no part of the size */
     uintptr_t owner;  /* for refund_owned(): the context that takes it along, say */
     enum budget_shape shape;
-    uint16_t added_flags; /* the caller's own note of what it added to the program's */
-    bool mapped; /* it is private memory of the process, from remember() to its last release() */
-    bool lazy;   /* the driver may put off taking the memory, so a measurement may not show it */
+    bool lazy; /* the driver may put off taking the memory, so a measurement may not show it */
     bool unmeasured; /* no measurement ever shows it, so it counts on top: managed memory */
     bool quiet;      /* a refusal prints nothing, since the caller will make room and try again */
+    bool mapped : 1; /* it is the process's private memory, from remember() to its last release() */
+    bool flag_added : 1; /* the OpenCL layer's own note; see allocation_flags() */
 };
+
+_Static_assert(sizeof(struct budget_charge) <= 64, "an older shim has no more room for one");
 
 enum budget_verdict {
     BUDGET_GRANTED,
@@ -124,9 +129,6 @@ struct budget {
 
     /* What the job may use there now. False, with all sizes 0, for a device outside the job. */
     bool (*limits)(unsigned view, struct budget_limits *limits);
-
-    /* Slow. With no reservation, limits() gives what this or a charge last learnt. */
-    void (*refresh)(unsigned view);
 
     /* Slow. What charge() would still grant. */
     uint64_t (*room)(unsigned view);
@@ -179,12 +181,16 @@ struct budget {
      * loaded, a context destroyed and the like. False if the job is now over a limit.
      */
     bool (*measure)(void);
+
+    /* Slow. With no reservation, limits() gives what this or a charge last learnt. */
+    void (*refresh)(unsigned view);
 };
 
 /*
  * Loads the module that lies beside the caller's own file; link libbudgetloader.la, which needs
- * only libc. If that fails it says why, and returns NULL.
+ * only libc. If that fails it says why, and returns NULL. With `as_installed`, a module that the
+ * process loaded before an upgrade will not do. The two then share the job as two processes would.
  */
-const struct budget *budget_load(void);
+const struct budget *budget_load(bool as_installed);
 
 #define BUDGET_SYMBOL "gpumem_budget"

@@ -15,6 +15,8 @@
 #define PROPERTY_FLAGS 0x1101
 #define PROPERTY_FLAGS_INTEL 0x10001
 
+#define HOST_POINTER_FLAGS (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR)
+
 void *refuse(cl_int *error, cl_int code)
 {
     if (error)
@@ -89,7 +91,7 @@ static bool takes_memory_of(const struct allocation *allocation, unsigned view)
 {
     struct budget_limits limits;
 
-    if (!(allocation->flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR)))
+    if (!(allocation->flags & HOST_POINTER_FLAGS))
         return true;
     the_budget()->limits(view, &limits);
     return allocation->flags & CL_MEM_USE_HOST_PTR ? limits.charge_use_host_ptr
@@ -108,22 +110,12 @@ static uint64_t padding_on_nvidia(uint64_t size)
                                      : padding;
 }
 
-/*
- * The daemon can tell whether a buffer is touched only if it is mapped from the start. Rusticl maps
- * it at once. PoCL does so at first use, or at once with this flag, which touches nothing.
- */
-static uint16_t flags_for_pocl(cl_mem_flags flags)
-{
-    return flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) ? 0 : CL_MEM_ALLOC_HOST_PTR;
-}
-
 static void add_device(struct allocation *allocation, cl_device_id device)
 {
     struct mapped_device mapped = device_map_find(device);
 
     allocation->charge.mapped &= mapped.pocl_cpu || mapped.rusticl_cpu;
-    if (!mapped.pocl_cpu)
-        allocation->charge.added_flags = 0;
+    allocation->charge.flag_added &= mapped.pocl_cpu;
     if (!takes_memory_of(allocation, mapped.view))
         return;
     budget_include(&allocation->charge.views, mapped.view);
@@ -139,7 +131,7 @@ static bool compute_charge(struct allocation *allocation)
 
     /* Any device that is not such a CPU takes these two back. */
     allocation->charge.mapped = true;
-    allocation->charge.added_flags = flags_for_pocl(allocation->flags);
+    allocation->charge.flag_added = !(allocation->flags & HOST_POINTER_FLAGS);
     if (allocation->device) {
         add_device(allocation, allocation->device);
         return true;
@@ -173,12 +165,16 @@ bool allocation_charge(struct allocation *allocation, cl_int *error)
     return verdict == BUDGET_GRANTED || refuse(error, CL_MEM_OBJECT_ALLOCATION_FAILURE);
 }
 
+/*
+ * The daemon can tell whether a buffer is touched only if it is mapped from the start. Rusticl maps
+ * it at once. PoCL does so at first use, or at once with this flag, which touches nothing.
+ */
 cl_mem_flags allocation_flags(const struct allocation *allocation, cl_mem_flags flags)
 {
-    cl_mem_flags added = allocation->charge.added_flags;
-
+    if (!allocation->charge.flag_added)
+        return flags;
     /* PoCL fills in the default only where it gets no flag at all. */
-    return added ? added | (flags ? flags : CL_MEM_READ_WRITE) : flags;
+    return CL_MEM_ALLOC_HOST_PTR | (flags ? flags : CL_MEM_READ_WRITE);
 }
 
 void allocation_cancel(const struct allocation *allocation)

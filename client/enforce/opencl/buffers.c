@@ -92,7 +92,7 @@ static cl_mem CL_API_CALL create_pipe(cl_context context, cl_mem_flags flags, cl
         error);
 }
 
-/* References are counted only so that the budget knows which refunds are worth waiting for. */
+/* The last release tells the budget that the memory may go, and that a refund is due. */
 static cl_int CL_API_CALL retain_object(cl_mem object)
 {
     if (the_budget())
@@ -108,16 +108,16 @@ static cl_int CL_API_CALL release_object(cl_mem object)
 }
 
 /* A sub-buffer, or an image over a buffer, has that buffer's flags. */
-static cl_mem_flags added_flags(cl_mem object)
+static bool has_added_flag(cl_mem object)
 {
     struct budget_charge charge;
     cl_mem parent = NULL;
 
     if (the_budget()->recall(BUDGET_OPENCL_OBJECT, (uintptr_t)object, &charge))
-        return charge.added_flags;
+        return charge.flag_added;
     beneath(object)->clGetMemObjectInfo(object, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem),
                                         &parent, NULL);
-    return parent ? added_flags(parent) : 0;
+    return parent && has_added_flag(parent);
 }
 
 static cl_int CL_API_CALL get_object_info(cl_mem object, cl_mem_info name, size_t size, void *value,
@@ -126,10 +126,11 @@ static cl_int CL_API_CALL get_object_info(cl_mem object, cl_mem_info name, size_
     cl_int status = beneath(object)->clGetMemObjectInfo(object, name, size, value, size_ret);
     cl_mem_flags flags;
 
-    if (status != CL_SUCCESS || !value || name != CL_MEM_FLAGS || !the_budget())
+    if (status != CL_SUCCESS || !value || name != CL_MEM_FLAGS || !the_budget() ||
+        !has_added_flag(object))
         return status;
     memcpy(&flags, value, sizeof(flags));
-    flags &= ~added_flags(object);
+    flags &= ~(cl_mem_flags)CL_MEM_ALLOC_HOST_PTR;
     memcpy(value, &flags, sizeof(flags));
     return status;
 }

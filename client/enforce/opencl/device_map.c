@@ -22,7 +22,8 @@ static _Thread_local bool asking;
 
 static void join_job(void)
 {
-    const struct budget *loaded = budget_load();
+    /* The records that devices() returns differ from one release to the next. */
+    const struct budget *loaded = budget_load(true);
 
     if (loaded && loaded->attach(API_OPENCL))
         budget = loaded;
