@@ -55,55 +55,78 @@ uint64_t counters_signature(uint64_t pid, uint64_t n_attachments)
     return (n_attachments * PID_LIMIT + pid) % WIRE_INT_MAX;
 }
 
-static maybe_u64 find_living(int fd, clock_t patience, uint64_t signature, bool lives[],
-                             size_t rows)
+uint64_t counters_signer(uint64_t signature)
 {
-    struct counters_owner owners[COUNTERS_ROWS];
-    size_t size = rows * sizeof(*owners);
-    clock_t end = clock() + patience;
-    maybe_u64 signed_row = UNKNOWN;
-    bool in_time = true;
-
-    memset(owners, 0, size);
-    if (signature != 0 && pread(fd, owners, size, offsetof(struct counters, owners)) < 0)
-        signature = 0;
-    for (size_t row = 0; row < rows; row++) {
-        uint64_t written = owners[row].signature;
-        bool wanted = written == 0 || written % PID_LIMIT == signature % PID_LIMIT;
-
-        lives[row] = wanted && (!in_time || counters_row_lives(fd, row));
-        if (lives[row] && signature != 0 && written == signature)
-            signed_row = known(row);
-        if (in_time && row % ROWS_PER_LOOK_AT_CLOCK == ROWS_PER_LOOK_AT_CLOCK - 1)
-            in_time = clock() < end;
-    }
-    return signed_row;
+    return signature % PID_LIMIT;
 }
 
-maybe_u64 counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
-                        uint64_t charged[JOB_SLOTS])
+/* What the file lacks of it is left 0. */
+static void read_part(int fd, void *part, size_t size, size_t offset)
+{
+    ssize_t length = pread(fd, part, size, (off_t)offset);
+    size_t filled = length > 0 ? (size_t)length : 0;
+
+    memset((char *)part + filled, 0, size - filled);
+}
+
+/* Clears the flags of dead processes' rows, as far as it gets in that time. */
+static void drop_dead(int fd, clock_t patience, bool wanted[], size_t rows)
+{
+    clock_t end = clock() + patience;
+
+    for (size_t row = 0; row < rows; row++) {
+        wanted[row] = wanted[row] && counters_row_lives(fd, row);
+        if (row % ROWS_PER_LOOK_AT_CLOCK == ROWS_PER_LOOK_AT_CLOCK - 1 && clock() >= end)
+            return;
+    }
+}
+
+bool counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
+                   uint64_t charged[JOB_SLOTS])
 {
     struct counters_header header;
-    bool lives[COUNTERS_ROWS] = {0};
+    struct counters_owner owners[COUNTERS_ROWS];
+    bool wanted[COUNTERS_ROWS] = {0}, is_signed = false;
 
-    memset(charged, 0, JOB_SLOTS * sizeof(*charged));
-    if (pread(fd, &header, sizeof(header), 0) != sizeof(header))
-        return UNKNOWN;
+    read_part(fd, &header, sizeof(header), 0);
 
-    size_t rows = counters_rows_used(&header);
-    maybe_u64 signed_row = find_living(fd, patience, signature, lives, rows);
-
-    for (size_t slot = 0; slot < n_slots; slot++)
-        if (header.column_used[slot])
-            charged[slot] = read_column(fd, slot, lives, rows);
-    return signed_row;
+    size_t rows = counters_rows_used(&header), n_owners = signature != 0 ? rows : 0;
+    if (n_owners > 0)
+        read_part(fd, owners, n_owners * sizeof(*owners), offsetof(struct counters, owners));
+    for (size_t row = 0; row < rows; row++)
+        wanted[row] = row >= n_owners || owners[row].signature == 0 ||
+                      counters_signer(owners[row].signature) == counters_signer(signature);
+    drop_dead(fd, patience, wanted, rows);
+    for (size_t row = 0; row < n_owners; row++)
+        is_signed |= wanted[row] && owners[row].signature == signature;
+    for (size_t slot = 0; slot < JOB_SLOTS; slot++)
+        charged[slot] =
+            slot < n_slots && header.column_used[slot] ? read_column(fd, slot, wanted, rows) : 0;
+    return is_signed;
 }
 
-struct counters_owner counters_read_owner(int fd, size_t row)
+size_t counters_read_owners(int fd, clock_t patience, struct counters_owner owners[COUNTERS_ROWS])
 {
-    struct counters_owner owner;
-    ssize_t length =
-        pread(fd, &owner, sizeof(owner), (off_t)offsetof(struct counters, owners[row]));
+    struct counters_header header;
+    bool wanted[COUNTERS_ROWS] = {0};
 
-    return length == sizeof(owner) ? owner : (struct counters_owner){0};
+    read_part(fd, &header, sizeof(header), 0);
+
+    size_t rows = counters_rows_used(&header);
+    read_part(fd, owners, rows * sizeof(*owners), offsetof(struct counters, owners));
+    for (size_t row = 0; row < rows; row++)
+        wanted[row] = owners[row].mapped > owners[row].unmapped;
+    drop_dead(fd, patience, wanted, rows);
+    for (size_t row = 0; row < rows; row++)
+        if (!wanted[row])
+            owners[row].signature = 0;
+    return rows;
+}
+
+uint64_t counters_read_unmapped(int fd, size_t row)
+{
+    uint64_t unmapped;
+
+    read_part(fd, &unmapped, sizeof(unmapped), offsetof(struct counters, owners[row].unmapped));
+    return unmapped;
 }

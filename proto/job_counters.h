@@ -38,8 +38,8 @@ struct counters_owner {
     /* What Attach told it, once it has posted all that it held before. */
     _Atomic uint64_t signature;
     /*
-     * Running totals of the buffers that lie in its private memory. One is added to the first after
-     * the driver has mapped it, and to the second before the driver can unmap it.
+     * Running totals of the buffers that lie in its private memory. A buffer's size is added to
+     * `mapped` after the driver has mapped it, and to `unmapped` before the driver can unmap it.
      */
     _Atomic uint64_t mapped;
     _Atomic uint64_t unmapped;
@@ -55,6 +55,9 @@ struct counters {
 /* It names the process, and differs each time that it comes back, since old rows stay signed. */
 uint64_t counters_signature(uint64_t pid, uint64_t n_attachments);
 
+/* The pid in a signature. */
+uint64_t counters_signer(uint64_t signature);
+
 size_t counters_column_offset(size_t slot);
 
 size_t counters_rows_used(const struct counters_header *header);
@@ -68,11 +71,14 @@ bool counters_row_lives(int fd, size_t row);
  * Sums what living processes have charged in each slot: all of them, or with a `signature` those
  * that may be that process. Any file, however damaged, is safe to read, but the sums are the job's
  * own word: believe none above what the job was allowed. A job can make its locks slow to look at,
- * so rows that are left when `patience` is spent count as living. Returns the living row that has
- * that very signature, if there is one.
+ * so rows that are left when `patience` is spent count as living. True if a living row has that
+ * very signature.
  */
-maybe_u64 counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
-                        uint64_t charged[JOB_SLOTS]);
+bool counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
+                   uint64_t charged[JOB_SLOTS]);
 
-/* All 0 if it cannot be read. */
-struct counters_owner counters_read_owner(int fd, size_t row);
+/* Returns the number of rows. Only living ones that have buffers mapped keep their signature. */
+size_t counters_read_owners(int fd, clock_t patience, struct counters_owner owners[COUNTERS_ROWS]);
+
+/* That total of one row, as it stands now. */
+uint64_t counters_read_unmapped(int fd, size_t row);

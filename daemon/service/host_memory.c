@@ -23,19 +23,22 @@ static bool book_fdinfo(struct service *service, struct books *books)
     return sample->free.known && !same_text(sample->source, FDINFO_PARTIAL);
 }
 
-/* Of the buffers in its private memory, no more can be untouched than of that memory as a whole. */
-static uint64_t touched_by(struct service *service, const struct member *member)
+/*
+ * Of the buffers in a process's private memory, no more can be untouched than of that memory as a
+ * whole. `mapped` is read before and `unmapped` after, so a buffer counts only if it stayed.
+ */
+static uint64_t touched_in_row(const struct job *job, size_t row,
+                               const struct counters_owner *owner)
 {
-    maybe_u64 row = member->standing.attached ? member_row(service, member) : UNKNOWN;
-    int counters = member->job->files->counters_fd;
+    uint64_t pid = counters_signer(owner->signature);
+    const struct member *member = process_attachment(process_find(job->ledger, pid));
 
-    if (!row.known)
+    if (!member || member->job != job || member_signature(member) != owner->signature)
         return 0;
 
-    /* In this order, only buffers that were there throughout count. */
-    uint64_t mapped = counters_read_owner(counters, row.value).mapped;
-    struct private_memory memory = process_private_memory(member->process->pid);
-    uint64_t buffers = sub_capped(mapped, counters_read_owner(counters, row.value).unmapped);
+    struct private_memory memory = process_private_memory(pid);
+    uint64_t buffers =
+        sub_capped(owner->mapped, counters_read_unmapped(job->files->counters_fd, row));
 
     return min_u64(memory.resident, sub_capped(buffers, sub_capped(memory.size, memory.resident)));
 }
@@ -43,10 +46,12 @@ static uint64_t touched_by(struct service *service, const struct member *member)
 /* A process's memory does not show which of the job's CPU devices a buffer is on. */
 static void book_private_memory(struct service *service, struct job *job)
 {
+    struct counters_owner owners[COUNTERS_ROWS];
+    size_t rows = job_read_owners(service, job, owners);
     uint64_t left = 0;
 
-    EACH_LINKED (member, job->members, next)
-        left += touched_by(service, member);
+    for (size_t row = 0; row < rows; row++)
+        left += touched_in_row(job, row, &owners[row]);
     EACH_LINKED (account, job->accounts, job_next)
         if (account->books->device && device_is_cpu(account->books->device)) {
             account->measured = min_u64(left, account->charged);
@@ -102,7 +107,8 @@ void host_memory_read(void *context)
     ledger->host_available.value = min_u64(ledger->host_available.value, earlier.value);
 
     uint64_t now = ledger->host_available.value + touched;
-    *before = doubtful > 0 ? max_u64(*before, now) : now;
-    ledger->maybe_touched = min_u64(doubtful, *before - now);
+    /* A fall that these buffers cannot explain is forgotten, or later ones would claim it. */
+    ledger->maybe_touched = min_u64(doubtful, sub_capped(*before, now));
+    *before = now + ledger->maybe_touched;
     ledger->n_changes++;
 }

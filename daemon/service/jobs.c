@@ -73,18 +73,40 @@ void job_publish(void *service, struct job *job, const struct account *only)
         }
 }
 
-static maybe_u64 read_patiently(struct service *service, const struct job *job, uint64_t signature,
-                                uint64_t charged[JOB_SLOTS])
+static struct patience *patience_with(struct service *service, const struct job *job)
 {
     struct patience *patience = quota_patience(&service->quota, job->owner.uid);
-    clock_t began = clock();
 
     if (service_now(service) >= patience->until_ms)
         *patience = (struct patience){service_now(service) + PATIENCE_PERIOD_MS, PATIENCE};
+    return patience;
+}
 
-    maybe_u64 row = job_files_read_counters(job->files, patience->left, signature, charged);
+static void spend(struct patience *patience, clock_t began)
+{
     patience->left -= (int64_t)sub_capped((uint64_t)(clock() - began), HONEST_READING);
-    return row;
+}
+
+static bool read_patiently(struct service *service, const struct job *job, uint64_t signature,
+                           uint64_t charged[JOB_SLOTS])
+{
+    struct patience *patience = patience_with(service, job);
+    clock_t began = clock();
+    bool found = job_files_read_counters(job->files, patience->left, signature, charged);
+
+    spend(patience, began);
+    return found;
+}
+
+size_t job_read_owners(struct service *service, const struct job *job,
+                       struct counters_owner owners[COUNTERS_ROWS])
+{
+    struct patience *patience = patience_with(service, job);
+    clock_t began = clock();
+    size_t rows = counters_read_owners(job->files->counters_fd, patience->left, owners);
+
+    spend(patience, began);
+    return rows;
 }
 
 static uint64_t sum_of_slots(const struct account *account, const uint64_t charged[JOB_SLOTS])
@@ -103,16 +125,11 @@ uint64_t member_signature(const struct member *member)
     return counters_signature(member->process->pid, member->standing.n_attachments);
 }
 
-maybe_u64 member_row(struct service *service, const struct member *member)
+bool job_has_posted(void *service, const struct member *member)
 {
     uint64_t charged[JOB_SLOTS];
 
     return read_patiently(service, member->job, member_signature(member), charged);
-}
-
-bool job_has_posted(void *service, const struct member *member)
-{
-    return member_row(service, member).known;
 }
 
 uint64_t job_read_row(void *service, const struct account *account, uint64_t pid)

@@ -53,7 +53,7 @@ struct meter {
     uint64_t sampled_until_ms; /* when the sampled figures go stale, */
     uint64_t host_until_ms;    /* those of host memory, */
     uint64_t read_until_ms;    /* and jobs' charges */
-    uint64_t host_before;      /* what was available before any buffer counted as untouched */
+    uint64_t host_before;      /* what was available before the fall in ledger.maybe_touched */
     bool failing;
     struct call *awaiting_this;
     struct call *awaiting_next;

@@ -162,13 +162,13 @@ bool job_files_share(struct job_files *files, int fds[2], struct fault *fault)
     return false;
 }
 
-maybe_u64 job_files_read_counters(struct job_files *files, clock_t patience, uint64_t signature,
-                                  uint64_t charged[JOB_SLOTS])
+bool job_files_read_counters(struct job_files *files, clock_t patience, uint64_t signature,
+                             uint64_t charged[JOB_SLOTS])
 {
     /* A limit that was just written must be visible before any charge is read. */
     atomic_thread_fence(memory_order_seq_cst);
 
-    maybe_u64 row = counters_read(files->counters_fd, patience, signature, files->n_slots, charged);
+    bool found = counters_read(files->counters_fd, patience, signature, files->n_slots, charged);
     restore_counters_size(files);
-    return row;
+    return found;
 }

@@ -42,5 +42,5 @@ void job_files_outdate(struct job_files *files);
 bool job_files_share(struct job_files *files, int fds[2], struct fault *fault);
 
 /* See counters_read(). */
-maybe_u64 job_files_read_counters(struct job_files *files, clock_t patience, uint64_t signature,
-                                  uint64_t charged[JOB_SLOTS]);
+bool job_files_read_counters(struct job_files *files, clock_t patience, uint64_t signature,
+                             uint64_t charged[JOB_SLOTS]);

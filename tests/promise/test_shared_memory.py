@@ -104,6 +104,26 @@ def test_a_job_that_is_alone_on_pocl_gets_what_was_available(serve, touched):
     assert job.fill(touch=False) == 3 * GIB
 
 
+@pytest.mark.parametrize("earlier", [0, MIB])
+def test_but_not_what_went_before_it_made_its_buffers(serve, earlier):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job()
+    assert job.open() and (not earlier or job.take(earlier, touch=False))
+    show_available(server, GIB // 2)
+    assert not server.grants(GIB)
+    assert job.fill(touch=False) == GIB // 2 + earlier
+
+
+@pytest.mark.skipif(SANITIZED, reason="under the sanitizers: terabytes are mapped untouched")
+def test_each_process_of_a_job_shows_its_own_touched_buffers(serve):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job(2 * GIB, env={"POCL_MAX_PTHREAD_COUNT": "2"})
+    for each in (job, job.child()):
+        assert each.take(GIB) and each.call("on", job.gpu.name, "touch", GIB)
+    show_available(server, GIB)
+    assert server.grants(3 * GIB // 4) and not server.grants(GIB + 1)
+
+
 def test_a_stream_of_touched_buffers_on_pocl_does_not_starve_a_waiter(serve):
     server = serve_on_a_full_host(serve, pocl_device(4))
     earlier = server.job(holding=GIB)

@@ -84,10 +84,10 @@ static void a_signature_of_an_earlier_stay_is_not_that_of_this_one(void **state)
     (void)state;
     assert_true(row_take(&row, SLOT, 5, 100));
     row_sign(&row, earlier);
-    assert_false(counters_read(file, CLOCKS_PER_SEC, now, JOB_SLOTS, charged).known);
+    assert_false(counters_read(file, CLOCKS_PER_SEC, now, JOB_SLOTS, charged));
     assert_int_equal(charged[SLOT], 5);
     row_sign(&row, now);
-    assert_true(counters_read(file, CLOCKS_PER_SEC, now, JOB_SLOTS, charged).known);
+    assert_true(counters_read(file, CLOCKS_PER_SEC, now, JOB_SLOTS, charged));
     row_close(&row);
 }
 
@@ -101,11 +101,11 @@ static void a_process_is_charged_its_own_rows_and_those_that_name_nobody(void **
         assert_true(row_take(&rows[i], SLOT, 1 << i, 100));
     row_sign(&rows[0], 1);
     row_sign(&rows[1], 2);
-    assert_true(counters_read(file, CLOCKS_PER_SEC, 1, JOB_SLOTS, charged).known);
+    assert_true(counters_read(file, CLOCKS_PER_SEC, 1, JOB_SLOTS, charged));
     assert_int_equal(charged[SLOT], 1 + 4);
-    assert_true(counters_read(file, CLOCKS_PER_SEC, 2, JOB_SLOTS, charged).known);
+    assert_true(counters_read(file, CLOCKS_PER_SEC, 2, JOB_SLOTS, charged));
     assert_int_equal(charged[SLOT], 2 + 4);
-    assert_false(counters_read(file, CLOCKS_PER_SEC, 3, JOB_SLOTS, charged).known);
+    assert_false(counters_read(file, CLOCKS_PER_SEC, 3, JOB_SLOTS, charged));
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         row_close(&rows[i]);
 }
@@ -249,6 +249,27 @@ static void a_damaged_file_is_safe_to_read(void **state)
     close(fd);
 }
 
+static void only_living_rows_with_buffers_mapped_show_their_owner(void **state)
+{
+    static struct counters_owner owners[COUNTERS_ROWS];
+    struct row rows[3] = {open_row(), open_row(), open_row()};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        row_sign(&rows[i], 7 + i);
+        row_post_mapped(&rows[i], 30, i == 1 ? 30 : 10);
+    }
+    row_close(&rows[2]);
+    assert_int_equal(counters_read_owners(file, CLOCKS_PER_SEC, owners), 3);
+    assert_int_equal(owners[0].signature, 7);
+    assert_int_equal(owners[0].mapped, 30);
+    assert_int_equal(owners[1].signature, 0);
+    assert_int_equal(owners[2].signature, 0);
+    assert_int_equal(counters_read_unmapped(file, 0), 10);
+    row_close(&rows[0]);
+    row_close(&rows[1]);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_file, close_file)
 
 int main(void)
@@ -257,6 +278,7 @@ int main(void)
         TEST(grants_the_limit_and_not_a_byte_more),
         TEST(a_signature_of_an_earlier_stay_is_not_that_of_this_one),
         TEST(a_process_is_charged_its_own_rows_and_those_that_name_nobody),
+        TEST(only_living_rows_with_buffers_mapped_show_their_owner),
         TEST(totals_may_wrap),
         TEST(only_the_dead_are_refunded),
         TEST(a_binding_bid_counts_before_its_owner_goes_on),
