@@ -16,3 +16,10 @@ bool layout_find(const char *anchor, const char *directory, const char *name, ch
     free(joined);
     return found;
 }
+
+const char *layout_program(void)
+{
+    static char path[PATH_MAX];
+
+    return path[0] || realpath("/proc/self/exe", path) ? path : "";
+}

@@ -13,3 +13,9 @@
  * `anchor`. Returns false, with errno set, if there is no such file.
  */
 bool layout_find(const char *anchor, const char *directory, const char *name, char path[PATH_MAX]);
+
+/*
+ * The running program's file, or "". Once an upgrade has replaced it, /proc no longer names it. So
+ * the first answer is kept, and a program that waits must ask before it does.
+ */
+const char *layout_program(void);

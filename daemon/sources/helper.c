@@ -237,14 +237,6 @@ static int spawn(struct helper *helper, const char *path, const char *const *arg
     return error;
 }
 
-/* Asked once: after an upgrade has replaced the daemon's file, /proc no longer names it. */
-static const char *own_path(void)
-{
-    static char path[PATH_MAX];
-
-    return path[0] || realpath("/proc/self/exe", path) ? path : "";
-}
-
 struct helper *helper_spawn(uv_loop_t *loop, const char *const *arguments, size_t trial,
                             struct helper_owner owner)
 {
@@ -253,8 +245,8 @@ struct helper *helper_spawn(uv_loop_t *loop, const char *const *arguments, size_
     int pair[2];
 
     /* In a build tree the helpers lie beside the daemon. */
-    if (!layout_find(own_path(), SBIN_TO_HELPERS, arguments[0], path) &&
-        !layout_find(own_path(), ".", arguments[0], path)) {
+    if (!layout_find(layout_program(), SBIN_TO_HELPERS, arguments[0], path) &&
+        !layout_find(layout_program(), ".", arguments[0], path)) {
         end_soon(helper, "is not installed in " SBIN_TO_HELPERS ", seen from gpumemd", errno);
     } else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0) {
         end_soon(helper, "could not be started", errno);

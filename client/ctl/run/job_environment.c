@@ -15,7 +15,7 @@
 
 static bool find_module(const char *name, char path[PATH_MAX])
 {
-    return layout_find("/proc/self/exe", BIN_TO_MODULES, name, path);
+    return layout_find(layout_program(), BIN_TO_MODULES, name, path);
 }
 
 static bool hold_opencl(const struct devices_reply *table, string_list ids, struct fault *fault)

@@ -7,6 +7,7 @@
 #include "client/ctl/run/signal_relay.h"
 #include "client/lib/devices.h"
 #include "client/lib/environment.h"
+#include "proto/layout.h"
 
 static string_list granted_devices(struct invocation *invocation,
                                    const struct reservation_info *reservation)
@@ -111,6 +112,8 @@ static int run_command(struct invocation *invocation)
         die_usage(invocation, "--memory must be above zero");
     if (!size.known && option_given(invocation, "wait"))
         die_usage(invocation, "--wait needs --memory, to know what to wait for");
+    /* Before any wait, during which an upgrade may come. */
+    layout_program();
     if (size.known)
         enter_own_reservation(invocation, size.value);
     else
