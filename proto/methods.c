@@ -43,7 +43,8 @@ static CODEC_TYPE(extend_request_type, FIELD(device), FIELD(size));
 
 #define THIS struct devices_reply
 static CODEC_TYPE(devices_reply_type, RECORDS(devices, device_info_type),
-                  RECORDS(problems, problem_type), OPTIONAL(probing));
+                  RECORDS(problems, problem_type), OPTIONAL(probing),
+                  OPTIONAL_RECORDS(aliases, alias_type));
 #undef THIS
 
 #define THIS struct limits_reply

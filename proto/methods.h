@@ -79,6 +79,7 @@ struct devices_reply {
     LIST_OF(struct device_info) devices;
     problem_list problems;
     bool probing;
+    LIST_OF(struct alias) aliases;
 };
 
 struct limits_reply {

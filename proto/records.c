@@ -9,7 +9,11 @@ CODEC_TYPE(driver_type, FIELD(platform), FIELD(global_mem_size), FIELD(max_alloc
 #define THIS struct device_info
 CODEC_TYPE(device_info_type, FIELD(id), FIELD(name), FIELD(type), OPTIONAL(uuid), OPTIONAL(pci),
            FIELD(unified_memory), OPTIONAL(physical_size), RECORDS(drivers, driver_type),
-           FIELD(vendor), FIELD(size), FIELD(partition), FIELD(nodes), OPTIONAL(aliases));
+           FIELD(vendor), FIELD(size), FIELD(partition), FIELD(nodes));
+#undef THIS
+
+#define THIS struct alias
+CODEC_TYPE(alias_type, FIELD(name), FIELD(device));
 #undef THIS
 
 #define THIS struct problem

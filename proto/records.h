@@ -6,6 +6,7 @@
 /* Driver.platform of NVIDIA's CUDA driver, which is no OpenCL platform. */
 #define PLATFORM_CUDA "CUDA"
 
+/* This and device_info pass between modules, and must keep their layout; see budget.h. */
 struct driver {
     const char *platform;
     uint64_t global_mem_size;
@@ -31,7 +32,11 @@ struct device_info {
     uint64_t size;
     bool partition;
     string_list nodes;
-    string_list aliases;
+};
+
+struct alias {
+    const char *name;
+    const char *device;
 };
 
 struct problem {
@@ -187,7 +192,7 @@ struct verdict {
     const char *message;
 };
 
-extern const struct codec_type driver_type, device_info_type, problem_type, limits_type,
+extern const struct codec_type driver_type, device_info_type, alias_type, problem_type, limits_type,
     capacity_type, grant_info_type, reservation_info_type, fit_type, figures_type, proof_type,
     setting_type, variable_type, driver_explanation_type, explanation_type, bounds_type, use_type,
     waiter_type, count_type, progress_type, verdict_type;

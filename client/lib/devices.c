@@ -15,13 +15,19 @@ static bool same_name(const char *a, const char *b)
 const struct device_info *devices_find(const struct devices_reply *table, const char *name)
 {
     const struct device_info *found = NULL;
+    const char *aliased = NULL;
     size_t matches = 0;
 
+    EACH (alias, table->aliases)
+        if (same_text(alias->name, name)) {
+            matches += aliased && !same_text(aliased, alias->device);
+            aliased = alias->device;
+        }
     EACH (device, table->devices) {
         if (same_text(device->id, name))
             return device;
         if (same_name(device->uuid, name) || same_name(device->pci, name) ||
-            ids_contain(device->aliases, name)) {
+            same_text(device->id, aliased)) {
             found = device;
             matches++;
         }
@@ -82,7 +88,7 @@ bool devices_visible(const struct devices_reply *table, string_list *ids)
     }
     ids->items = calloc(table->devices.count + 1, sizeof(*ids->items));
     EACH (device, table->devices)
-        if (ids->items && environment_shows(device) && is_visible(device, shown))
+        if (ids->items && environment_shows(table, device->id) && is_visible(device, shown))
             ids->items[ids->count++] = device->id;
     free(shown[0].items);
     return ids->items;

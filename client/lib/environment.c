@@ -135,14 +135,14 @@ bool environment_remove(const char *name, const char *entry, struct fault *fault
 }
 
 /* The device may have had another id when the variable was set. */
-bool environment_shows(const struct device_info *device)
+bool environment_shows(const struct devices_reply *table, const char *id)
 {
     const char *list = secure_getenv(DEVICES_VARIABLE);
 
-    if (!list || !*list || find_in_list(list, ",", device->id))
+    if (!list || !*list || find_in_list(list, ",", id))
         return true;
-    EACH (alias, device->aliases)
-        if (find_in_list(list, ",", *alias))
+    EACH (alias, table->aliases)
+        if (same_text(alias->device, id) && find_in_list(list, ",", alias->name))
             return true;
     return false;
 }

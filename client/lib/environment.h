@@ -14,7 +14,7 @@
 const char *environment_reservation(void);
 
 /* Whether DEVICES_VARIABLE leaves the device in sight. */
-bool environment_shows(const struct device_info *device);
+bool environment_shows(const struct devices_reply *table, const char *id);
 
 /* Whether the process's environment holds every one of these values. */
 bool environment_matches(string_map wanted);

@@ -14,7 +14,6 @@ static struct device_info describe_device(const struct device *device, struct ar
         .size = device->size,
         .partition = device->partition,
         .nodes = device->nodes,
-        .aliases = device->aliases,
     };
 
     EACH (view, device->views)
@@ -36,7 +35,10 @@ struct devices_reply table_describe(const struct table *table, struct arena *are
 {
     struct devices_reply reply = {.problems = table->problems, .probing = !table->complete};
 
-    EACH (device, table->devices)
+    EACH (device, table->devices) {
         *ARENA_APPEND(arena, reply.devices) = describe_device(device, arena);
+        EACH (name, device->aliases)
+            *ARENA_APPEND(arena, reply.aliases) = (struct alias){*name, device->id};
+    }
     return reply;
 }

@@ -5,4 +5,4 @@
 #pragma once
 
 /* See ledger_io.read_host. */
-void host_memory_read(void *service);
+void host_memory_read(void *context);

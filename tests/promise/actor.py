@@ -121,6 +121,15 @@ class Commands:
     def on(self, card, method, *arguments):
         return getattr(self.cards[card], method)(*arguments)
 
+    def cuda_total(self):
+        """Of the first device, with no context."""
+        cuda.call("cuInit", 0)
+        return cuda.get("cuDeviceTotalMem_v2", 0)
+
+    def load_layer(self):
+        """By a call that asks about no device."""
+        CDLL("libOpenCL.so.1").clGetExtensionFunctionAddress(b"clNoSuchFunction")
+
     def make_array(self, size):
         """In ordinary memory, all of it touched."""
         self.arrays.append(b"x" * size)

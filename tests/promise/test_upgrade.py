@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -136,13 +137,44 @@ def test_so_does_one_that_has_not_used_its_card_yet(server, gpu, memory):
     assert gpu.is_about(job.fill(), memory or 80 * GIB)
 
 
+@pytest.mark.parametrize("memory", [None, 30 * GIB], ids=["pool", "reservation"])
+def test_it_is_told_its_limit_before_it_has_a_context(serve, release, memory):
+    server = serve(measured_card(80, "cuda"), kind=UpgradedServer, release=release)
+    job = server.job(memory)
+    server.upgrade()
+    assert job.call("cuda_total") == (memory or 80 * GIB)
+
+
 def test_a_running_cuda_program_can_take_up_opencl(serve, release):
     cuda, plain = measured_card(80, "cuda"), unmeasured_card(80, SECOND)
     server = serve(cuda, plain, kind=UpgradedServer, release=release)
     job = server.job(30 * GIB, gpus=[cuda, plain], holding=10 * GIB)
     server.upgrade()
-    assert job.fill(plain) == 30 * GIB
+    assert job.fill(plain) == job.call("on", plain.name, "total") == 30 * GIB
     assert cuda.is_about(job.fill(cuda), 30 * GIB)
+
+
+def test_an_earlier_layer_finds_every_device_in_the_new_module(serve, release):
+    gpus = unmeasured_card(80), unmeasured_card(80, SECOND, "Other")
+    server = serve(*gpus, kind=UpgradedServer, release=release)
+    job = server.job(30 * GIB, gpus=gpus)
+    job.call("load_layer")
+    loaded = Path(f"/proc/{job.pid}/maps").read_text()
+    assert "gpumem-layer.so" in loaded and "gpumem-budget.so" not in loaded
+    server.upgrade()
+    assert [job.fill(gpu) for gpu in gpus] == [30 * GIB] * 2
+
+
+def test_a_command_that_waits_runs_after_a_later_upgrade(serve, release):
+    server = serve(unmeasured_card(80), kind=UpgradedServer, release=release)
+    server.upgrade()
+    blocker = server.reserve("all", 80 * GIB)
+    ctl = server.installed("bindir", "gpumemctl")
+    waiter = server.spawn([ctl, "run", "--memory=10G", "--wait", "echo", "ran"])
+    assert "waiting for 10 GiB" in waiter.stderr.readline()
+    server.upgrade()
+    server.call("Release", id=blocker)
+    assert waiter.stdout.read() == "ran\n" and waiter.wait() == 0
 
 
 def test_new_processes_share_the_count_of_a_running_job(server, gpu):

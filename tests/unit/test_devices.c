@@ -235,6 +235,12 @@ static void a_shared_address_names_no_device(void **state)
     assert_ptr_equal(devices_find(&table, "s2"), &devices[1]);
     assert_ptr_equal(devices_find(&table, "ABC"), &devices[2]);
     assert_ptr_equal(devices_find(&table, "0000:0A:00.0"), &devices[2]);
+
+    struct alias aliases[] = {{"old", "s2"}, {"old", "s2"}, {"both", "s1"}, {"both", "abc"}};
+    table.aliases.items = aliases;
+    table.aliases.count = COUNT_OF(aliases);
+    assert_ptr_equal(devices_find(&table, "old"), &devices[1]);
+    assert_null(devices_find(&table, "both"));
 }
 
 static void a_list_gets_an_entry_once(void **state)

@@ -277,7 +277,7 @@ void attachment_measure(struct attachment *attachment, struct use_reply *use, st
 {
     *raw = (struct raw_reply){0};
     attachment->measured_at_ms = now_ms();
-    if (attachment->is_second || now_ms() < attachment->quiet_until_ms ||
+    if (now_ms() < attachment->quiet_until_ms ||
         !call(attachment, &method_get_use, NULL, use, raw, false))
         *use = (struct use_reply){0};
     attachment->measured_at_ms = now_ms();

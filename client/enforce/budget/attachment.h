@@ -32,8 +32,6 @@ struct attachment {
     bool has_waited;      /* for a daemon that is still away */
     uint64_t quiet_until_ms;
     uint64_t measured_at_ms;
-    /* An earlier copy of this module is loaded too, and charges what the process is measured at. */
-    bool is_second;
 };
 
 /* Callers keep pointers into the list of devices, so terms that had another list stay too. */

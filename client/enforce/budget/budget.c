@@ -1,7 +1,6 @@
 /* The module's interface: one lock around the views and the handles. */
 #include "client/enforce/budget/budget.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -109,10 +108,13 @@ static bool get_limits(unsigned view, struct budget_limits *limits)
     LOCKED;
 
     attachment_renew(&views.attachment, false);
+    /* The pool's figure is not among the job's terms, so it must be asked for once. */
+    if (view_is_pooled(&views, &views.list[view]) && !views.list[view].held->bound[0])
+        view_extend(&views, &views.list[view], 0);
     return view_limits(&views, &views.list[view], limits);
 }
 
-static void refresh(unsigned view)
+__attribute__((visibility("default"))) void gpumem_budget_refresh(unsigned view)
 {
     LOCKED;
 
@@ -300,7 +302,6 @@ __attribute__((visibility("default"))) const struct budget gpumem_budget = {
     .devices = devices,
     .view = find_view,
     .limits = get_limits,
-    .refresh = refresh,
     .room = room,
     .charge = take,
     .force = force,
@@ -316,11 +317,3 @@ __attribute__((visibility("default"))) const struct budget gpumem_budget = {
     .end_context = end_context,
     .measure = measure,
 };
-
-/* An upgrade can bring a second copy of this module into a process; see budget_load(). */
-__attribute__((constructor)) static void look_for_earlier_copy(void)
-{
-    void *first = dlopen(BUDGET_MODULE, RTLD_LAZY | RTLD_NOLOAD);
-
-    views.attachment.is_second = first && dlsym(first, BUDGET_SYMBOL) != &gpumem_budget;
-}

@@ -19,8 +19,9 @@
  * To free: forget() first, since the driver may at once reuse the handle; then free; then refund(),
  * or remember() again if the driver would not free it.
  *
- * The shim is loaded at a program's start and this module at its first CUDA call, which may come
- * after an upgrade. So what the shim uses here must keep its layout: add functions at the end.
+ * An upgrade replaces files under running programs, so this module may be older or newer than its
+ * callers. Nothing here may change its layout, nor may the records that devices() returns. A new
+ * function gets a symbol of its own, as budget_refresh() has.
  */
 #pragma once
 
@@ -85,8 +86,6 @@ struct budget_charge {
     bool mapped : 1; /* it is the process's private memory, from remember() to its last release() */
     bool flag_added : 1; /* the OpenCL layer's own note; see allocation_flags() */
 };
-
-_Static_assert(sizeof(struct budget_charge) <= 64, "an older shim has no more room for one");
 
 enum budget_verdict {
     BUDGET_GRANTED,
@@ -181,16 +180,18 @@ struct budget {
      * loaded, a context destroyed and the like. False if the job is now over a limit.
      */
     bool (*measure)(void);
-
-    /* Slow. With no reservation, limits() gives what this or a charge last learnt. */
-    void (*refresh)(unsigned view);
 };
 
 /*
  * Loads the module that lies beside the caller's own file; link libbudgetloader.la, which needs
- * only libc. If that fails it says why, and returns NULL. With `as_installed`, a module that the
- * process loaded before an upgrade will not do. The two then share the job as two processes would.
+ * only libc. If that fails it says why, and returns NULL.
  */
-const struct budget *budget_load(bool as_installed);
+const struct budget *budget_load(void);
+
+/* Slow. With no reservation, limits() gives what this or a charge last learnt from the daemon. */
+void budget_refresh(unsigned view);
+
+/* The module's side of that. */
+void gpumem_budget_refresh(unsigned view);
 
 #define BUDGET_SYMBOL "gpumem_budget"

@@ -4,10 +4,13 @@
 #include "client/enforce/budget/budget.h"
 #include "proto/layout.h"
 
-const struct budget *budget_load(bool as_installed)
+/* NULL in the module of version 0.1.0. */
+static void (*_Atomic refresh)(unsigned view);
+
+const struct budget *budget_load(void)
 {
     static const char here;
-    char respelt[1 + PATH_MAX] = "/", *path = respelt + 1;
+    char path[PATH_MAX];
     Dl_info self;
 
     if (!dladdr(&here, &self) || !layout_find(self.dli_fname, ".", BUDGET_MODULE, path)) {
@@ -15,11 +18,21 @@ const struct budget *budget_load(bool as_installed)
         return NULL;
     }
 
-    /* dlopen() looks at the file only if it has nothing loaded under that very name. */
-    void *module = dlopen(as_installed ? respelt : path, RTLD_NOW | RTLD_LOCAL);
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     const struct budget *budget = module ? dlsym(module, BUDGET_SYMBOL) : NULL;
 
-    if (!budget)
+    if (!budget) {
         fprintf(stderr, "gpumem: limits are not enforced: %s\n", dlerror());
+        return NULL;
+    }
+    refresh = (void (*)(unsigned))dlsym(module, "gpumem_budget_refresh");
+    /* If that failed, the program's own dlerror() must not find out. */
+    dlerror();
     return budget;
+}
+
+void budget_refresh(unsigned view)
+{
+    if (refresh)
+        refresh(view);
 }

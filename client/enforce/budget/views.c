@@ -97,7 +97,7 @@ static void bind_view(struct views *views, struct budget_view *view)
         if (!same_text(bounds->platform, view->platform))
             continue;
         view->bounds = *bounds;
-        view->inside = !bounds->outside && environment_shows(held->device);
+        view->inside = !bounds->outside && environment_shows(terms->table, held->device->id);
         view->grows_at_launch =
             bounds->measured && apis[api_of_platform(view->platform)].grows_at_launch;
         held->usage.estimate = max_u64(held->usage.estimate, bounds->overhead);
@@ -115,6 +115,7 @@ static void leave_row(struct views *views)
         views->devices[i].slot = UNKNOWN;
         views->devices[i].posted = views->devices[i].pool_heap = 0;
         views->devices[i].measured = false;
+        views->devices[i].bound[0] = '\0';
     }
     for (unsigned i = 0; i < views->n_views; i++)
         views->list[i].inside = false;

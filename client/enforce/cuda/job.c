@@ -32,7 +32,7 @@ FIRST_USE static const struct budget *decide(void)
     if (driver()->cuDeviceGetCount(&count) != CUDA_SUCCESS)
         return NULL;
     /* Not within `once`, for which a thread that holds the dynamic loader's lock may be waiting. */
-    module = budget_load(false);
+    module = budget_load();
     pthread_once(&once, attach);
     return budget;
 }

@@ -23,7 +23,7 @@ CUresult cuDeviceTotalMem_v2(size_t *total, CUdevice device)
 
     if (!budget || result != CUDA_SUCCESS)
         return result;
-    budget->refresh(job_view(device));
+    budget_refresh(job_view(device));
     narrow_total(budget, device, total);
     return result;
 }
@@ -39,7 +39,7 @@ CUresult cuMemGetInfo_v2(size_t *available, size_t *total)
     if (available)
         narrow_available(budget, device, available);
     else
-        budget->refresh(job_view(device));
+        budget_refresh(job_view(device));
     if (total)
         narrow_total(budget, device, total);
     return result;

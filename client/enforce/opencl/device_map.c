@@ -22,8 +22,7 @@ static _Thread_local bool asking;
 
 static void join_job(void)
 {
-    /* The records that devices() returns differ from one release to the next. */
-    const struct budget *loaded = budget_load(true);
+    const struct budget *loaded = budget_load();
 
     if (loaded && loaded->attach(API_OPENCL))
         budget = loaded;

@@ -21,7 +21,7 @@ static void narrow(cl_device_id device, cl_device_info name, size_t size, void *
     struct budget_limits limits;
     cl_ulong total = 0;
 
-    the_budget()->refresh(view);
+    budget_refresh(view);
     if (!the_budget()->limits(view, &limits))
         return;
     if (name == CL_DEVICE_GLOBAL_FREE_MEMORY_AMD) {
