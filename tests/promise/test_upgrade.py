@@ -1,5 +1,6 @@
 """An upgrade from the first release, under running jobs. It is built from git's history."""
 
+import dataclasses
 import os
 import shutil
 from pathlib import Path
@@ -152,6 +153,17 @@ def test_a_running_cuda_program_can_take_up_opencl(serve, release):
     server.upgrade()
     assert job.fill(plain) == job.call("on", plain.name, "total") == 30 * GIB
     assert cuda.is_about(job.fill(cuda), 30 * GIB)
+
+
+def test_on_one_card_the_two_count_once(serve, release):
+    cuda = measured_card(80, "cuda")
+    # A program has one API for each name, and finds an OpenCL device by the start of its name.
+    opencl = dataclasses.replace(cuda, name=cuda.name[:-1], api="opencl")
+    server = serve(cuda, kind=UpgradedServer, release=release)
+    job = server.job(30 * GIB, holding=5 * GIB)
+    server.upgrade()
+    assert job.take(12 * GIB, opencl)
+    assert cuda.is_about(job.fill(cuda), 18 * GIB, processes=2)
 
 
 def test_an_earlier_layer_finds_every_device_in_the_new_module(serve, release):

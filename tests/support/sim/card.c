@@ -53,6 +53,21 @@ static bool read_user(DIR *folder, const char *name, struct card_user *user)
     return found;
 }
 
+/* A process has a file for each driver that it uses, but the card shows it once. */
+static void list_once(struct card_use *use, const struct card_user *last)
+{
+    struct card_user *first = use->users;
+
+    while (first->pid != last->pid || first->graphics != last->graphics)
+        first++;
+    if (first == last) {
+        use->count++;
+        return;
+    }
+    first->on_card += last->on_card;
+    first->in_host += last->in_host;
+}
+
 static void read_users(DIR *folder, struct card_use *use)
 {
     use->count = use->on_card = use->in_host = 0;
@@ -62,9 +77,9 @@ static void read_users(DIR *folder, struct card_use *use)
 
         if (!read_user(folder, entry->d_name, user))
             continue;
-        use->count++;
         use->on_card += user->on_card;
         use->in_host += user->in_host;
+        list_once(use, user);
     }
 }
 
