@@ -105,28 +105,21 @@ bool counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
     return is_signed;
 }
 
-size_t counters_read_owners(int fd, clock_t patience, struct counters_owner owners[COUNTERS_ROWS])
+uint64_t counters_read_touched(int fd, clock_t patience)
 {
     struct counters_header header;
+    struct counters_owner owners[COUNTERS_ROWS];
     bool wanted[COUNTERS_ROWS] = {0};
+    uint64_t sum = 0;
 
     read_part(fd, &header, sizeof(header), 0);
 
     size_t rows = counters_rows_used(&header);
     read_part(fd, owners, rows * sizeof(*owners), offsetof(struct counters, owners));
     for (size_t row = 0; row < rows; row++)
-        wanted[row] = owners[row].mapped > owners[row].unmapped;
+        wanted[row] = owners[row].touched > 0;
     drop_dead(fd, patience, wanted, rows);
     for (size_t row = 0; row < rows; row++)
-        if (!wanted[row])
-            owners[row].signature = 0;
-    return rows;
-}
-
-uint64_t counters_read_unmapped(int fd, size_t row)
-{
-    uint64_t unmapped;
-
-    read_part(fd, &unmapped, sizeof(unmapped), offsetof(struct counters, owners[row].unmapped));
-    return unmapped;
+        sum = add_capped(sum, wanted[row] ? owners[row].touched : 0);
+    return sum;
 }

@@ -37,12 +37,9 @@ struct counters_header {
 struct counters_owner {
     /* What Attach told it, once it has posted all that it held before. */
     _Atomic uint64_t signature;
-    /*
-     * Running totals of the buffers that lie in its private memory. A buffer's size is added to
-     * `mapped` after the driver has mapped it, and to `unmapped` before the driver can unmap it.
+    /* How much of its charges on CPU devices has memory behind it. It falls before that is freed.
      */
-    _Atomic uint64_t mapped;
-    _Atomic uint64_t unmapped;
+    _Atomic uint64_t touched;
 };
 
 /* Sparse: only the columns in use take space. */
@@ -77,8 +74,5 @@ bool counters_row_lives(int fd, size_t row);
 bool counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
                    uint64_t charged[JOB_SLOTS]);
 
-/* Returns the number of rows. Only living ones that have buffers mapped keep their signature. */
-size_t counters_read_owners(int fd, clock_t patience, struct counters_owner owners[COUNTERS_ROWS]);
-
-/* That total of one row, as it stands now. */
-uint64_t counters_read_unmapped(int fd, size_t row);
+/* Sums what living processes have touched, on the same terms. */
+uint64_t counters_read_touched(int fd, clock_t patience);

@@ -39,28 +39,6 @@ static uint64_t set_aside_before(const struct ledger *ledger, const struct pool 
     return pool->pass == ledger->queue.pass && pool->first_waiter < arrival ? pool->set_aside : 0;
 }
 
-/* Whether the taker is a job in the pool, and no other holds or is promised any host memory. */
-static bool has_host_to_itself(const struct ledger *ledger, struct taker taker)
-{
-    EACH (device, ledger->table->devices) {
-        const struct pool *pool = &device->books->pool;
-        const struct holding *first = pool->holdings;
-
-        if (device->source == SOURCE_HOST &&
-            (pool->sums.reserved > 0 ||
-             (first && (first->next || first->arrival != taker.arrival))))
-            return false;
-    }
-    return taker.borrows;
-}
-
-/* A buffer that may be untouched keeps its room, unless its own job is the only one at stake. */
-static uint64_t free_in_host(const struct ledger *ledger, struct taker taker)
-{
-    return ledger->host_available.value +
-           (has_host_to_itself(ledger, taker) ? ledger->maybe_touched : 0);
-}
-
 /* What is free in that memory, less what each device on it has promised and not yet seen used. */
 static void look_at_shared_memory(struct room *room, const struct ledger *ledger,
                                   struct taker taker)
@@ -68,7 +46,7 @@ static void look_at_shared_memory(struct room *room, const struct ledger *ledger
     const struct device *device = room->books->device;
 
     room->shared = device->source == SOURCE_HOST
-                       ? free_in_host(ledger, taker)
+                       ? ledger->host_available.value
                        : sub_capped(room->books->measurement.free, device->size - room->whole);
     room->slack = 0;
     EACH (other, ledger->table->devices) {

@@ -250,7 +250,7 @@ struct ledger {
     uint64_t now_ms;
     uint64_t salt;            /* random, for ids */
     maybe_u64 host_available; /* for devices that live in host memory */
-    /* The fall in that which may be due to buffers that count as untouched. */
+    /* The fall in that which may be due to buffers that count as untouched. It is never granted. */
     uint64_t maybe_touched;
 
     const struct table *table;

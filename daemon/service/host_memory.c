@@ -23,35 +23,11 @@ static bool book_fdinfo(struct service *service, struct books *books)
     return sample->free.known && !same_text(sample->source, FDINFO_PARTIAL);
 }
 
-/*
- * Of the buffers in a process's private memory, no more can be untouched than of that memory as a
- * whole. `mapped` is read before and `unmapped` after, so a buffer counts only if it stayed.
- */
-static uint64_t touched_in_row(const struct job *job, size_t row,
-                               const struct counters_owner *owner)
+/* A process does not say which of the job's CPU devices a buffer is on. */
+static void book_counters(struct service *service, struct job *job)
 {
-    uint64_t pid = counters_signer(owner->signature);
-    const struct member *member = process_attachment(process_find(job->ledger, pid));
+    uint64_t left = job_read_touched(service, job);
 
-    if (!member || member->job != job || member_signature(member) != owner->signature)
-        return 0;
-
-    struct private_memory memory = process_private_memory(pid);
-    uint64_t buffers =
-        sub_capped(owner->mapped, counters_read_unmapped(job->files->counters_fd, row));
-
-    return min_u64(memory.resident, sub_capped(buffers, sub_capped(memory.size, memory.resident)));
-}
-
-/* A process's memory does not show which of the job's CPU devices a buffer is on. */
-static void book_private_memory(struct service *service, struct job *job)
-{
-    struct counters_owner owners[COUNTERS_ROWS];
-    size_t rows = job_read_owners(service, job, owners);
-    uint64_t left = 0;
-
-    for (size_t row = 0; row < rows; row++)
-        left += touched_in_row(job, row, &owners[row]);
     EACH_LINKED (account, job->accounts, job_next)
         if (account->books->device && device_is_cpu(account->books->device)) {
             account->measured = min_u64(left, account->charged);
@@ -71,7 +47,7 @@ static uint64_t read_touched(struct service *service, struct books *books)
     EACH_LINKED (account, books->accounts, next) {
         job_read_charges(account->job);
         if (is_cpu && account->charged > 0)
-            book_private_memory(service, account->job);
+            book_counters(service, account->job);
         if (is_cpu || (!shows_all && account->measured == 0))
             doubtful += account->charged - account->measured;
         account_update(account);

@@ -98,15 +98,14 @@ static bool read_patiently(struct service *service, const struct job *job, uint6
     return found;
 }
 
-size_t job_read_owners(struct service *service, const struct job *job,
-                       struct counters_owner owners[COUNTERS_ROWS])
+uint64_t job_read_touched(struct service *service, const struct job *job)
 {
     struct patience *patience = patience_with(service, job);
     clock_t began = clock();
-    size_t rows = counters_read_owners(job->files->counters_fd, patience->left, owners);
+    uint64_t touched = counters_read_touched(job->files->counters_fd, patience->left);
 
     spend(patience, began);
-    return rows;
+    return touched;
 }
 
 static uint64_t sum_of_slots(const struct account *account, const uint64_t charged[JOB_SLOTS])

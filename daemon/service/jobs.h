@@ -15,9 +15,8 @@ int job_slot(const struct job *job, const struct books *books);
 /* What its process writes in its row of the counters. */
 uint64_t member_signature(const struct member *member);
 
-/* See counters_read_owners(). The job must have files. */
-size_t job_read_owners(struct service *service, const struct job *job,
-                       struct counters_owner owners[COUNTERS_ROWS]);
+/* See counters_read_touched(). The job must have files. */
+uint64_t job_read_touched(struct service *service, const struct job *job);
 
 /* These five are for ledger_io. */
 void job_publish(void *service, struct job *job, const struct account *only);

@@ -21,12 +21,6 @@
 #define STAT_PARENT 4
 #define STAT_START_TIME 22
 
-/* Those of /proc/PID/statm, from 0. */
-#define STATM_RESIDENT 1
-#define STATM_SHARED 2
-#define STATM_DATA 5
-#define N_STATM_FIELDS 7
-
 struct process_stat {
     uint64_t parent;
     maybe_u64 started;
@@ -72,18 +66,6 @@ uint64_t process_parent(uint64_t pid, uint64_t started)
 
     /* Its parent is older still. */
     return stat.started.value < started ? 0 : stat.parent;
-}
-
-struct private_memory process_private_memory(uint64_t pid)
-{
-    char text[START_SIZE], *at = text;
-    uint64_t sizes[N_STATM_FIELDS] = {0};
-
-    if (read_start_of(pid, "statm", text))
-        for (size_t i = 0; i < N_STATM_FIELDS; i++)
-            sizes[i] = strtoull(at, &at, 10) * (uint64_t)getpagesize();
-    return (struct private_memory){sizes[STATM_DATA],
-                                   sub_capped(sizes[STATM_RESIDENT], sizes[STATM_SHARED])};
 }
 
 bool processes_open(struct processes *processes, struct ledger *ledger, struct fault *fault)

@@ -31,12 +31,3 @@ bool peer_keeps_its_pid(const struct peer *peer);
 
 /* See ledger_io.parent_of. */
 uint64_t process_parent(uint64_t pid, uint64_t started);
-
-/* What a process has of its own to write in, as against files and shared memory. */
-struct private_memory {
-    uint64_t size;
-    uint64_t resident; /* with any pages that it has made read-only, which `size` leaves out */
-};
-
-/* All 0 if it cannot be read. */
-struct private_memory process_private_memory(uint64_t pid);

@@ -273,6 +273,16 @@ def test_allocating_makes_no_system_call(gpumemd, workdir):
     assert count_calls(10000) < count_calls(10) + 100
 
 
+def test_waiting_beside_an_untouched_buffer_seldom_reads_its_pages(daemon, workdir):
+    log = workdir / "calls"
+    strace = [need_program("strace"), "-fo", log, "-e", "trace=openat"]
+    job = start_puppet(daemon, [*run_words(GIB), *strace])
+    assert job.open() == job.buffer(512 * MIB) == SUCCESS
+    assert job.holds_data(list(range(0, 8 * 10000, 8)))
+    job.finish()
+    assert 0 < log.read_text().count("pagemap") < 2000
+
+
 def build_with_thread_sanitizer(directory):
     """The modules and the program; this cannot be mixed with the main build's sanitizers."""
     make = ["make", "-j2", "CFLAGS=-O1 -g -fsanitize=thread"]

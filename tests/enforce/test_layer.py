@@ -8,12 +8,13 @@ import pytest
 
 import jobs
 from harness import GIB, KIB, MIB, Nvml, amd_card, clover, h100, intel_card, pocl, rusticl
-from harness import simulated
+from harness import SANITIZED, intel_cpu, newer_pocl, resident_memory, simulated, wait_until
 from harness.reserving import reservations
 from jobs import layer, run_words
 from opencl_puppet import ALL_DEVICES, ALLOC_HOST_PTR, ALLOCATION_FAILURE, DEFAULT_DEVICE
-from opencl_puppet import INVALID_BUFFER_SIZE, NULL_POINTER, OUT_OF_RESOURCES
-from opencl_puppet import PIXEL_SIZE, SUCCESS, UNRESTRICTED_SIZE_INTEL, USE_HOST_PTR
+from opencl_puppet import COPY_HOST_PTR, INVALID_BUFFER_SIZE, NULL_POINTER, OUT_OF_RESOURCES
+from opencl_puppet import PIXEL_SIZE, READ_WRITE, SUCCESS, UNRESTRICTED_SIZE_INTEL, USE_HOST_PTR
+from opencl_puppet import MEM_FLAGS, MEM_HOST_PTR, WRITE_ONLY
 
 CONTEXT = 518 * MIB
 
@@ -72,21 +73,44 @@ def test_the_policy_holds_with_no_reservation(gpumemd, open_job):
     assert "alloc_percent is 25% and the policy's heap_size is 200 MiB" in job.finish()
 
 
-def test_pocls_objects_have_the_flags_that_they_have_with_no_layer(gpumemd, open_job, start_puppet):
-    def flags_in(program):
+CPU_DRIVERS = pytest.mark.parametrize("driver", [pocl, newer_pocl, rusticl, clover, intel_cpu])
+
+
+@CPU_DRIVERS
+def test_objects_on_a_cpu_look_as_they_do_with_no_layer(gpumemd, open_job, start_puppet, driver):
+    def outcomes_in(program):
         statuses = [
             program.buffer(MIB), program.image_view(16), program.buffer(MIB, ALLOC_HOST_PTR),
             program.sub_buffer(KIB), program.buffer(MIB, USE_HOST_PTR),
+            program.buffer(MIB, COPY_HOST_PTR), program.buffer(MIB, ALLOC_HOST_PTR | COPY_HOST_PTR),
             program.buffer_by("clCreateBufferWithProperties", MIB), program.sub_buffer(KIB),
             program.image(16, 16), program.old_image(16, 16), program.old_image(16, 16, 16),
         ]
         assert set(statuses) == {SUCCESS}
-        return program.flags()
+        mistakes = [program.buffer_by("clCreateBufferWithProperties", MIB, flags)
+                    for flags in (USE_HOST_PTR, COPY_HOST_PTR, READ_WRITE | WRITE_ONLY)]
+        assert SUCCESS not in mistakes
+        return program.object_figures(MEM_FLAGS), mistakes
 
-    daemon = gpumemd(drivers=[pocl()])
+    daemon = gpumemd(drivers=[driver()])
     bare = start_puppet(daemon)
     assert bare.open() == SUCCESS
-    assert flags_in(open_job(daemon, 64 * MIB)) == flags_in(bare)
+    job = open_job(daemon, 64 * MIB)
+    assert outcomes_in(job) == outcomes_in(bare)
+    pointers = zip(job.object_figures(MEM_HOST_PTR), bare.object_figures(MEM_HOST_PTR))
+    assert not any(shown and not usual for shown, usual in pointers)
+
+
+@pytest.mark.skipif(SANITIZED, reason="under the sanitizers: freed memory is kept")
+@CPU_DRIVERS
+def test_a_buffer_on_a_cpu_takes_its_memory_once_and_gives_it_back(gpumemd, open_job, driver):
+    job = open_job(gpumemd(drivers=[driver()]), 256 * MIB)
+    before = resident_memory(job.pid())
+    assert job.buffer(256 * MIB) == SUCCESS
+    assert job.touch(0, 256 * MIB) == SUCCESS and job.holds_data([0, 256 * MIB - 8])
+    assert (resident_memory(job.pid()) - before) // (32 * MIB) in (7, 8)
+    assert job.release() == SUCCESS
+    wait_until(lambda: resident_memory(job.pid()) - before < 32 * MIB, "the memory to be freed")
 
 
 def test_sub_buffers_and_views_are_free_and_keep_their_parent_charged(gpumemd, open_job):

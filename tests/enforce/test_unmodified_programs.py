@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import jobs
-from harness import MIB, need_program, pocl
+from harness import MIB, need_program, clover, intel_cpu, newer_pocl, pocl, rusticl
 from jobs import run_words
 
 PYOPENCL = """
@@ -78,7 +78,10 @@ def test_hashcat_works_within_its_limit(daemon):
 
 
 @pytest.mark.slow
-def test_piglit_passes_what_it_passes_bare(daemon):
+@pytest.mark.parametrize("driver", [lambda: pocl(gib=4), newer_pocl, rusticl, clover, intel_cpu],
+                         ids=["pocl", "newer_pocl", "rusticl", "clover", "intel"])
+def test_piglit_passes_what_it_passes_bare(gpumemd, driver):
+    daemon = gpumemd(drivers=[driver()])
     programs = sorted(Path("/usr/lib").glob("*/piglit/bin/cl-api-*"))
     if not programs:
         pytest.skip("piglit is not installed")

@@ -43,6 +43,9 @@ class OpenCL:
     def touch(self, size=4):
         return self.program.touch(size=size) == SUCCESS
 
+    def call(self, method, *arguments):
+        return getattr(self.program, method)(*arguments)
+
     def free(self, index):
         assert self.program.release(index) == SUCCESS
 
@@ -133,6 +136,14 @@ class Commands:
     def make_array(self, size):
         """In ordinary memory, all of it touched."""
         self.arrays.append(b"x" * size)
+
+    def make_read_only_array(self, size):
+        import mmap
+
+        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+        self.arrays.append(memory)
+        assert CDLL(None).mprotect(byref(c_uint64.from_buffer(memory)), c_uint64(size),
+                                   mmap.PROT_READ) == 0
 
     def map_untouched(self, size):
         """As the stacks of many threads are."""

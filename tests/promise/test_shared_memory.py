@@ -1,10 +1,14 @@
 """Memory that a device does not have to itself is promised only once."""
 
+import os
+import signal
+
 import pytest
 
-from harness import GIB, MIB, SANITIZED, Nvml, amd_card, h100, intel_card, pocl, rusticl, simulated
-from harness import wait_until
+from harness import GIB, MIB, Nvml, amd_card, h100, intel_card, pocl, rusticl, simulated
+from harness import clover, intel_cpu, newer_pocl, resident_memory, wait_until
 from harness.reserving import HOUR_MS, capacity, waiting_sizes
+from opencl_puppet import ALLOC_HOST_PTR, COPY_HOST_PTR, SUCCESS
 from server import Gpu, pocl_device
 
 
@@ -52,6 +56,15 @@ def assert_it_grants(server, size):
     assert server.grants(size) and not server.grants(size + 1)
 
 
+def assert_it_grants_about(server, size):
+    """Memory is touched by the page, and pages can be huge."""
+    assert server.grants(size - 4 * MIB) and not server.grants(size + 4 * MIB)
+
+
+def opencl(job, method, *arguments):
+    return job.call("on", job.gpu.name, "call", method, *arguments)
+
+
 def show_available(server, size):
     server.host.set_memory(64 * GIB, available=size)
     server.call("Reload")
@@ -59,16 +72,18 @@ def show_available(server, size):
 
 @pytest.mark.parametrize("memory", [None, GIB], ids=["pool", "reservation"])
 @pytest.mark.parametrize("array_first", [True, False])
-def test_a_programs_arrays_do_not_pass_for_its_buffers_on_pocl(serve, memory, array_first):
+@pytest.mark.parametrize("make", ["make_array", "make_read_only_array"])
+def test_a_programs_arrays_do_not_pass_for_its_buffers_on_pocl(serve, memory, array_first, make):
     server = serve_on_a_full_host(serve, pocl_device(4))
     job = server.job(memory)
-    job.call("make_array", GIB // 2 if array_first else 0)
+    job.call(make, GIB // 2 if array_first else MIB)
     assert job.take(GIB, touch=False)
-    job.call("make_array", 0 if array_first else GIB // 2)
+    job.call(make, MIB if array_first else GIB // 2)
+    assert opencl(job, "touch", 0, 4) == SUCCESS
     show_available(server, 2 * GIB)
-    assert_it_grants(server, GIB)
+    assert_it_grants_about(server, GIB)
     server.interrupt("kill")
-    assert_it_grants(server, GIB)
+    assert_it_grants_about(server, GIB)
     assert server.job().fill(touch=False) == GIB
 
 
@@ -81,17 +96,69 @@ def test_nor_do_they_while_a_buffer_is_being_made_or_released(serve):
     assert not any(server.grants(2 * GIB + 1) for _ in range(200))
 
 
-@pytest.mark.skipif(SANITIZED, reason="under the sanitizers: terabytes are mapped untouched")
-@pytest.mark.parametrize("memory", [None, GIB], ids=["pool", "reservation"])
-@pytest.mark.parametrize("driver", [lambda: pocl(4), rusticl], ids=["pocl", "rusticl"])
-def test_a_touched_buffer_on_a_cpu_counts_once(serve, driver, memory):
-    server = serve_on_a_full_host(serve, Gpu("", "", 0, [driver()]))
+def serve_a_cpu(serve, driver):
+    server = serve_on_a_full_host(serve, Gpu("", "", 0, [driver]))
     [server.gpu.device] = [device["id"] for device in server.devices()]
-    # Each thread has a stack, which might as well be an untouched buffer.
-    job = server.job(memory, env={"POCL_MAX_PTHREAD_COUNT": "2", "LP_NUM_THREADS": "2"})
-    assert job.take(GIB) and job.call("on", job.gpu.name, "touch", GIB)
+    return server
+
+
+@pytest.mark.parametrize("memory", [None, GIB], ids=["pool", "reservation"])
+@pytest.mark.parametrize("touched", [GIB // 4, GIB])
+@pytest.mark.parametrize("driver", [lambda: pocl(4), newer_pocl, intel_cpu, clover],
+                         ids=["pocl", "newer_pocl", "intel", "clover"])
+def test_a_touched_buffer_on_a_cpu_counts_once(serve, driver, touched, memory):
+    server = serve_a_cpu(serve, driver())
+    job = server.job(memory)
+    job.call("map_untouched", 2 * GIB)
+    assert job.take(GIB, touch=False) and opencl(job, "touch", 0, touched) == SUCCESS
+    show_available(server, 2 * GIB - touched)
+    assert_it_grants_about(server, GIB)
+    server.interrupt("kill")
+    assert_it_grants_about(server, GIB)
+
+
+@pytest.mark.parametrize("make", [("buffer", GIB // 4), ("image", 4096, 4096)], ids=lambda m: m[0])
+def test_rusticl_touches_all_of_an_object_at_once(serve, make):
+    server = serve_a_cpu(serve, rusticl())
+    job = server.job()
+    assert job.open()
+    before = resident_memory(job.pid)
+    assert opencl(job, *make) == SUCCESS
+    assert resident_memory(job.pid) - before > GIB // 4 - 4 * MIB
     show_available(server, GIB)
-    assert server.grants(3 * GIB // 4) and not server.grants(GIB + 1)
+    assert_it_grants(server, GIB)
+
+
+@pytest.mark.parametrize("function", [
+    "clWaitForEvents", "clEnqueueReadBuffer", "clEnqueueWriteBuffer", "clEnqueueMapBuffer",
+    "clEnqueueSVMMap",
+])
+def test_however_the_program_waits_for_its_commands(serve, function):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job()
+    assert job.take(GIB // 4, touch=False)
+    assert opencl(job, "touch_and_wait", GIB // 4, function) == SUCCESS
+    assert_it_grants_about(server, 3 * GIB)
+
+
+@pytest.mark.parametrize("flags", [0, ALLOC_HOST_PTR, COPY_HOST_PTR])
+def test_and_only_until_it_is_released(serve, flags):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job(GIB)
+    assert job.open() and opencl(job, "buffer", GIB // 4, flags) == SUCCESS
+    assert flags == COPY_HOST_PTR or opencl(job, "touch", 0, GIB // 4) == SUCCESS
+    show_available(server, 11 * GIB // 4)
+    assert_it_grants(server, 2 * GIB)
+    assert opencl(job, "release") == SUCCESS and job.take(GIB, touch=False)
+    show_available(server, 3 * GIB)
+    assert_it_grants(server, 2 * GIB)
+
+
+def test_a_buffer_that_was_only_read_is_untouched(serve):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job()
+    assert job.take(GIB, touch=False) and opencl(job, "read", GIB) == SUCCESS
+    assert job.fill(touch=False) == 3 * GIB
 
 
 @pytest.mark.parametrize("touched", [0, GIB])
@@ -104,24 +171,38 @@ def test_a_job_that_is_alone_on_pocl_gets_what_was_available(serve, touched):
     assert job.fill(touch=False) == 3 * GIB
 
 
-@pytest.mark.parametrize("earlier", [0, MIB])
-def test_but_not_what_went_before_it_made_its_buffers(serve, earlier):
+def test_even_if_it_has_waited_for_no_command(serve):
     server = serve_on_a_full_host(serve, pocl_device(4))
     job = server.job()
-    assert job.open() and (not earlier or job.take(earlier, touch=False))
-    show_available(server, GIB // 2)
-    assert not server.grants(GIB)
-    assert job.fill(touch=False) == GIB // 2 + earlier
+    assert job.open() and opencl(job, "svm", GIB) == SUCCESS
+    opencl(job, "touch_pointer", GIB)
+    show_available(server, 2 * GIB)
+    assert opencl(job, "take_all", GIB // 2)[0] == 4
 
 
-@pytest.mark.skipif(SANITIZED, reason="under the sanitizers: terabytes are mapped untouched")
+@pytest.mark.parametrize("taker", ["itself", "another"])
+def test_but_not_what_has_gone_to_other_uses(serve, taker):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job()
+    assert job.take(GIB, touch=False)
+    assert_it_grants(server, 2 * GIB)
+    job.call("make_array", GIB if taker == "itself" else 0)
+    show_available(server, 2 * GIB)
+    assert job.fill(touch=False) == 2 * GIB
+
+
 def test_each_process_of_a_job_shows_its_own_touched_buffers(serve):
     server = serve_on_a_full_host(serve, pocl_device(4))
-    job = server.job(2 * GIB, env={"POCL_MAX_PTHREAD_COUNT": "2"})
-    for each in (job, job.child()):
+    job = server.job(2 * GIB)
+    child = job.child()
+    for each in (job, child):
         assert each.take(GIB) and each.call("on", job.gpu.name, "touch", GIB)
     show_available(server, GIB)
-    assert server.grants(3 * GIB // 4) and not server.grants(GIB + 1)
+    assert_it_grants(server, GIB)
+    os.kill(child.call("identify")[0], signal.SIGKILL)
+    wait_until(lambda: job.take(GIB, touch=False), "the child's buffer to be refunded")
+    show_available(server, 2 * GIB)
+    assert_it_grants(server, GIB)
 
 
 def test_a_stream_of_touched_buffers_on_pocl_does_not_starve_a_waiter(serve):
@@ -179,21 +260,17 @@ class TestAnIntegratedGpuWhoseKernelShowsNothing:
         server.host.set_fdinfo(job.pid, 5, "i915", server.gpu.device, job.pid, {})
         return job
 
-    @pytest.mark.parametrize("touched", [0, 2 * GIB])
-    def test_a_job_that_is_alone_gets_what_was_available(self, server, touched):
-        job = self.start_job(server)
-        assert job.take(2 * GIB, touch=False)
-        show_available(server, 3 * GIB - touched)
-        assert job.fill(touch=False) == 3 * GIB
+    def test_a_job_that_is_alone_gets_what_was_available(self, server):
+        assert self.start_job(server).fill(touch=False) == 3 * GIB
 
-    def test_no_other_gets_the_room_of_its_buffers(self, server):
+    def test_nobody_gets_the_room_of_its_buffers(self, server):
         job = self.start_job(server)
         assert job.take(GIB, touch=False)
         # As if a program outside had taken it.
         show_available(server, 2 * GIB)
         assert_it_grants(server, GIB)
-        assert self.start_job(server).fill(touch=False) == GIB
-        assert job.fill(touch=False) == GIB
+        assert job.fill(touch=False) == 2 * GIB
+        assert self.start_job(server).fill(touch=False) == 0
 
     def test_a_stream_of_jobs_does_not_starve_a_waiter(self, server):
         earlier = self.start_job(server)

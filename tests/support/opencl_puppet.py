@@ -11,21 +11,22 @@ import json
 import os
 import sys
 from ctypes import CDLL, CFUNCTYPE, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
-from ctypes import create_string_buffer, sizeof
+from ctypes import create_string_buffer, memset, sizeof
 
 SUCCESS, DEVICE_NOT_FOUND, ALLOCATION_FAILURE, OUT_OF_RESOURCES = 0, -1, -4, -5
 INVALID_BUFFER_SIZE = -61
 # What the puppet reports for an allocator that only returns NULL.
 NULL_POINTER = 1
-USE_HOST_PTR, ALLOC_HOST_PTR, UNRESTRICTED_SIZE_INTEL = 1 << 3, 1 << 4, 1 << 23
+USE_HOST_PTR, ALLOC_HOST_PTR, COPY_HOST_PTR = 1 << 3, 1 << 4, 1 << 5
+UNRESTRICTED_SIZE_INTEL = 1 << 23
 DEFAULT_DEVICE, ALL_DEVICES = 1, 0xFFFFFFFF
 
-READ_WRITE = 1
+READ_WRITE, WRITE_ONLY = 1, 2
 MAX_MEM_ALLOC_SIZE, GLOBAL_MEM_SIZE, DEVICE_NAME, FREE_MEMORY_AMD = 0x1010, 0x101F, 0x102B, 0x4039
 CONTEXT_DEVICES, CONTEXT_PLATFORM, DEVICE_PLATFORM = 0x1081, 0x1084, 0x1031
 PARTITION_EQUALLY, REGION = 0x1086, 0x1220
 IMAGE2D, IMAGE1D_BUFFER, RGBA, FLOAT = 0x10F1, 0x10F6, 0x10B5, 0x10DE
-MEM_FLAGS = 0x1101
+MEM_FLAGS, MEM_HOST_PTR, MAP_READ = 0x1101, 0x1103, 1
 PIXEL_SIZE = 16
 
 
@@ -168,7 +169,7 @@ class Program:
         return self._call("clReleaseContext", self.context)
 
     def _host_pointer(self, size, flags):
-        if not flags & USE_HOST_PTR:
+        if not flags & (USE_HOST_PTR | COPY_HOST_PTR):
             return None
         self.host_memory.append(create_string_buffer(size))
         return self.host_memory[-1]
@@ -243,6 +244,32 @@ class Program:
                 return status
         return self._call("clFinish", self.queue)
 
+    def touch_and_wait(self, size, function):
+        """Fills the start of the newest buffer, and waits for that in no other call."""
+        event, word, none = c_void_p(), byref(c_uint(7)), (0, None, None)
+        handle = self.objects[-1]
+        self._call("clEnqueueFillBuffer", self.queue, handle, word, 4, 0, size, 0, None,
+                   byref(event))
+        if function == "clEnqueueMapBuffer":
+            return self._make(function, self.queue, handle, 1, MAP_READ, 0, 4, *none)[1]
+        if function == "clEnqueueSVMMap":
+            self.svm(4)
+            return self._call(function, self.queue, 1, MAP_READ, self.pointers[-1], 4, *none)
+        if function == "clWaitForEvents":
+            return self._call(function, 1, byref(event))
+        return self._call(function, self.queue, handle, 1, 0, 4, word, *none)
+
+    def touch_pointer(self, size):
+        """From the host, with no call."""
+        memset(self.pointers[-1], 7, size)
+
+    def read(self, size):
+        """Reads the start of the newest buffer."""
+        piece = create_string_buffer(1 << 20)
+        return max(abs(self._call("clEnqueueReadBuffer", self.queue, self.objects[-1], 1, offset,
+                                  len(piece), piece, 0, None, None))
+                   for offset in range(0, size, len(piece)))
+
     def holds_data(self, offsets):
         """Whether the newest buffer keeps a different word at each offset."""
         def transfer(function, offset, value):
@@ -255,11 +282,10 @@ class Program:
             transfer("clEnqueueWriteBuffer", offset, offset + 1)
         return all(transfer("clEnqueueReadBuffer", offset, 0) == offset + 1 for offset in offsets)
 
-    def flags(self):
-        """Those of each object."""
+    def object_figures(self, name):
         values = [c_uint64() for _ in self.objects]
         for handle, value in zip(self.objects, values):
-            self._call("clGetMemObjectInfo", handle, MEM_FLAGS, sizeof(value), byref(value), None)
+            self._call("clGetMemObjectInfo", handle, name, sizeof(value), byref(value), None)
         return [value.value for value in values]
 
     def retain(self):

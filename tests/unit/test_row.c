@@ -249,23 +249,18 @@ static void a_damaged_file_is_safe_to_read(void **state)
     close(fd);
 }
 
-static void only_living_rows_with_buffers_mapped_show_their_owner(void **state)
+static void only_what_living_rows_have_touched_counts(void **state)
 {
-    static struct counters_owner owners[COUNTERS_ROWS];
     struct row rows[3] = {open_row(), open_row(), open_row()};
 
     (void)state;
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        row_sign(&rows[i], 7 + i);
-        row_post_mapped(&rows[i], 30, i == 1 ? 30 : 10);
-    }
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        row_post_touched(&rows[i], 10 << i);
     row_close(&rows[2]);
-    assert_int_equal(counters_read_owners(file, CLOCKS_PER_SEC, owners), 3);
-    assert_int_equal(owners[0].signature, 7);
-    assert_int_equal(owners[0].mapped, 30);
-    assert_int_equal(owners[1].signature, 0);
-    assert_int_equal(owners[2].signature, 0);
-    assert_int_equal(counters_read_unmapped(file, 0), 10);
+    assert_int_equal(counters_read_touched(file, CLOCKS_PER_SEC), 30);
+    rows[2] = open_row();
+    assert_int_equal(counters_read_touched(file, CLOCKS_PER_SEC), 30);
+    row_close(&rows[2]);
     row_close(&rows[0]);
     row_close(&rows[1]);
 }
@@ -278,7 +273,7 @@ int main(void)
         TEST(grants_the_limit_and_not_a_byte_more),
         TEST(a_signature_of_an_earlier_stay_is_not_that_of_this_one),
         TEST(a_process_is_charged_its_own_rows_and_those_that_name_nobody),
-        TEST(only_living_rows_with_buffers_mapped_show_their_owner),
+        TEST(only_what_living_rows_have_touched_counts),
         TEST(totals_may_wrap),
         TEST(only_the_dead_are_refunded),
         TEST(a_binding_bid_counts_before_its_owner_goes_on),

@@ -10,6 +10,7 @@
 #include "client/enforce/budget/charging.h"
 #include "client/enforce/budget/handles.h"
 #include "client/enforce/budget/refusal.h"
+#include "client/enforce/budget/touched.h"
 #include "client/lib/environment.h"
 #include "client/lib/loader.h"
 
@@ -27,6 +28,11 @@ static void follow_terms(void)
     views_rebind(&views);
 }
 
+static void post_touched(void)
+{
+    row_post_touched(&views.attachment.row, handles.touched);
+}
+
 static int enter(void)
 {
     pthread_mutex_lock(&budget_lock);
@@ -35,8 +41,7 @@ static int enter(void)
 
 static void leave(const int *saved_errno)
 {
-    if (handles.mapped > 0)
-        row_post_mapped(&views.attachment.row, handles.mapped, handles.unmapped);
+    post_touched();
     pthread_mutex_unlock(&budget_lock);
     errno = *saved_errno;
 }
@@ -119,7 +124,16 @@ __attribute__((visibility("default"))) void gpumem_budget_refresh(unsigned view)
     LOCKED;
 
     attachment_renew(&views.attachment, false);
+    touched_count_if_due(&handles);
+    post_touched();
     view_extend(&views, &views.list[view], 0);
+}
+
+__attribute__((visibility("default"))) void gpumem_budget_count_touched(void)
+{
+    LOCKED;
+
+    touched_count_if_due(&handles);
 }
 
 static uint64_t room(unsigned view)
@@ -158,6 +172,11 @@ static enum budget_verdict take(const struct budget_charge *charge)
     attachment_renew(&views.attachment, false);
 
     enum budget_verdict verdict = charging_take(&views, charge, &refuser);
+    /* Until the daemon knows that a buffer is touched, it counts twice against the host. */
+    if (verdict != BUDGET_GRANTED && touched_count(&handles)) {
+        post_touched();
+        verdict = charging_take(&views, charge, &refuser);
+    }
     if (verdict == BUDGET_NO_ROOM)
         verdict = take_when_refunded(charge, &refuser);
     if (verdict == BUDGET_TOO_LARGE && !charge->quiet)

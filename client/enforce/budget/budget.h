@@ -78,13 +78,18 @@ struct budget_charge {
     struct view_set views;
     uint64_t size;
     uint64_t padding; /* what the driver is known to add; charged, but no part of the size */
-    uintptr_t owner;  /* for refund_owned(): the context that takes it along, say */
+    union {
+        uintptr_t owner; /* for refund_owned(): the context that takes it along, say */
+        void *address;   /* of a charge `on_cpu`, where that is known */
+    };
     enum budget_shape shape;
     bool lazy; /* the driver may put off taking the memory, so a measurement may not show it */
     bool unmeasured; /* no measurement ever shows it, so it counts on top: managed memory */
     bool quiet;      /* a refusal prints nothing, since the caller will make room and try again */
-    bool mapped : 1; /* it is the process's private memory, from remember() to its last release() */
-    bool flag_added : 1; /* the OpenCL layer's own note; see allocation_flags() */
+    bool
+        on_cpu : 1; /* it lies in the process's own memory, from remember() until it is forgotten */
+    bool filled : 1;         /* and was all touched at its creation */
+    bool alloc_host_ptr : 1; /* the OpenCL layer's own note: the program gave that flag */
 };
 
 enum budget_verdict {
@@ -191,7 +196,11 @@ const struct budget *budget_load(void);
 /* Slow. With no reservation, limits() gives what this or a charge last learnt from the daemon. */
 void budget_refresh(unsigned view);
 
-/* The module's side of that. */
+/* Slow now and then. Tells the daemon how much of the charges `on_cpu` has been touched by now. */
+void budget_count_touched(void);
+
+/* The module's side of those two. */
 void gpumem_budget_refresh(unsigned view);
+void gpumem_budget_count_touched(void);
 
 #define BUDGET_SYMBOL "gpumem_budget"

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "client/enforce/budget/pagemap.h"
+
 struct handle_key {
     uint64_t kind;
     uint64_t value;
@@ -24,6 +26,7 @@ struct handle {
     struct budget_charge charge;
     uint64_t references;
     uint64_t due_in_round;
+    uint64_t touched;
     UT_hash_handle hh;
 };
 
@@ -42,16 +45,27 @@ static void stop_expecting(struct handles *handles, const struct handle *handle)
         handles->n_due--;
 }
 
-static void unmap(struct handles *handles, struct handle *handle)
+static uint64_t untouched_part(const struct handle *handle)
 {
-    if (handle->charge.mapped)
-        handles->unmapped += handle->charge.size;
-    handle->charge.mapped = false;
+    return handle->charge.on_cpu && handle->charge.address ? handle->charge.size - handle->touched
+                                                           : 0;
+}
+
+static void add_to_totals(struct handles *handles, const struct handle *handle)
+{
+    handles->touched += handle->touched;
+    handles->untouched += untouched_part(handle);
+}
+
+static void take_from_totals(struct handles *handles, const struct handle *handle)
+{
+    handles->touched -= handle->touched;
+    handles->untouched -= untouched_part(handle);
 }
 
 static void discard(struct handles *handles, struct handle *handle)
 {
-    unmap(handles, handle);
+    take_from_totals(handles, handle);
     stop_expecting(handles, handle);
     /* NOLINTNEXTLINE(clang-analyzer-*): it takes uthash to free a table that still has items */
     HASH_DEL(handles->table, handle);
@@ -68,11 +82,12 @@ void handles_add(struct handles *handles, unsigned kind, uint64_t value,
     handle->key = (struct handle_key){kind, value};
     handle->charge = *charge;
     handle->references = 1;
+    handle->touched = charge->on_cpu && charge->filled ? charge->size : 0;
     HASH_ADD(hh, handles->table, key, sizeof(handle->key), handle);
-    if (!handle->hh.tbl)
+    if (handle->hh.tbl)
+        add_to_totals(handles, handle);
+    else
         free(handle);
-    else if (charge->mapped)
-        handles->mapped += charge->size;
 }
 
 bool handles_find(struct handles *handles, unsigned kind, uint64_t value,
@@ -111,6 +126,23 @@ void handles_remove_owned(struct handles *handles, uintptr_t owner,
     }
 }
 
+uint64_t handles_count_touched(struct handles *handles, int pagemap)
+{
+    uint64_t counted = 0;
+
+    for (struct handle *handle = handles->table; handle; handle = handle->hh.next) {
+        const struct budget_charge *charge = &handle->charge;
+
+        if (untouched_part(handle) == 0)
+            continue;
+        take_from_totals(handles, handle);
+        handle->touched = pagemap_touched(pagemap, charge->address, charge->size);
+        add_to_totals(handles, handle);
+        counted += charge->size;
+    }
+    return counted;
+}
+
 void handles_retain(struct handles *handles, unsigned kind, uint64_t value)
 {
     struct handle *handle = find(handles, kind, value);
@@ -127,7 +159,11 @@ bool handles_release(struct handles *handles, unsigned kind, uint64_t value)
 
     if (!handle || handle->references == 0 || --handle->references > 0)
         return false;
-    unmap(handles, handle);
+    /* A driver may free its own memory before it says so. */
+    if (!handle->charge.address) {
+        handles->touched -= handle->touched;
+        handle->touched = 0;
+    }
     handle->due_in_round = handles->round;
     handles->n_due++;
     return true;

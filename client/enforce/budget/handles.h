@@ -6,9 +6,10 @@
 /* A zeroed one is empty. */
 struct handles {
     struct handle *table;
-    size_t n_due;   /* refunds worth waiting for */
-    uint64_t round; /* of waiting; a refund that missed its round is no longer waited for */
-    uint64_t mapped, unmapped; /* see counters_owner */
+    size_t n_due;       /* refunds worth waiting for */
+    uint64_t round;     /* of waiting; a refund that missed its round is no longer waited for */
+    uint64_t touched;   /* of the charges on a CPU, as last counted */
+    uint64_t untouched; /* the rest of those whose address is known */
 };
 
 /* The handle must not be there yet. Does nothing if memory runs out. */
@@ -23,6 +24,9 @@ bool handles_remove(struct handles *handles, unsigned kind, uint64_t value,
 
 void handles_remove_owned(struct handles *handles, uintptr_t owner,
                           void (*each)(const struct budget_charge *charge));
+
+/* Counts again each charge that is not all touched yet. Returns their total size. */
+uint64_t handles_count_touched(struct handles *handles, int pagemap);
 
 void handles_retain(struct handles *handles, unsigned kind, uint64_t value);
 

@@ -6,6 +6,7 @@
 
 /* NULL in the module of version 0.1.0. */
 static void (*_Atomic refresh)(unsigned view);
+static void (*_Atomic count_touched)(void);
 
 const struct budget *budget_load(void)
 {
@@ -26,7 +27,8 @@ const struct budget *budget_load(void)
         return NULL;
     }
     refresh = (void (*)(unsigned))dlsym(module, "gpumem_budget_refresh");
-    /* If that failed, the program's own dlerror() must not find out. */
+    count_touched = (void (*)(void))dlsym(module, "gpumem_budget_count_touched");
+    /* If those failed, the program's own dlerror() must not find out. */
     dlerror();
     return budget;
 }
@@ -35,4 +37,10 @@ void budget_refresh(unsigned view)
 {
     if (refresh)
         refresh(view);
+}
+
+void budget_count_touched(void)
+{
+    if (count_touched)
+        count_touched();
 }

@@ -199,7 +199,7 @@ bool row_open(struct row *row, int fd, struct fault *fault)
                     strerror(errno));
     *row = (struct row){counters, number, fd, status.st_dev, status.st_ino};
     row_sign(row, 0);
-    row_post_mapped(row, 0, 0);
+    row_post_touched(row, 0);
     take_over_row(row);
     return true;
 }
@@ -209,12 +209,10 @@ void row_sign(struct row *row, uint64_t signature)
     row->counters->owners[row->number].signature = signature;
 }
 
-void row_post_mapped(struct row *row, uint64_t mapped, uint64_t unmapped)
+void row_post_touched(struct row *row, uint64_t touched)
 {
-    if (!row->counters)
-        return;
-    row->counters->owners[row->number].unmapped = unmapped;
-    row->counters->owners[row->number].mapped = mapped;
+    if (row->counters && row->counters->owners[row->number].touched != touched)
+        row->counters->owners[row->number].touched = touched;
 }
 
 void row_close(struct row *row)

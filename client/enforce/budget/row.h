@@ -25,7 +25,7 @@ bool row_open(struct row *row, int fd, struct fault *fault);
 void row_sign(struct row *row, uint64_t signature);
 
 /* See counters_owner. A closed row is passed over. */
-void row_post_mapped(struct row *row, uint64_t mapped, uint64_t unmapped);
+void row_post_touched(struct row *row, uint64_t touched);
 
 /* Lets go of the row, whose charges then count as a dead process's. Safe in a forked child. */
 void row_close(struct row *row);

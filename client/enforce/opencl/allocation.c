@@ -114,8 +114,10 @@ static void add_device(struct allocation *allocation, cl_device_id device)
 {
     struct mapped_device mapped = device_map_find(device);
 
-    allocation->charge.mapped &= mapped.pocl_cpu || mapped.rusticl_cpu;
-    allocation->charge.flag_added &= mapped.pocl_cpu;
+    allocation->charge.on_cpu &= mapped.cpu;
+    allocation->charge.filled |= mapped.fills_objects;
+    allocation->storage_alignment =
+        max_u64(allocation->storage_alignment, mapped.storage_alignment);
     if (!takes_memory_of(allocation, mapped.view))
         return;
     budget_include(&allocation->charge.views, mapped.view);
@@ -129,9 +131,9 @@ static bool compute_charge(struct allocation *allocation)
 {
     struct context_devices devices;
 
-    /* Any device that is not such a CPU takes these two back. */
-    allocation->charge.mapped = true;
-    allocation->charge.flag_added = !(allocation->flags & HOST_POINTER_FLAGS);
+    /* Any device that is not a CPU takes this back. */
+    allocation->charge.on_cpu = true;
+    allocation->charge.filled = allocation->flags & CL_MEM_COPY_HOST_PTR;
     if (allocation->device) {
         add_device(allocation, allocation->device);
         return true;
@@ -165,29 +167,18 @@ bool allocation_charge(struct allocation *allocation, cl_int *error)
     return verdict == BUDGET_GRANTED || refuse(error, CL_MEM_OBJECT_ALLOCATION_FAILURE);
 }
 
-/*
- * The daemon can tell whether a buffer is touched only if it is mapped from the start. Rusticl maps
- * it at once. PoCL does so at first use, or at once with this flag, which touches nothing.
- */
-cl_mem_flags allocation_flags(const struct allocation *allocation, cl_mem_flags flags)
-{
-    if (!allocation->charge.flag_added)
-        return flags;
-    /* PoCL fills in the default only where it gets no flag at all. */
-    return CL_MEM_ALLOC_HOST_PTR | (flags ? flags : CL_MEM_READ_WRITE);
-}
-
 void allocation_cancel(const struct allocation *allocation)
 {
     if (allocation->charge.size > 0)
         the_budget()->refund(&allocation->charge);
+    free(allocation->charge.address);
 }
 
 /* An object outlives its last release while commands or sub-buffers use it. */
-static void CL_CALLBACK on_destroyed(cl_mem object, void *data)
+static void CL_CALLBACK on_destroyed(cl_mem object, void *storage)
 {
-    (void)data;
     the_budget()->settle(BUDGET_OPENCL_OBJECT, (uintptr_t)object);
+    free(storage);
 }
 
 cl_mem allocation_deliver_object(const struct allocation *allocation, cl_mem object, cl_int *error)
@@ -197,7 +188,8 @@ cl_mem allocation_deliver_object(const struct allocation *allocation, cl_mem obj
     if (!object || allocation->charge.size == 0)
         return object;
 
-    cl_int status = beneath(object)->clSetMemObjectDestructorCallback(object, on_destroyed, NULL);
+    cl_int status = beneath(object)->clSetMemObjectDestructorCallback(object, on_destroyed,
+                                                                      allocation->charge.address);
 
     if (status != CL_SUCCESS) {
         beneath(object)->clReleaseMemObject(object);
@@ -210,9 +202,13 @@ cl_mem allocation_deliver_object(const struct allocation *allocation, cl_mem obj
 
 void *allocation_deliver_pointer(const struct allocation *allocation, void *pointer)
 {
+    struct budget_charge charge = allocation->charge;
+
+    charge.address = charge.on_cpu ? pointer : NULL;
+    charge.filled = false;
     if (!pointer)
         allocation_cancel(allocation);
-    else if (allocation->charge.size > 0)
-        the_budget()->remember(BUDGET_OPENCL_POINTER, (uintptr_t)pointer, &allocation->charge);
+    else if (charge.size > 0)
+        the_budget()->remember(BUDGET_OPENCL_POINTER, (uintptr_t)pointer, &charge);
     return pointer;
 }

@@ -14,6 +14,7 @@ struct allocation {
     uint64_t size;
     enum budget_shape shape;
     struct budget_charge charge; /* what allocation_charge() took; its size may be 0 */
+    size_t storage_alignment;    /* the most that its devices need */
 };
 
 /* The devices of a context. Zeroed, or invalid: none. */
@@ -32,9 +33,6 @@ void *extension_beneath(cl_context context, const char *name);
 
 /* Returns false, having stored the error that the specification gives for a memory object. */
 bool allocation_charge(struct allocation *allocation, cl_int *error);
-
-/* Once it is charged: what to give the driver in place of the program's flags. */
-cl_mem_flags allocation_flags(const struct allocation *allocation, cl_mem_flags flags);
 
 void allocation_cancel(const struct allocation *allocation);
 

@@ -2,6 +2,7 @@
 #include "client/enforce/opencl/allocation.h"
 #include "client/enforce/opencl/device_map.h"
 #include "client/enforce/opencl/extensions.h"
+#include "client/enforce/opencl/storage.h"
 
 #define MEM_LOCATION_HOST_NV 1
 
@@ -23,7 +24,7 @@ static cl_mem CL_API_CALL create_buffer(cl_context context, cl_mem_flags flags, 
 
     if (!allocation_charge(&allocation, error))
         return NULL;
-    flags = allocation_flags(&allocation, flags);
+    storage_provide(&allocation, &flags, &host_ptr);
     return allocation_deliver_object(
         &allocation, beneath(context)->clCreateBuffer(context, flags, size, host_ptr, error),
         error);
@@ -39,7 +40,7 @@ static cl_mem create_through(__typeof__(clCreateBufferWithProperties) *create, c
         return refuse(error, CL_INVALID_CONTEXT);
     if (!allocation_charge(&allocation, error))
         return NULL;
-    flags = allocation_flags(&allocation, flags);
+    storage_provide(&allocation, &flags, &host_ptr);
     return allocation_deliver_object(
         &allocation, create(context, properties, flags, size, host_ptr, error), error);
 }
@@ -107,34 +108,6 @@ static cl_int CL_API_CALL release_object(cl_mem object)
     return beneath(object)->clReleaseMemObject(object);
 }
 
-/* A sub-buffer, or an image over a buffer, has that buffer's flags. */
-static bool has_added_flag(cl_mem object)
-{
-    struct budget_charge charge;
-    cl_mem parent = NULL;
-
-    if (the_budget()->recall(BUDGET_OPENCL_OBJECT, (uintptr_t)object, &charge))
-        return charge.flag_added;
-    beneath(object)->clGetMemObjectInfo(object, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem),
-                                        &parent, NULL);
-    return parent && has_added_flag(parent);
-}
-
-static cl_int CL_API_CALL get_object_info(cl_mem object, cl_mem_info name, size_t size, void *value,
-                                          size_t *size_ret)
-{
-    cl_int status = beneath(object)->clGetMemObjectInfo(object, name, size, value, size_ret);
-    cl_mem_flags flags;
-
-    if (status != CL_SUCCESS || !value || name != CL_MEM_FLAGS || !the_budget() ||
-        !has_added_flag(object))
-        return status;
-    memcpy(&flags, value, sizeof(flags));
-    flags &= ~(cl_mem_flags)CL_MEM_ALLOC_HOST_PTR;
-    memcpy(value, &flags, sizeof(flags));
-    return status;
-}
-
 const struct extension buffer_extensions[] = {
     {"clCreateBufferWithPropertiesINTEL", create_intel},
     {"clCreateBufferNV", create_nvidia},
@@ -146,7 +119,6 @@ void buffers_hook(cl_icd_dispatch *table)
     table->clCreateBuffer = create_buffer;
     table->clCreateBufferWithProperties = create_with_properties;
     table->clCreatePipe = create_pipe;
-    table->clGetMemObjectInfo = get_object_info;
     table->clRetainMemObject = retain_object;
     table->clReleaseMemObject = release_object;
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "client/enforce/opencl/storage.h"
 #include "client/lib/devices.h"
 #include "proto/opencl_device.h"
 #include "proto/text.h"
@@ -41,6 +42,14 @@ bool device_map_is_asking(void)
     return asking;
 }
 
+bool device_map_has_cpu(void)
+{
+    for (const struct entry *entry = entries; entry; entry = entry->older)
+        if (entry->mapped.cpu)
+            return true;
+    return false;
+}
+
 static void enter(cl_device_id device, struct mapped_device mapped)
 {
     struct entry *entry = malloc(sizeof(*entry));
@@ -62,14 +71,18 @@ static void report_stranger(cl_device_id device)
                 text_clean(identity.name), text_clean(identity.platform));
 }
 
-static struct mapped_device map(const struct device_info *device, const struct driver *driver)
+/* On a CPU, Rusticl clears each new object, and refuses an image over a buffer with a host pointer.
+ */
+static struct mapped_device map(cl_device_id handle, const struct device_info *device,
+                                const struct driver *driver)
 {
-    bool is_cpu = same_text(device->type, "cpu");
+    bool cpu = same_text(device->type, "cpu");
 
     return (struct mapped_device){.view = budget->view(device->id, driver->platform),
                                   .nvidia = same_text(driver->family, "nvidia"),
-                                  .pocl_cpu = is_cpu && same_text(driver->family, "pocl"),
-                                  .rusticl_cpu = is_cpu && same_text(driver->family, "rusticl")};
+                                  .cpu = cpu,
+                                  .fills_objects = cpu && same_text(driver->family, "rusticl"),
+                                  .storage_alignment = cpu ? storage_alignment(handle) : 0};
 }
 
 static struct mapped_device identify(cl_device_id handle)
@@ -86,7 +99,7 @@ static struct mapped_device identify(cl_device_id handle)
 
     asking = false;
     if (device)
-        mapped = map(device, driver);
+        mapped = map(handle, device, driver);
     if (mapped.view == BUDGET_STRANGER)
         report_stranger(handle);
     else

@@ -7,13 +7,17 @@
 /* Joins the job at the first call. NULL if calls are to pass through unchanged. */
 const struct budget *the_budget(void);
 
+/* Whether the program has come upon a CPU device. */
+bool device_map_has_cpu(void);
+
 /* The rest need the_budget(). */
 
 struct mapped_device {
     unsigned view;
     bool nvidia;
-    bool pocl_cpu;
-    bool rusticl_cpu;
+    bool cpu;
+    bool fills_objects;       /* a CPU whose driver touches all of an object when it makes it */
+    size_t storage_alignment; /* on a CPU */
 };
 
 /* A sub-device draws on its root's view. */

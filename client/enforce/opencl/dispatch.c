@@ -26,6 +26,8 @@ static void gather_hooks(void)
     buffers_hook(&hooks);
     images_hook(&hooks);
     pointers_hook(&hooks);
+    storage_hook(&hooks);
+    waits_hook(&hooks);
     extensions_hook(&hooks);
 }
 

@@ -16,6 +16,8 @@ void contexts_hook(cl_icd_dispatch *table);
 void buffers_hook(cl_icd_dispatch *table);
 void images_hook(cl_icd_dispatch *table);
 void pointers_hook(cl_icd_dispatch *table);
+void storage_hook(cl_icd_dispatch *table);
+void waits_hook(cl_icd_dispatch *table);
 void extensions_hook(cl_icd_dispatch *table);
 
 /* Entries that the layer does not hook are NULL. */

@@ -41,7 +41,6 @@ static cl_mem CL_API_CALL create_image(cl_context context, cl_mem_flags flags,
 
     if (!allocation_charge(&allocation, error))
         return NULL;
-    flags = allocation_flags(&allocation, flags);
     return deliver(&allocation, desc,
                    beneath(context)->clCreateImage(context, flags, format, desc, host_ptr, error),
                    error);
@@ -60,7 +59,6 @@ static cl_mem create_through(__typeof__(clCreateImageWithProperties) *create, cl
     allocation.properties = properties;
     if (!allocation_charge(&allocation, error))
         return NULL;
-    flags = allocation_flags(&allocation, flags);
     return deliver(&allocation, desc,
                    create(context, properties, flags, format, desc, host_ptr, error), error);
 }
@@ -93,7 +91,6 @@ static cl_mem CL_API_CALL create_2d(cl_context context, cl_mem_flags flags,
 
     if (!allocation_charge(&allocation, error))
         return NULL;
-    flags = allocation_flags(&allocation, flags);
     return deliver(&allocation, &desc,
                    beneath(context)->clCreateImage2D(context, flags, format, width, height,
                                                      row_pitch, host_ptr, error),
@@ -113,7 +110,6 @@ static cl_mem CL_API_CALL create_3d(cl_context context, cl_mem_flags flags,
 
     if (!allocation_charge(&allocation, error))
         return NULL;
-    flags = allocation_flags(&allocation, flags);
     return deliver(&allocation, &desc,
                    beneath(context)->clCreateImage3D(context, flags, format, width, height, depth,
                                                      row_pitch, slice_pitch, host_ptr, error),

@@ -14,13 +14,14 @@ run by hand, with GPUMEM_BUILD_DIR set if the build is not in build/.
 
 from .cards import Card, amd_card, h100, intel_card, nvidia_card
 from .daemon import Daemon
-from .drivers import Driver, clover, pocl, rusticl
+from .drivers import Driver, clover, intel_cpu, newer_pocl, pocl, rusticl
 from .host import Host
 from .libraries import Nvml
 from .loader import assert_limits_hold, clinfo, try_buffers
 from .machine import Machine
 from .paths import BUILD_DIR, SOURCE_DIR, build_variable, built, helper, staged
-from .processes import User, base_environment, need_program, other_user, run, wait_until
+from .processes import User, base_environment, need_program, other_user, resident_memory, run
+from .processes import wait_until
 from .sanitizers import SANITIZED
 from .sizes import GIB, KIB, MIB
 from .varlink import Client, VarlinkError
@@ -29,6 +30,7 @@ __all__ = [
     "BUILD_DIR", "GIB", "KIB", "MIB", "SANITIZED", "SOURCE_DIR",
     "Card", "Client", "Daemon", "Driver", "Host", "Machine", "Nvml", "User", "VarlinkError",
     "amd_card", "assert_limits_hold", "base_environment", "build_variable", "built", "clinfo",
-    "clover", "h100", "helper", "intel_card", "need_program", "nvidia_card", "other_user", "pocl",
-    "run", "rusticl", "staged", "try_buffers", "wait_until",
+    "clover", "h100", "helper", "intel_card", "intel_cpu", "need_program", "newer_pocl",
+    "nvidia_card", "other_user", "pocl", "resident_memory", "run", "rusticl", "staged",
+    "try_buffers", "wait_until",
 ]

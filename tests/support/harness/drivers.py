@@ -1,6 +1,7 @@
 """The real OpenCL drivers that need no GPU. Asking for one that is missing skips the test."""
 
 import functools
+import os
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,22 @@ def pocl(gib=1, devices=1):
     """PoCL with that many identical CPU devices, each of that size."""
     names = " ".join(["pthread"] * devices)
     return _installed("pocl", {"POCL_MEMORY_LIMIT": gib, "POCL_DEVICES": names})
+
+
+def _named(name, variable, what):
+    if variable not in os.environ:
+        pytest.skip(f"this needs {what}; name its library in {variable}")
+    return Driver(name, os.environ[variable])
+
+
+def newer_pocl():
+    """conda-forge has it as pocl-cpu."""
+    return _named("pocl", "GPUMEM_NEWER_POCL", "PoCL 7 or later")
+
+
+def intel_cpu():
+    """conda-forge has it as intel-opencl-rt."""
+    return _named("intel", "GPUMEM_INTEL_CPU", "Intel's driver for CPUs")
 
 
 def rusticl():

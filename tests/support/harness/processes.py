@@ -83,3 +83,8 @@ def wait_until(condition, what="the condition", timeout=DEADLINE):
         time.sleep(pause)
         pause = min(2 * pause, 0.1)
     return value
+
+
+def resident_memory(pid):
+    with open(f"/proc/{pid}/statm") as sizes:
+        return int(sizes.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")

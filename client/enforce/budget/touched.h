@@ -1,0 +1,12 @@
+/*
+ * When to count what has been touched of the charges on a CPU. A count takes time for each page, so
+ * it is not made for a small gain, nor often while it finds little. The caller holds the lock.
+ */
+#pragma once
+
+#include "client/enforce/budget/handles.h"
+
+/* Returns whether it found more than before. */
+bool touched_count(struct handles *handles);
+
+void touched_count_if_due(struct handles *handles);

@@ -1,0 +1,88 @@
+#include "client/enforce/opencl/storage.h"
+
+#include <stdlib.h>
+
+#include "client/enforce/opencl/device_map.h"
+
+/* In bytes: four channels of 32 bits. */
+#define LARGEST_PIXEL 16
+
+static size_t get_number(cl_device_id device, cl_device_info name)
+{
+    cl_uint number = 0;
+
+    beneath(device)->clGetDeviceInfo(device, name, sizeof(number), &number, NULL);
+    return number;
+}
+
+/* The program may lay an image over the buffer. */
+size_t storage_alignment(cl_device_id device)
+{
+    return max_u64(get_number(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / CHAR_BIT,
+                   get_number(device, CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT) * LARGEST_PIXEL);
+}
+
+/* A host pointer or a property says where the memory is to come from, or is the driver's to refuse.
+ */
+static bool is_plain(const struct allocation *allocation)
+{
+    return !allocation->host_ptr && !(allocation->flags & CL_MEM_USE_HOST_PTR) &&
+           !(allocation->properties && allocation->properties[0]);
+}
+
+void storage_provide(struct allocation *allocation, cl_mem_flags *flags, void **host_ptr)
+{
+    struct budget_charge *charge = &allocation->charge;
+
+    if (!charge->on_cpu || charge->filled || charge->size == 0 || !is_plain(allocation) ||
+        posix_memalign(&charge->address, allocation->storage_alignment, allocation->size) != 0)
+        return;
+    charge->alloc_host_ptr = *flags & CL_MEM_ALLOC_HOST_PTR;
+    /* PoCL fills in the default only where it gets no flag at all. */
+    *flags = *flags ? *flags : CL_MEM_READ_WRITE;
+    *flags = (*flags & ~(cl_mem_flags)CL_MEM_ALLOC_HOST_PTR) | CL_MEM_USE_HOST_PTR;
+    *host_ptr = charge->address;
+}
+
+/* A sub-buffer, or an image over a buffer, lies in that buffer's memory and has its flags. */
+static bool find_storage(cl_mem object, struct budget_charge *charge)
+{
+    cl_mem parent = NULL;
+
+    if (the_budget()->recall(BUDGET_OPENCL_OBJECT, (uintptr_t)object, charge))
+        return charge->address;
+    beneath(object)->clGetMemObjectInfo(object, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem),
+                                        &parent, NULL);
+    return parent && find_storage(parent, charge);
+}
+
+static void restore_flags(void *value, const struct budget_charge *charge)
+{
+    cl_mem_flags flags;
+
+    memcpy(&flags, value, sizeof(flags));
+    if (flags & CL_MEM_USE_HOST_PTR)
+        flags ^= CL_MEM_USE_HOST_PTR | (charge->alloc_host_ptr ? CL_MEM_ALLOC_HOST_PTR : 0);
+    memcpy(value, &flags, sizeof(flags));
+}
+
+static cl_int CL_API_CALL get_object_info(cl_mem object, cl_mem_info name, size_t size, void *value,
+                                          size_t *size_ret)
+{
+    cl_int status = beneath(object)->clGetMemObjectInfo(object, name, size, value, size_ret);
+    struct budget_charge charge;
+
+    if (status != CL_SUCCESS || !value || (name != CL_MEM_FLAGS && name != CL_MEM_HOST_PTR) ||
+        !the_budget() || !find_storage(object, &charge))
+        return status;
+    if (name == CL_MEM_FLAGS)
+        restore_flags(value, &charge);
+    else
+        memset(value, 0, sizeof(void *));
+    return status;
+}
+
+void storage_hook(cl_icd_dispatch *table)
+{
+    table->clGetMemObjectInfo = get_object_info;
+}
