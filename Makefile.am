@@ -10,7 +10,7 @@ AM_CPPFLAGS = -include config.h -I$(srcdir) -idirafter $(srcdir)/client/lib \
 	-DSBIN_TO_HELPERS='"$(SBIN_TO_HELPERS)"' -DBIN_TO_MODULES='"$(BIN_TO_MODULES)"' \
 	$(JSON_C_CFLAGS) $(UV_CFLAGS) $(SYSTEMD_CFLAGS) $(SMARTCOLS_CFLAGS) \
 	$(OPENCL_CFLAGS) $(CMOCKA_CFLAGS)
-AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -ffunction-sections -fdata-sections \
+AM_CFLAGS = -std=c23 -pthread -fvisibility=hidden -ffunction-sections -fdata-sections \
 	-fstack-protector-strong -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wundef -Wvla -Wwrite-strings $(WERROR)
 AM_LDFLAGS = -Wl,--as-needed -Wl,--gc-sections -Wl,-z,relro -Wl,-z,now
@@ -57,4 +57,4 @@ endif
 
 # `make tidy/daemon/main.c` checks one file with the flags that it is built with.
 tidy/%: $(BUILT_SOURCES)
-	$(AM_V_at)clang-tidy --quiet $(srcdir)/$* -- -std=c11 -I. $(AM_CPPFLAGS) -fno-caret-diagnostics
+	$(AM_V_at)clang-tidy-22 --quiet $(srcdir)/$* -- -std=c23 -I. $(AM_CPPFLAGS) -fno-caret-diagnostics

@@ -1,4 +1,4 @@
-AC_PREREQ([2.69])
+AC_PREREQ([2.71])
 AC_INIT([gpumem], [0.2.0])
 AC_CONFIG_SRCDIR([proto/io.gpumem.varlink])
 AC_CONFIG_AUX_DIR([build-aux])
@@ -8,6 +8,11 @@ AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
+#if __GNUC__ < 16 && __clang_major__ < 22
+#error too old
+#endif
+]])], [], [AC_MSG_ERROR([$CC is too old; name GCC 16 or Clang 22, or a later one, in CC])])
 AC_PROG_CXX
 AC_USE_SYSTEM_EXTENSIONS
 AC_SYS_LARGEFILE

@@ -28,7 +28,7 @@
 #define HOST_SAMPLES 1024
 
 /* Word i holds PATTERN(i). Word 0 thus starts as 0, and then takes the index of any wrong word. */
-#define PATTERN(i) ((i)*0x9e3779b97f4a7c15UL)
+#define PATTERN(i) ((i) * 0x9e3779b97f4a7c15UL)
 #define QUOTE(code) #code
 #define EXPANDED(code) QUOTE(code)
 

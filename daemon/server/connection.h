@@ -5,7 +5,7 @@
 #include "daemon/server/framing.h"
 #include "daemon/server/server.h"
 
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 
 struct server_connection {
     struct server *server;

@@ -3,10 +3,8 @@
 
 #include "tests/unit/fake_service.h"
 
-#define NAMES(...)                                                                            \
-    {                                                                                         \
-        (const char *[]){__VA_ARGS__}, sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *) \
-    }
+#define NAMES(...) \
+    {(const char *[]){__VA_ARGS__}, sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *)}
 
 /* A call of Reserve. It has an id once granted, a fault once refused, and neither as it waits. */
 struct ticket {

@@ -86,8 +86,8 @@ struct budget_charge {
     bool lazy; /* the driver may put off taking the memory, so a measurement may not show it */
     bool unmeasured; /* no measurement ever shows it, so it counts on top: managed memory */
     bool quiet;      /* a refusal prints nothing, since the caller will make room and try again */
-    bool
-        on_cpu : 1; /* it lies in the process's own memory, from remember() until it is forgotten */
+    bool on_cpu
+        : 1; /* it lies in the process's own memory, from remember() until it is forgotten */
     bool filled : 1;         /* and was all touched at its creation */
     bool alloc_host_ptr : 1; /* the OpenCL layer's own note: the program gave that flag */
 };

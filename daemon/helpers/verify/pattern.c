@@ -11,7 +11,7 @@
 #define WORK_ITEMS 4096
 
 /* An odd factor gives each number a value of its own, and stirs every bit. */
-#define TEST_WORD(number) ((number)*2654435761u)
+#define TEST_WORD(number) ((number) * 2654435761u)
 #define QUOTE(code) #code
 #define EXPAND_AND_QUOTE(code) QUOTE(code)
 
