@@ -32,7 +32,6 @@ pkglib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 dist_man_MANS =
-BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = .ci/run .clang-format .clang-tidy tests/.clang-tidy .flake8 CHANGELOG.md LICENSE README.md dev \
 	$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/docs/*.md))
@@ -56,5 +55,5 @@ check_PROGRAMS += $(unit_tests)
 endif
 
 # `make tidy/daemon/main.c` checks one file with the flags that it is built with.
-tidy/%: $(BUILT_SOURCES)
+tidy/%:
 	$(AM_V_at)clang-tidy-22 --quiet $(srcdir)/$* -- -std=c23 -I. $(AM_CPPFLAGS) -fno-caret-diagnostics

@@ -32,13 +32,17 @@ static const char usage[] =
 static int parse_arguments(int argc, char **argv, struct options *options, bool *check)
 {
     static const struct option known_options[] = {
-        {"config", required_argument, NULL, 'c'},    {"runtime-dir", required_argument, NULL, 'r'},
-        {"state-dir", required_argument, NULL, 's'}, {"host-root", required_argument, NULL, 'o'},
-        {"check", no_argument, NULL, 'k'},           {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},         {0},
+        {"config", required_argument, nullptr, 'c'},
+        {"runtime-dir", required_argument, nullptr, 'r'},
+        {"state-dir", required_argument, nullptr, 's'},
+        {"host-root", required_argument, nullptr, 'o'},
+        {"check", no_argument, nullptr, 'k'},
+        {"help", no_argument, nullptr, 'h'},
+        {"version", no_argument, nullptr, 'v'},
+        {},
     };
 
-    for (int option; (option = getopt_long(argc, argv, "h", known_options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "h", known_options, nullptr)) != -1;) {
         switch (option) {
         case 'c':
             options->config = optarg;
@@ -75,7 +79,7 @@ static int parse_arguments(int argc, char **argv, struct options *options, bool 
 static int report_check(struct config *config, const char *path)
 {
     EACH (warning, config->warnings)
-        log_event(LOG_WARNING, "config", NULL, "%s", *warning);
+        log_event(LOG_WARNING, "config", nullptr, "%s", *warning);
     printf("%s: ok\n", path);
     config_free(config);
     return EXIT_SUCCESS;
@@ -84,7 +88,7 @@ static int report_check(struct config *config, const char *path)
 static void on_signal(uv_signal_t *handle, int number)
 {
     if (number == SIGHUP)
-        reload_config(handle->data, NULL);
+        reload_config(handle->data, nullptr);
     else
         uv_stop(handle->loop);
 }
@@ -104,9 +108,8 @@ static void watch_signals(struct service *service)
     }
 }
 
-static void feed_watchdog(uv_timer_t *timer)
+static void feed_watchdog(uv_timer_t *)
 {
-    (void)timer;
     sd_notify(false, "WATCHDOG=1");
 }
 
@@ -131,7 +134,7 @@ static int serve(struct service *service)
     watch_signals(service);
     start_watchdog(service->loop);
     if (!service_start(service, &fault)) {
-        log_event(LOG_ERR, "start-failed", NULL, "%s", fault.message);
+        log_event(LOG_ERR, "start-failed", nullptr, "%s", fault.message);
         return EXIT_FAILURE;
     }
     sd_notify(false, "READY=1");
@@ -163,7 +166,7 @@ int main(int argc, char **argv)
         return status;
     service.config = config_read(service.options.config, service.options.config_must_exist, &fault);
     if (!service.config) {
-        log_event(LOG_ERR, "config", NULL, "%s", fault.message);
+        log_event(LOG_ERR, "config", nullptr, "%s", fault.message);
         return EX_CONFIG;
     }
     return check ? report_check(service.config, service.options.config) : serve(&service);

@@ -3,7 +3,7 @@
 #include "proto/records.h"
 
 const struct api_traits apis[N_APIS] = {
-    [API_OPENCL] = {"opencl", NULL, .reads_variables = true},
+    [API_OPENCL] = {"opencl", nullptr, .reads_variables = true},
     [API_CUDA] = {"cuda", PLATFORM_CUDA, .grows_at_launch = true},
 };
 

@@ -10,8 +10,9 @@ enum api {
 };
 
 struct api_traits {
-    const char *name;     /* on the wire */
-    const char *platform; /* Driver.platform of its driver; NULL for any that no other row names */
+    const char *name; /* on the wire */
+    const char
+        *platform; /* Driver.platform of its driver; nullptr for any that no other row names */
     bool reads_variables; /* its drivers give less without the environment that we hand out */
     /* Its drivers take memory at kernel launches, where nothing can refuse it. */
     bool grows_at_launch;

@@ -1,7 +1,7 @@
 /* The small vocabulary that every part shares. */
 #pragma once
 
-#include <stdbool.h>
+#include <stdckdint.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -17,15 +17,15 @@
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 /* A counted array. */
-#define LIST_OF(type)            \
-    struct {                     \
-        __typeof__(type) *items; \
-        size_t count;            \
+#define LIST_OF(type)        \
+    struct {                 \
+        typeof(type) *items; \
+        size_t count;        \
     }
 
 /* Declares `item` and points it at each element of a LIST_OF in turn. */
-#define EACH(item, list)                                   \
-    for (__typeof__(*(list).items) *(item) = (list).items; \
+#define EACH(item, list)                               \
+    for (typeof(*(list).items) *(item) = (list).items; \
          (item) && (item) < (list).items + (list).count; (item)++)
 
 typedef LIST_OF(const char *) string_list;
@@ -37,7 +37,7 @@ typedef struct {
     uint64_t value;
 } maybe_u64;
 
-#define UNKNOWN ((maybe_u64){0})
+#define UNKNOWN ((maybe_u64){})
 
 static inline maybe_u64 known(uint64_t value)
 {
@@ -73,7 +73,7 @@ static inline uint64_t sub_capped(uint64_t a, uint64_t b)
 static inline uint64_t mul_capped(uint64_t a, uint64_t b)
 {
     uint64_t product;
-    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+    return ckd_mul(&product, a, b) ? UINT64_MAX : product;
 }
 
 /* Shares are millionths, so that 12.5 % is exact. */
@@ -84,7 +84,7 @@ static inline uint64_t share_of(uint64_t size, uint64_t share)
     return size / SHARE_WHOLE * share + size % SHARE_WHOLE * share / SHARE_WHOLE;
 }
 
-/* NULL equals nothing, not even NULL: two unknown addresses are not the same address. */
+/* nullptr equals nothing, not even nullptr: two unknown addresses are not the same address. */
 static inline bool same_text(const char *a, const char *b)
 {
     return a && b && strcmp(a, b) == 0;

@@ -7,7 +7,7 @@
 /* Every LIST_OF has this layout; it is copied in and out so as not to alias the real type. */
 typedef LIST_OF(char) any_list;
 
-const struct codec_type empty_type = {0, (const struct codec_field[]){{0}}};
+const struct codec_type empty_type = {0, (const struct codec_field[]){{}}};
 
 static const unsigned constant_key = JSON_C_OBJECT_ADD_KEY_IS_NEW | JSON_C_OBJECT_KEY_IS_CONSTANT;
 
@@ -38,7 +38,7 @@ static struct json_object *encode_value(const struct codec_field *field, const v
 static struct json_object *discard(struct json_object *object)
 {
     json_object_put(object);
-    return NULL;
+    return nullptr;
 }
 
 static struct json_object *encode_list(const struct codec_field *field, const void *place)
@@ -74,19 +74,19 @@ static bool print_record(struct printbuf *out, const struct codec_type *type, co
 {
     size_t length = 0;
     struct json_object *object = codec_encode(type, record);
-    const char *text = object ? json_object_to_json_string_length(object, flags, &length) : NULL;
+    const char *text = object ? json_object_to_json_string_length(object, flags, &length) : nullptr;
     bool printed = print_text(out, text, length);
 
     json_object_put(object);
     return printed;
 }
 
-static int print_records(struct json_object *array, struct printbuf *out, int level, int flags)
+static int print_records(struct json_object *array, struct printbuf *out,
+                         [[maybe_unused]] int level, int flags)
 {
     const struct record_list *records = json_object_get_userdata(array);
     bool printed = print_text(out, "[", 1);
 
-    (void)level;
     for (size_t i = 0; printed && i < records->list.count; i++)
         printed =
             print_text(out, ",", i > 0) &&
@@ -98,7 +98,7 @@ static int print_records(struct json_object *array, struct printbuf *out, int le
 static struct json_object *encode_records(const struct codec_type *type, const void *place)
 {
     struct json_object *array = json_object_new_array_ext(1);
-    struct record_list *records = array ? malloc(sizeof(*records)) : NULL;
+    struct record_list *records = array ? malloc(sizeof(*records)) : nullptr;
 
     if (!records)
         return discard(array);
@@ -170,16 +170,17 @@ struct json_object *codec_encode(const struct codec_type *type, const void *reco
 
     for (const struct codec_field *field = type->fields; object && field->name; field++) {
         const void *place = (const char *)record + field->offset;
-        bool added = is_null(field, place)
-                         ? json_object_object_add_ex(object, field->name, NULL, constant_key) == 0
-                         : codec_add(object, field->name, encode_value(field, place));
+        bool added =
+            is_null(field, place)
+                ? json_object_object_add_ex(object, field->name, nullptr, constant_key) == 0
+                : codec_add(object, field->name, encode_value(field, place));
         if (!added)
             return discard(object);
     }
     return object;
 }
 
-/* Memory that is freed with `owner`. Never NULL for an empty list, which is not a null one. */
+/* Memory that is freed with `owner`. Never nullptr for an empty list, which is not a null one. */
 static void *allocate_with(struct json_object *owner, size_t count, size_t size)
 {
     void *memory = calloc(count + 1, size);
@@ -289,7 +290,7 @@ const char *codec_decode(const struct codec_type *type, struct json_object *obje
         if (value ? !decode_value(field, value, (char *)record + field->offset) : !field->optional)
             return field->name;
     }
-    return NULL;
+    return nullptr;
 }
 
 const char *codec_find_stranger(const struct codec_type *type, struct json_object *object)
@@ -297,7 +298,7 @@ const char *codec_find_stranger(const struct codec_type *type, struct json_objec
     struct json_object_iter member;
 
     if (!object)
-        return NULL;
+        return nullptr;
     json_object_object_foreachC (object, member) {
         const struct codec_field *field = type->fields;
         while (field->name && strcmp(field->name, member.key) != 0)
@@ -305,5 +306,5 @@ const char *codec_find_stranger(const struct codec_type *type, struct json_objec
         if (!field->name)
             return member.key;
     }
-    return NULL;
+    return nullptr;
 }

@@ -47,7 +47,7 @@ struct codec_type {
  *     #undef THIS
  */
 #define CODEC_TYPE(name, ...) \
-    const struct codec_type name = {sizeof(THIS), (const struct codec_field[]){__VA_ARGS__, {0}}}
+    const struct codec_type name = {sizeof(THIS), (const struct codec_field[]){__VA_ARGS__, {}}}
 
 /* clang-format off */
 #define CODEC_KIND(member) _Generic(((THIS *)0)->member, \
@@ -57,8 +57,8 @@ struct codec_type {
     {#member, offsetof(THIS, member), kind, optional, type}
 /* clang-format on */
 
-#define FIELD(member) CODEC_FIELD(member, CODEC_KIND(member), false, NULL)
-#define OPTIONAL(member) CODEC_FIELD(member, CODEC_KIND(member), true, NULL)
+#define FIELD(member) CODEC_FIELD(member, CODEC_KIND(member), false, nullptr)
+#define OPTIONAL(member) CODEC_FIELD(member, CODEC_KIND(member), true, nullptr)
 #define RECORD(member, type) CODEC_FIELD(member, CODEC_RECORD, false, &(type))
 #define OPTIONAL_RECORD(member, type) CODEC_FIELD(member, CODEC_POINTER, true, &(type))
 #define RECORDS(member, type) CODEC_FIELD(member, CODEC_RECORDS, false, &(type))
@@ -68,20 +68,20 @@ struct codec_type {
 extern const struct codec_type empty_type;
 
 /*
- * Returns a new object, or NULL if memory ran out. Lists of records are read only when it is
+ * Returns a new object, or nullptr if memory ran out. Lists of records are read only when it is
  * printed: they must last until then, and look empty to anything else.
  */
 struct json_object *codec_encode(const struct codec_type *type, const void *record);
 
 /*
- * Fills `record` from `object`, which may be NULL for an empty one. Strings and lists in it
- * live as long as `object` does, until it is decoded again. Returns NULL, or the name of the
+ * Fills `record` from `object`, which may be nullptr for an empty one. Strings and lists in it
+ * live as long as `object` does, until it is decoded again. Returns nullptr, or the name of the
  * first field that is missing or wrong. Members that the type lacks are passed over.
  */
 const char *codec_decode(const struct codec_type *type, struct json_object *object, void *record);
 
-/* The name of a member of `object` that the type lacks, or NULL. */
+/* The name of a member of `object` that the type lacks, or nullptr. */
 const char *codec_find_stranger(const struct codec_type *type, struct json_object *object);
 
-/* Adds a member under a name that outlives `object`. Takes `value`; NULL counts as failure. */
+/* Adds a member under a name that outlives `object`. Takes `value`; nullptr counts as failure. */
 bool codec_add(struct json_object *object, const char *name, struct json_object *value);

@@ -16,7 +16,7 @@ struct error_parameters {
 
 #define THIS struct error_parameters
 /* clang-format off */
-#define SUBJECT(name) {name, offsetof(THIS, subject), CODEC_STRING, false, NULL}
+#define SUBJECT(name) {name, offsetof(THIS, subject), CODEC_STRING, false, nullptr}
 /* clang-format on */
 static CODEC_TYPE(with_message, FIELD(message));
 static CODEC_TYPE(with_device, SUBJECT("device"));
@@ -35,13 +35,13 @@ static const struct {
     [FAULT_NO_SUCH_DEVICE] = {"io.gpumem.NoSuchDevice", &with_device, "no such device"},
     [FAULT_NO_SUCH_RESERVATION] = {"io.gpumem.NoSuchReservation", &empty_type,
                                    "no such reservation"},
-    [FAULT_NOT_ENOUGH_MEMORY] = {"io.gpumem.NotEnoughMemory", &with_sizes, NULL},
-    [FAULT_LIMIT_EXCEEDED] = {"io.gpumem.LimitExceeded", &with_limit, NULL},
+    [FAULT_NOT_ENOUGH_MEMORY] = {"io.gpumem.NotEnoughMemory", &with_sizes, nullptr},
+    [FAULT_LIMIT_EXCEEDED] = {"io.gpumem.LimitExceeded", &with_limit, nullptr},
     [FAULT_NOT_READY] = {"io.gpumem.NotReady", &empty_type, "the drivers are still being probed"},
-    [FAULT_INVALID_CONFIG] = {"io.gpumem.InvalidConfig", &with_message, NULL},
-    [FAULT_INVALID_REQUEST] = {"io.gpumem.InvalidRequest", &with_message, NULL},
-    [FAULT_CONFLICT] = {"io.gpumem.Conflict", &with_message, NULL},
-    [FAULT_SYSTEM_FAILURE] = {"io.gpumem.SystemFailure", &with_message, NULL},
+    [FAULT_INVALID_CONFIG] = {"io.gpumem.InvalidConfig", &with_message, nullptr},
+    [FAULT_INVALID_REQUEST] = {"io.gpumem.InvalidRequest", &with_message, nullptr},
+    [FAULT_CONFLICT] = {"io.gpumem.Conflict", &with_message, nullptr},
+    [FAULT_SYSTEM_FAILURE] = {"io.gpumem.SystemFailure", &with_message, nullptr},
     [FAULT_INTERFACE_NOT_FOUND] = {"org.varlink.service.InterfaceNotFound", &with_interface,
                                    "the daemon has no such interface"},
     [FAULT_METHOD_NOT_FOUND] = {"org.varlink.service.MethodNotFound", &with_method,
@@ -83,7 +83,7 @@ bool fail(struct fault *fault, enum fault_kind kind, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    set(fault, kind, NULL, format, arguments);
+    set(fault, kind, nullptr, format, arguments);
     va_end(arguments);
     return false;
 }
@@ -106,7 +106,7 @@ bool fail_about(struct fault *fault, enum fault_kind kind, const char *subject)
 
 const char *fault_name(enum fault_kind kind)
 {
-    return errors[kind].name ? strrchr(errors[kind].name, '.') + 1 : NULL;
+    return errors[kind].name ? strrchr(errors[kind].name, '.') + 1 : nullptr;
 }
 
 struct json_object *fault_encode(const struct fault *fault)
@@ -119,12 +119,12 @@ struct json_object *fault_encode(const struct fault *fault)
         codec_add(reply, "parameters", codec_encode(errors[fault->kind].parameters, &parameters)))
         return reply;
     json_object_put(reply);
-    return NULL;
+    return nullptr;
 }
 
 void fault_decode(const char *error, struct json_object *parameters, struct fault *fault)
 {
-    struct error_parameters read = {0};
+    struct error_parameters read = {};
     enum fault_kind kind = FAULT_NONE;
 
     while (kind < FAULT_BAD_REPLY && !same_text(errors[kind].name, error))

@@ -39,7 +39,7 @@ struct fault {
 /* These setters return false, so that a failing function can end with `return fail(...)`. */
 bool fail(struct fault *fault, enum fault_kind kind, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* With the kind's usual message. `subject` is NULL for kinds that have none. */
+/* With the kind's usual message. `subject` is nullptr for kinds that have none. */
 bool fail_about(struct fault *fault, enum fault_kind kind, const char *subject);
 
 /* FAULT_LIMIT_EXCEEDED, naming the limit. */
@@ -48,7 +48,7 @@ bool fail_limit(struct fault *fault, const char *limit, const char *format, ...)
 /* The error's name without its interface, such as "NotEnoughMemory". */
 const char *fault_name(enum fault_kind kind);
 
-/* A whole Varlink error reply, or NULL if memory ran out. */
+/* A whole Varlink error reply, or nullptr if memory ran out. */
 struct json_object *fault_encode(const struct fault *fault);
 
 /* Reads an error reply. An error that this version does not know becomes FAULT_BAD_REPLY. */

@@ -86,7 +86,7 @@ bool counters_read(int fd, clock_t patience, uint64_t signature, size_t n_slots,
 {
     struct counters_header header;
     struct counters_owner owners[COUNTERS_ROWS];
-    bool wanted[COUNTERS_ROWS] = {0}, is_signed = false;
+    bool wanted[COUNTERS_ROWS] = {}, is_signed = false;
 
     read_part(fd, &header, sizeof(header), 0);
 
@@ -109,7 +109,7 @@ uint64_t counters_read_touched(int fd, clock_t patience)
 {
     struct counters_header header;
     struct counters_owner owners[COUNTERS_ROWS];
-    bool wanted[COUNTERS_ROWS] = {0};
+    bool wanted[COUNTERS_ROWS] = {};
     uint64_t sum = 0;
 
     read_part(fd, &header, sizeof(header), 0);

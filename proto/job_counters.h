@@ -24,7 +24,7 @@ struct counters_cell {
 
 struct counters_column {
     /* The number of the last turn times COUNTERS_ROWS, plus the row that won it. */
-    _Alignas(64) _Atomic uint64_t turn;
+    alignas(64) _Atomic uint64_t turn;
     struct counters_cell cells[COUNTERS_ROWS];
 };
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <limits.h>
-#include <stdbool.h>
 
 /* Files among the private modules. */
 #define LAYER_MODULE "gpumem-layer.so"

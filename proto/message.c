@@ -43,7 +43,7 @@ static const char *check_bytes(const char *text, size_t length)
         return "too long";
     if (!text_is_utf8(text, length))
         return "not valid UTF-8";
-    return holds_nul(text, length) ? "a NUL character in the text" : NULL;
+    return holds_nul(text, length) ? "a NUL character in the text" : nullptr;
 }
 
 /* Up to and with the next colon, and either all ASCII or none. */
@@ -83,7 +83,7 @@ static const char *parse(struct json_tokener *tokener, const char *text, size_t 
                          struct json_object **message)
 {
     /* json-c copies the thread's locale for each piece, unless that is the plain C one. */
-    locale_t usual = uselocale(newlocale(LC_ALL_MASK, "C", NULL));
+    locale_t usual = uselocale(newlocale(LC_ALL_MASK, "C", nullptr));
     size_t read = feed(tokener, text, length, message);
     enum json_tokener_error error = json_tokener_get_error(tokener);
 
@@ -96,39 +96,39 @@ static const char *parse(struct json_tokener *tokener, const char *text, size_t 
         return json_tokener_error_desc(error);
     if (read != length)
         return "text after the JSON object";
-    return json_object_is_type(*message, json_type_object) ? NULL : "not a JSON object";
+    return json_object_is_type(*message, json_type_object) ? nullptr : "not a JSON object";
 }
 
 struct json_object *message_parse(const char *text, size_t length, const char **why)
 {
-    struct json_object *message = NULL;
+    struct json_object *message = nullptr;
 
     errno = 0;
     *why = check_bytes(text, length);
     if (*why)
-        return NULL;
+        return nullptr;
 
     struct json_tokener *tokener = json_tokener_new_ex(MESSAGE_MAX_DEPTH);
     if (!tokener) {
         *why = "out of memory";
-        return NULL;
+        return nullptr;
     }
     *why = parse(tokener, text, length, &message);
     json_tokener_free(tokener);
     if (!*why)
         return message;
     json_object_put(message);
-    return NULL;
+    return nullptr;
 }
 
 const char *message_print(struct json_object *message, size_t *length)
 {
     if (!message)
-        return NULL;
+        return nullptr;
     errno = 0;
     const char *text = json_object_to_json_string_length(
         message, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, length);
-    return errno == ENOMEM ? NULL : text;
+    return errno == ENOMEM ? nullptr : text;
 }
 
 struct json_object *message_read_record(const char *text, size_t length,
@@ -141,7 +141,7 @@ struct json_object *message_read_record(const char *text, size_t length,
         return message;
     *why = "a field is missing or wrong";
     json_object_put(message);
-    return NULL;
+    return nullptr;
 }
 
 bool message_write_record(int fd, const struct codec_type *type, const void *record)
@@ -155,7 +155,7 @@ bool message_write_record(int fd, const struct codec_type *type, const void *rec
     return written;
 }
 
-/* Gives `message` its parameters and, unless it is NULL, a flag; or frees it. */
+/* Gives `message` its parameters and, unless it is nullptr, a flag; or frees it. */
 static struct json_object *complete(struct json_object *message, const struct codec_type *type,
                                     const void *parameters, const char *flag)
 {
@@ -163,7 +163,7 @@ static struct json_object *complete(struct json_object *message, const struct co
         (!flag || codec_add(message, flag, json_object_new_boolean(true))))
         return message;
     json_object_put(message);
-    return NULL;
+    return nullptr;
 }
 
 struct json_object *message_new_call(const struct method *method, const void *request, bool more)
@@ -171,15 +171,15 @@ struct json_object *message_new_call(const struct method *method, const void *re
     struct json_object *message = json_object_new_object();
 
     if (codec_add(message, "method", json_object_new_string(method->name)))
-        return complete(message, method->request, request, more ? "more" : NULL);
+        return complete(message, method->request, request, more ? "more" : nullptr);
     json_object_put(message);
-    return NULL;
+    return nullptr;
 }
 
 struct json_object *message_new_reply(const struct codec_type *type, const void *reply,
                                       bool continues)
 {
-    return complete(json_object_new_object(), type, reply, continues ? "continues" : NULL);
+    return complete(json_object_new_object(), type, reply, continues ? "continues" : nullptr);
 }
 
 bool message_open_call(struct json_object *message, struct call_envelope *call, struct fault *fault)

@@ -7,15 +7,16 @@
 #define MESSAGE_MAX_DEPTH 16
 
 /*
- * Parses exactly one JSON object. Returns NULL and sets `*why` for anything else. After this, and
- * after decoding the result, errno is ENOMEM only if memory ran out.
+ * Parses exactly one JSON object. Returns nullptr and sets `*why` for anything else. After this,
+ * and after decoding the result, errno is ENOMEM only if memory ran out.
  */
 struct json_object *message_parse(const char *text, size_t length, const char **why);
 
-/* One line, which lives as long as `message` does. NULL if that is NULL, or memory ran out. */
+/* One line, which lives as long as `message` does. nullptr if that is nullptr, or memory ran out.
+ */
 const char *message_print(struct json_object *message, size_t *length);
 
-/* Parses `text` into `record`. Returns the tree that keeps the record alive, or NULL and why. */
+/* Parses `text` into `record`. Returns the tree that keeps the record alive, or nullptr and why. */
 struct json_object *message_read_record(const char *text, size_t length,
                                         const struct codec_type *type, void *record,
                                         const char **why);
@@ -23,7 +24,7 @@ struct json_object *message_read_record(const char *text, size_t length,
 /* Writes `record` as one line. Returns false with errno set. */
 bool message_write_record(int fd, const struct codec_type *type, const void *record);
 
-/* These two return a new message, or NULL if memory ran out. */
+/* These two return a new message, or nullptr if memory ran out. */
 struct json_object *message_new_call(const struct method *method, const void *request, bool more);
 struct json_object *message_new_reply(const struct codec_type *type, const void *reply,
                                       bool continues);
@@ -33,7 +34,7 @@ struct call_envelope {
     bool more;
     bool oneway;
     bool upgrade;                   /* no method takes it up */
-    struct json_object *parameters; /* NULL if left out */
+    struct json_object *parameters; /* nullptr if left out */
 };
 
 bool message_open_call(struct json_object *message, struct call_envelope *call,

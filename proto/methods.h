@@ -122,7 +122,7 @@ struct reservations_reply {
 /* Declares `item` and points it at each element of both those lists in turn. */
 #define EACH_LISTED(item, reply)                                       \
     for (const reservation_list *list_ = &(reply).reservations; list_; \
-         list_ = list_ == &(reply).ended ? NULL : &(reply).ended)      \
+         list_ = list_ == &(reply).ended ? nullptr : &(reply).ended)   \
         EACH (item, *list_)
 
 struct attach_reply {

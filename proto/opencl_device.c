@@ -48,7 +48,7 @@ static bool is_placeholder(const uint8_t uuid[CL_UUID_SIZE_KHR])
 
 static void read_uuid(struct queried_device queried, char *text)
 {
-    uint8_t uuid[CL_UUID_SIZE_KHR] = {0};
+    uint8_t uuid[CL_UUID_SIZE_KHR] = {};
 
     if (read_fact(queried, "cl_khr_device_uuid", CL_DEVICE_UUID_KHR, uuid, sizeof(uuid)) &&
         !is_placeholder(uuid))
@@ -58,21 +58,21 @@ static void read_uuid(struct queried_device queried, char *text)
 /* These three give the zero address if the device does not have the query. */
 static struct pci_address khronos_address(struct queried_device queried)
 {
-    cl_device_pci_bus_info_khr bus = {0};
+    cl_device_pci_bus_info_khr bus = {};
 
     if (!read_fact(queried, "cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR, &bus, sizeof(bus)))
-        return (struct pci_address){0};
+        return (struct pci_address){};
     return (struct pci_address){known(bus.pci_domain), bus.pci_bus, bus.pci_device,
                                 bus.pci_function};
 }
 
 static struct pci_address amd_address(struct queried_device queried)
 {
-    struct amd_topology place = {0};
+    struct amd_topology place = {};
 
     if (!read_fact(queried, AMD_QUERIES, DEVICE_TOPOLOGY_AMD, &place, sizeof(place)) ||
         place.type != TOPOLOGY_PCIE_AMD)
-        return (struct pci_address){0};
+        return (struct pci_address){};
     return (struct pci_address){UNKNOWN, place.bus, place.device, place.function};
 }
 
@@ -82,7 +82,7 @@ static struct pci_address nvidia_address(struct queried_device queried)
 
     if (!read_fact(queried, NVIDIA_QUERIES, DEVICE_PCI_BUS_NV, &bus, sizeof(bus)) ||
         !read_fact(queried, NVIDIA_QUERIES, DEVICE_PCI_SLOT_NV, &slot, sizeof(slot)))
-        return (struct pci_address){0};
+        return (struct pci_address){};
 
     bool has_domain =
         read_fact(queried, NVIDIA_QUERIES, DEVICE_PCI_DOMAIN_NV, &domain, sizeof(domain));
@@ -112,7 +112,7 @@ static void prefer_board_name(struct queried_device queried, struct opencl_ident
 
 static cl_device_id root_of(cl_device_id device)
 {
-    cl_device_id parent = NULL;
+    cl_device_id parent = nullptr;
 
     /* Drivers older than OpenCL 1.2 refuse the query, and have no sub-devices. */
     if (opencl_device_value(device, CL_DEVICE_PARENT_DEVICE, &parent, sizeof(cl_device_id)) ||
@@ -123,16 +123,16 @@ static cl_device_id root_of(cl_device_id device)
 
 static cl_platform_id platform_of(cl_device_id device)
 {
-    cl_platform_id platform = NULL;
+    cl_platform_id platform = nullptr;
 
     return opencl_device_value(device, CL_DEVICE_PLATFORM, &platform, sizeof(cl_platform_id))
-               ? NULL
+               ? nullptr
                : platform;
 }
 
 bool opencl_identify(cl_device_id device, struct opencl_identity *identity)
 {
-    *identity = (struct opencl_identity){0};
+    *identity = (struct opencl_identity){};
     device = root_of(device);
 
     cl_platform_id platform = platform_of(device);
@@ -161,7 +161,7 @@ size_t opencl_twins_before(cl_device_id device, const struct opencl_identity *id
 {
     cl_device_id root = root_of(device);
     cl_platform_id platform = platform_of(root);
-    opencl_device_list devices = {0};
+    opencl_device_list devices = {};
     size_t twins = 0;
 
     if (platform)

@@ -24,16 +24,16 @@ static char *ask_string(struct question question, cl_int *error)
 {
     size_t size = 0;
 
-    *error = ask(question, 0, NULL, &size);
+    *error = ask(question, 0, nullptr, &size);
     if (*error)
-        return NULL;
+        return nullptr;
 
     char *string = calloc(add_capped(size, 1), 1);
-    *error = string ? ask(question, size, string, NULL) : CL_OUT_OF_HOST_MEMORY;
+    *error = string ? ask(question, size, string, nullptr) : CL_OUT_OF_HOST_MEMORY;
     if (!*error)
         return string;
     free(string);
-    return NULL;
+    return nullptr;
 }
 
 static cl_int ask_text(struct question question, char *text, size_t size)
@@ -49,7 +49,7 @@ static cl_int ask_text(struct question question, char *text, size_t size)
 
 cl_int opencl_device_value(cl_device_id device, cl_device_info fact, void *value, size_t size)
 {
-    return opencl_calls(device)->clGetDeviceInfo(device, fact, size, value, NULL);
+    return opencl_calls(device)->clGetDeviceInfo(device, fact, size, value, nullptr);
 }
 
 cl_int opencl_device_text(cl_device_id device, cl_device_info fact, char *text, size_t size)
@@ -83,15 +83,15 @@ cl_int opencl_list_devices(cl_platform_id platform, opencl_device_list *devices)
 {
     const cl_icd_dispatch *calls = opencl_calls(platform);
     cl_uint count = 0;
-    cl_int error = calls->clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, NULL, &count);
+    cl_int error = calls->clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
 
-    *devices = (opencl_device_list){0};
+    *devices = (opencl_device_list){};
     if (error || count == 0)
         return error == CL_DEVICE_NOT_FOUND ? CL_SUCCESS : error;
     devices->items = calloc(count, sizeof(cl_device_id));
     if (!devices->items)
         return CL_OUT_OF_HOST_MEMORY;
-    error = calls->clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, devices->items, NULL);
+    error = calls->clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, devices->items, nullptr);
     devices->count = error ? 0 : count;
     return error;
 }

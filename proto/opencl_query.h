@@ -23,10 +23,10 @@ cl_int opencl_device_value(cl_device_id device, cl_device_info fact, void *value
 cl_int opencl_device_text(cl_device_id device, cl_device_info fact, char *text, size_t size);
 cl_int opencl_platform_name(cl_platform_id platform, char *text, size_t size);
 
-/* The device's extensions, which the caller frees. NULL if the driver does not answer. */
+/* The device's extensions, which the caller frees. nullptr if the driver does not answer. */
 char *opencl_extensions(cl_device_id device);
 
-/* Whether `extension` is among those `extensions`, which may be NULL. */
+/* Whether `extension` is among those `extensions`, which may be nullptr. */
 bool opencl_offers(const char *extensions, const char *extension);
 
 /* A platform with no device gives an empty list. The caller frees `devices->items`. */

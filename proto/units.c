@@ -21,7 +21,7 @@ static const struct unit size_units[] = {
     {MIB, {"MiB", "M", "MB", "Mi"}},
     {KIB, {"KiB", "K", "KB", "Ki"}},
     {1, {"B", "byte", "bytes"}},
-    {0},
+    {},
 };
 
 static const struct unit time_units[] = {
@@ -30,10 +30,10 @@ static const struct unit time_units[] = {
     {MINUTE, {"m", "min", "minute", "minutes"}},
     {SECOND, {"s", "sec", "second", "seconds", ""}},
     {1, {"ms"}},
-    {0},
+    {},
 };
 
-static const struct unit percent_units[] = {{SHARE_WHOLE / 100, {"%", ""}}, {0}};
+static const struct unit percent_units[] = {{SHARE_WHOLE / 100, {"%", ""}}, {}};
 
 static const char digits[] = "0123456789";
 
@@ -82,7 +82,7 @@ static const char *parse_quantity(const char *text, const struct unit *units, co
     for (size_t i = n_fraction; i-- > 0;)
         part = (part + (uint64_t)(fraction[i] - '0') * scale) / 10;
     *result = add_capped(mul_capped(whole, scale), part);
-    return *result > WIRE_INT_MAX ? "the number is too large; write a smaller one" : NULL;
+    return *result > WIRE_INT_MAX ? "the number is too large; write a smaller one" : nullptr;
 }
 
 const char *parse_size(const char *text, uint64_t *bytes)

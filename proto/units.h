@@ -3,7 +3,7 @@
 
 #include "proto/basics.h"
 
-/* Each parser returns NULL, or what is wrong and what to write instead. */
+/* Each parser returns nullptr, or what is wrong and what to write instead. */
 
 /* "12G", "1.5 GiB", "512 MB" (all binary) or "4096 B". A bare number is ambiguous. */
 const char *parse_size(const char *text, uint64_t *bytes);

@@ -8,7 +8,7 @@
 static int send_command(struct invocation *invocation, const struct method *method,
                         const char *done)
 {
-    struct json_object *parameters = ask(invocation, method, NULL, NULL);
+    struct json_object *parameters = ask(invocation, method, nullptr, nullptr);
 
     if (invocation->json)
         return print_json(parameters);

@@ -17,7 +17,7 @@ static void print_capacity(struct invocation *invocation, const struct capacity_
         TABLE_ROW(table, capacity->device, format_size(capacity->heap_size).text,
                   format_size(capacity->reserved).text, format_maybe_size(capacity->other_use).text,
                   format_maybe_size(capacity->available).text, capacity->source,
-                  capacity->age_ms.known ? format_duration(capacity->age_ms.value).text : NULL,
+                  capacity->age_ms.known ? format_duration(capacity->age_ms.value).text : nullptr,
                   device_label(invocation, capacity->device));
     table_print(table, 0);
 }
@@ -54,7 +54,7 @@ static void print_change(struct invocation *invocation, const struct capacity_re
                          bool first)
 {
     char clock[32];
-    time_t now = time(NULL);
+    time_t now = time(nullptr);
 
     /* A device may have come since they were last listed. */
     EACH (capacity, reply->capacity)

@@ -37,14 +37,14 @@ struct command_option {
     const char *help;
 };
 
-/* OPTIONS({"new", 0, OPTION_FLAG, NULL, "keep proofs that still apply"}, ...) */
-#define OPTIONS(...) ((const struct command_option[]){__VA_ARGS__, {0}})
+/* OPTIONS({"new", 0, OPTION_FLAG, nullptr, "keep proofs that still apply"}, ...) */
+#define OPTIONS(...) ((const struct command_option[]){__VA_ARGS__, {}})
 
 struct invocation;
 
 struct command {
     const char *name;
-    const char *operands; /* as --help shows them; NULL if it takes none */
+    const char *operands; /* as --help shows them; nullptr if it takes none */
     size_t least_operands, most_operands;
     const char *summary;  /* one short line, for the list of commands */
     const char *details;  /* whole lines of at most 80 columns, */
@@ -64,7 +64,7 @@ struct given_option {
 
 struct invocation {
     const struct command *command;
-    LIST_OF(char *) operands; /* a NULL follows the last, as in argv */
+    LIST_OF(char *) operands; /* a nullptr follows the last, as in argv */
     LIST_OF(struct given_option) options;
     bool json;
     struct client *client;
@@ -75,7 +75,7 @@ struct invocation {
 
 struct command_group {
     const char *title;
-    const struct command *const *commands; /* ended by NULL */
+    const struct command *const *commands; /* ended by nullptr */
 };
 
 /* Ended by one with no title. */
@@ -86,7 +86,7 @@ extern const struct command *const default_command;
 
 bool option_given(const struct invocation *invocation, const char *name);
 
-/* NULL, unknown or a null list if the option was not given. */
+/* nullptr, unknown or a null list if the option was not given. */
 const char *option_text(const struct invocation *invocation, const char *name);
 maybe_u64 option_number(const struct invocation *invocation, const char *name);
 string_list option_texts(struct invocation *invocation, const char *name);
@@ -102,7 +102,7 @@ void *allocate(struct invocation *invocation, size_t count, size_t size);
 struct json_object *ask(struct invocation *invocation, const struct method *method,
                         const void *request, void *reply);
 
-/* The same, but it returns NULL if the call fails. */
+/* The same, but it returns nullptr if the call fails. */
 struct json_object *try_ask(struct invocation *invocation, const struct method *method,
                             const void *request, void *reply, struct fault *fault);
 
@@ -113,8 +113,9 @@ const struct visibility *ask_visibility(struct invocation *invocation);
 struct json_object *keep_reply(struct invocation *invocation, struct raw_reply raw);
 
 /* Says what failed and what to do next. The exit status follows the kind of fault. */
-_Noreturn void die(struct invocation *invocation, const struct fault *fault);
-_Noreturn void die_usage(struct invocation *invocation, const char *format, ...) PRINTF_LIKE(2, 3);
+[[noreturn]] void die(struct invocation *invocation, const struct fault *fault);
+[[noreturn]] void die_usage(struct invocation *invocation, const char *format, ...)
+    PRINTF_LIKE(2, 3);
 
 /* Frees the invocation and exits; with STATUS_FAILED if standard output was not written. */
-_Noreturn void finish(struct invocation *invocation, int status);
+[[noreturn]] void finish(struct invocation *invocation, int status);

@@ -1,7 +1,7 @@
 /* Every command, in the order of --help. */
 #include "client/ctl/command.h"
 
-#define COMMANDS(...) ((const struct command *const[]){__VA_ARGS__, NULL})
+#define COMMANDS(...) ((const struct command *const[]){__VA_ARGS__, nullptr})
 
 extern const struct command command_status, command_free, command_watch, command_limits,
     command_fit, command_explain, command_env;
@@ -26,7 +26,7 @@ const struct command_group command_groups[] = {
               &command_slurm_task_prolog, &command_slurm_epilog, &command_slurm_health,
               &command_condor_cron, &command_condor_inventory, &command_grid_engine_sensor)},
 
-    {0},
+    {},
 };
 
 const struct command *const default_command = &command_status;

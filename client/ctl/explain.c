@@ -21,8 +21,8 @@ static void print_figures(const struct driver_explanation *driver)
 
     add_figures(table, "untouched", &driver->untouched);
     add_figures(table, "unlocked", &driver->unlocked);
-    TABLE_ROW(table, "proved", proof ? format_size(proof->total_size).text : NULL,
-              proof ? format_size(proof->max_alloc_size).text : NULL, NULL);
+    TABLE_ROW(table, "proved", proof ? format_size(proof->total_size).text : nullptr,
+              proof ? format_size(proof->max_alloc_size).text : nullptr, nullptr);
     add_figures(table, "effective", &driver->effective);
     table_print(table, 4);
 }

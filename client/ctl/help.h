@@ -3,5 +3,5 @@
 
 #include "client/ctl/command.h"
 
-/* With NULL, the overview. */
+/* With nullptr, the overview. */
 void help_print(const struct command *command);

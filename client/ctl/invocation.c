@@ -19,8 +19,8 @@ static const struct {
                          "Try again shortly; `gpumemctl status` names the slow driver."},
     [FAULT_INVALID_CONFIG] = {STATUS_BAD_CONFIG,
                               "The old policy still holds. Mend the file, then reload again."},
-    [FAULT_INVALID_REQUEST] = {STATUS_USAGE, NULL},
-    [FAULT_INVALID_PARAMETER] = {STATUS_USAGE, NULL},
+    [FAULT_INVALID_REQUEST] = {STATUS_USAGE, nullptr},
+    [FAULT_INVALID_PARAMETER] = {STATUS_USAGE, nullptr},
     [FAULT_CONFLICT] = {STATUS_FAILED, "`gpumemctl reservations` shows what exists."},
     [FAULT_INTERFACE_NOT_FOUND] = {STATUS_FAILED, "Check that the socket is gpumemd's."},
     [FAULT_METHOD_NOT_FOUND] = {STATUS_FAILED, "Restart gpumemd if it was upgraded."},
@@ -62,7 +62,7 @@ struct json_object *try_ask(struct invocation *invocation, const struct method *
     struct raw_reply raw;
 
     if (!client_call(invocation->client, method, request, reply, &raw, fault))
-        return NULL;
+        return nullptr;
     return keep_reply(invocation, raw);
 }
 
@@ -89,7 +89,7 @@ const struct visibility *ask_visibility(struct invocation *invocation)
     return &invocation->visibility;
 }
 
-static _Noreturn void give_up(struct invocation *invocation, int status)
+[[noreturn]] static void give_up(struct invocation *invocation, int status)
 {
     const struct command *command = invocation->command;
 

@@ -57,7 +57,7 @@ static void add_row(struct invocation *invocation, struct text_table *table,
     TABLE_ROW(table, reservation->id, reservation->name, user_name(reservation->uid), grant->device,
               reservation->elastic ? unreserved : format_size(grant->size).text,
               format_maybe_size(grant->used).text, enforced ? enforced : "no",
-              left.known ? format_duration(left.value).text : NULL,
+              left.known ? format_duration(left.value).text : nullptr,
               format_pids(reservation->pids).text, format_note(reservation, grant).text);
 }
 

@@ -8,10 +8,10 @@
 #include "proto/text.h"
 
 /* clang-format off */
-#define BITS_OPTION {"32-bit", 0, OPTION_FLAG, NULL, "for a 32-bit program"}
+#define BITS_OPTION {"32-bit", 0, OPTION_FLAG, nullptr, "for a 32-bit program"}
 #define PROGRAM_OPTIONS \
     {"platform", 'p', OPTION_TEXT, "NAME", "under this OpenCL platform, or CUDA"}, \
-    {"untouched", 0, OPTION_FLAG, NULL, "for a program that lacks the environment of `env`"}, \
+    {"untouched", 0, OPTION_FLAG, nullptr, "for a program that lacks the environment of `env`"}, \
     BITS_OPTION
 /* clang-format on */
 
@@ -193,7 +193,7 @@ static void check_exports(struct invocation *invocation, string_map environment)
 
 static int run_env(struct invocation *invocation)
 {
-    struct limits_request request = describe_program(invocation, NULL);
+    struct limits_request request = describe_program(invocation, nullptr);
     struct limits_reply reply;
 
     if (option_given(invocation, "device")) {

@@ -15,7 +15,7 @@ static const struct command *find_command(struct invocation *invocation, const c
     die_usage(invocation, "there is no command \"%.200s\"", name);
 }
 
-static _Noreturn void finish_with_help(struct invocation *invocation, const char *topic)
+[[noreturn]] static void finish_with_help(struct invocation *invocation, const char *topic)
 {
     help_print(topic ? find_command(invocation, topic) : invocation->command);
     finish(invocation, STATUS_OK);
@@ -33,7 +33,7 @@ static void read_command_line(struct invocation *invocation, int argc, char **ar
         options_read(invocation, (int)invocation->operands.count, words);
     }
     if (option_given(invocation, "help"))
-        finish_with_help(invocation, NULL);
+        finish_with_help(invocation, nullptr);
     if (option_given(invocation, "version")) {
         puts("gpumemctl " PACKAGE_VERSION);
         finish(invocation, STATUS_OK);
@@ -73,14 +73,14 @@ static void make_client(struct invocation *invocation)
     /* In the environment, so that it reaches the programs that a command starts. */
     if (path && !environment_set(SOCKET_VARIABLE, path, &fault))
         die(invocation, &fault);
-    invocation->client = must(client_new(NULL));
+    invocation->client = must(client_new(nullptr));
     client_set_timeout(invocation->client,
                        value_or(option_number(invocation, "timeout"), CLIENT_TIMEOUT_MS));
 }
 
 int main(int argc, char **argv)
 {
-    struct invocation invocation = {0};
+    struct invocation invocation = {};
 
     read_command_line(&invocation, argc, argv);
     check_usage(&invocation);

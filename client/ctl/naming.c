@@ -38,7 +38,7 @@ const char *join_texts(struct invocation *invocation, string_list texts, const c
     size_t length = 0;
 
     if (texts.count == 0)
-        return NULL;
+        return nullptr;
     EACH (text, texts)
         length += strlen(*text) + strlen(separator);
 
@@ -69,7 +69,7 @@ const char *user_name(uint64_t uid)
         uint64_t uid;
         char name[64];
     } cache[251];
-    __typeof__(*cache) *entry = &cache[uid % COUNT_OF(cache)];
+    typeof(*cache) *entry = &cache[uid % COUNT_OF(cache)];
 
     if (entry->name[0] && entry->uid == uid)
         return entry->name;

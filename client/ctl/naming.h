@@ -7,7 +7,7 @@
 #define DEVICE_OPTION {"device", 'd', OPTION_TEXT, "DEVICE", "only this device"}
 /* clang-format on */
 
-/* The device named by --device or by that operand; NULL for all. */
+/* The device named by --device or by that operand; nullptr for all. */
 const char *chosen_device(struct invocation *invocation, size_t operand);
 
 /* The id of the device with that name, which must exist. */
@@ -19,7 +19,7 @@ const char *device_label(struct invocation *invocation, const char *id);
 /* The user's name, else the uid in digits. It lasts until the next call. */
 const char *user_name(uint64_t uid);
 
-/* The texts with `separator` between them; NULL if there are none. */
+/* The texts with `separator` between them; nullptr if there are none. */
 const char *join_texts(struct invocation *invocation, string_list texts, const char *separator);
 
 /* Says on standard error why an empty table is empty. */

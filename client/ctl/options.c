@@ -13,15 +13,15 @@
 #define FIRST_CODE 256
 
 const struct command_option *const common_options =
-    OPTIONS({"json", 0, OPTION_FLAG, NULL, "print the daemon's reply as one line of JSON"},
+    OPTIONS({"json", 0, OPTION_FLAG, nullptr, "print the daemon's reply as one line of JSON"},
             {"socket", 0, OPTION_TEXT, "PATH", "the daemon's socket, as $" SOCKET_VARIABLE " does"},
             {"timeout", 0, OPTION_TIME, "TIME", "how long to wait for an answer (default: 10s)"},
-            {"help", 'h', OPTION_FLAG, NULL, "show this help"},
-            {"version", 0, OPTION_FLAG, NULL, "show the version"});
+            {"help", 'h', OPTION_FLAG, nullptr, "show this help"},
+            {"version", 0, OPTION_FLAG, nullptr, "show the version"});
 
 /* The options in force, in getopt's terms. */
 struct syntax {
-    const struct command_option *options[OPTIONS_MOST + 1]; /* ended by NULL */
+    const struct command_option *options[OPTIONS_MOST + 1]; /* ended by nullptr */
     struct option longs[OPTIONS_MOST + 1];
     char letters[3 * OPTIONS_MOST + 3];
     int count;
@@ -40,7 +40,7 @@ static void syntax_add(struct syntax *syntax, const struct command_option *optio
             memset(end + 1, ':', (size_t)argument);
         }
         syntax->longs[syntax->count] =
-            (struct option){option->name, argument, NULL, FIRST_CODE + syntax->count};
+            (struct option){option->name, argument, nullptr, FIRST_CODE + syntax->count};
         syntax->options[syntax->count++] = option;
     }
 }
@@ -50,21 +50,21 @@ static const struct command_option *syntax_find(const struct syntax *syntax, int
     for (int i = 0; code != 0 && syntax->options[i]; i++)
         if (code == FIRST_CODE + i || code == syntax->options[i]->letter)
             return syntax->options[i];
-    return NULL;
+    return nullptr;
 }
 
 static const char *parse_count(const char *text, uint64_t *count)
 {
     bool digits = *text && text[strspn(text, "0123456789")] == '\0';
 
-    *count = strtoumax(text, NULL, 10);
-    return digits && *count <= WIRE_INT_MAX ? NULL : "write a whole number, such as 3";
+    *count = strtoumax(text, nullptr, 10);
+    return digits && *count <= WIRE_INT_MAX ? nullptr : "write a whole number, such as 3";
 }
 
 /* The figures that --json prints can be passed back. Only a small one could mean another unit. */
 static const char *parse_size_or_bytes(const char *text, uint64_t *size)
 {
-    return !parse_count(text, size) && *size >= MIB ? NULL : parse_size(text, size);
+    return !parse_count(text, size) && *size >= MIB ? nullptr : parse_size(text, size);
 }
 
 static const char *parse_user(const char *text, uint64_t *uid)
@@ -75,16 +75,16 @@ static const char *parse_user(const char *text, uint64_t *uid)
         *uid = account->pw_uid;
     else if (parse_count(text, uid) || *uid >= (uid_t)-1)
         return "there is no such user; write a user's name or uid";
-    return NULL;
+    return nullptr;
 }
 
-/* Returns what is wrong with the value, or NULL. */
+/* Returns what is wrong with the value, or nullptr. */
 static const char *parse_value(struct given_option *given)
 {
     /* A flag, or a wait with no time. */
     if (!given->text) {
         given->number = WAIT_FOREVER;
-        return NULL;
+        return nullptr;
     }
     switch (given->option->kind) {
     case OPTION_SIZE:
@@ -98,7 +98,7 @@ static const char *parse_value(struct given_option *given)
         return parse_user(given->text, &given->number);
     default:
         return *given->text && text_is_printable(given->text)
-                   ? NULL
+                   ? nullptr
                    : "write printable UTF-8 text that is not empty";
     }
 }
@@ -117,8 +117,8 @@ static void take_option(struct invocation *invocation, const struct command_opti
     invocation->options.items[invocation->options.count++] = given;
 }
 
-static _Noreturn void refuse_option(struct invocation *invocation, const struct syntax *syntax,
-                                    const char *word)
+[[noreturn]] static void refuse_option(struct invocation *invocation, const struct syntax *syntax,
+                                       const char *word)
 {
     const struct command_option *option = syntax_find(syntax, optopt);
 
@@ -149,10 +149,10 @@ void options_read(struct invocation *invocation, int argc, char **argv)
     struct syntax syntax = {.letters = {!command || command->runs_program ? '+' : '\0'}};
 
     syntax_add(&syntax, common_options);
-    syntax_add(&syntax, command ? command->options : NULL);
+    syntax_add(&syntax, command ? command->options : nullptr);
     make_room(invocation, argc, argv);
     optind = opterr = 0;
-    for (int code; (code = getopt_long(argc, argv, syntax.letters, syntax.longs, NULL)) != -1;) {
+    for (int code; (code = getopt_long(argc, argv, syntax.letters, syntax.longs, nullptr)) != -1;) {
         const struct command_option *option = syntax_find(&syntax, code);
 
         if (!option)
@@ -168,7 +168,7 @@ static const struct given_option *find_given(const struct invocation *invocation
     EACH (given, invocation->options)
         if (same_text(given->option->name, name))
             return given;
-    return NULL;
+    return nullptr;
 }
 
 bool option_given(const struct invocation *invocation, const char *name)
@@ -180,7 +180,7 @@ const char *option_text(const struct invocation *invocation, const char *name)
 {
     const struct given_option *given = find_given(invocation, name);
 
-    return given ? given->text : NULL;
+    return given ? given->text : nullptr;
 }
 
 maybe_u64 option_number(const struct invocation *invocation, const char *name)
@@ -192,7 +192,7 @@ maybe_u64 option_number(const struct invocation *invocation, const char *name)
 
 string_list option_texts(struct invocation *invocation, const char *name)
 {
-    string_list texts = {0};
+    string_list texts = {};
 
     if (!option_given(invocation, name))
         return texts;

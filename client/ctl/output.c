@@ -28,7 +28,7 @@ PRINTF_LIKE(1, 0) static char *format_clean(const char *format, va_list argument
 {
     char *text;
 
-    return text_clean(must(vasprintf(&text, format, arguments) < 0 ? NULL : text));
+    return text_clean(must(vasprintf(&text, format, arguments) < 0 ? nullptr : text));
 }
 
 void say(const char *format, ...)
@@ -109,7 +109,7 @@ static void prepare_to_measure(const char *text)
 
 void table_row(struct text_table *table, const char *const cells[])
 {
-    table->last_row = must(scols_table_new_line(table->columns, NULL));
+    table->last_row = must(scols_table_new_line(table->columns, nullptr));
     for (size_t i = 0; i < scols_table_get_ncols(table->columns); i++) {
         char *cell = text_clean(must(strdup(cells[i] ? cells[i] : "-")));
 
@@ -130,11 +130,11 @@ void table_caption(struct text_table *table, const char *format, ...)
 static void print_lines(struct libscols_table *columns, char *text, int indent)
 {
     struct libscols_iter *rows = must(scols_new_iter(SCOLS_ITER_FORWARD));
-    struct libscols_line *row = NULL; /* for the headings */
+    struct libscols_line *row = nullptr; /* for the headings */
 
     do {
         char *line = strsep(&text, "\n");
-        char *caption = row ? scols_line_get_userdata(row) : NULL;
+        char *caption = row ? scols_line_get_userdata(row) : nullptr;
         int length = (int)strlen(line);
 
         while (length > 0 && line[length - 1] == ' ')
@@ -149,7 +149,7 @@ static void print_lines(struct libscols_table *columns, char *text, int indent)
 
 void table_print(struct text_table *table, int indent)
 {
-    char *text = NULL;
+    char *text = nullptr;
 
     if (table->last_row) {
         scols_print_table_to_string(table->columns, &text);

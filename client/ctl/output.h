@@ -6,7 +6,7 @@
 
 struct json_object;
 
-/* Exits if `pointer` is NULL, for lack of memory. */
+/* Exits if `pointer` is nullptr, for lack of memory. */
 void *must(void *pointer);
 
 /* A line on standard output. */
@@ -27,10 +27,10 @@ struct short_text format_maybe_size(maybe_u64 size);
 /* Aligned columns. A heading that starts with '>' aligns its column to the right. */
 struct text_table;
 
-#define TABLE(...) table_new((const char *const[]){__VA_ARGS__, NULL})
+#define TABLE(...) table_new((const char *const[]){__VA_ARGS__, nullptr})
 struct text_table *table_new(const char *const headings[]);
 
-/* One cell for each column; a NULL one is "-". */
+/* One cell for each column; a nullptr one is "-". */
 #define TABLE_ROW(table, ...) table_row(table, (const char *const[]){__VA_ARGS__})
 void table_row(struct text_table *table, const char *const cells[]);
 

@@ -23,7 +23,7 @@ static int print_reservation(struct invocation *invocation, struct reservation_i
         say("%s", reservation->id);
     else
         print_jobs(invocation, &(struct reservations_reply){.reservations = {reservation, 1}},
-                   (struct job_filter){0});
+                   (struct job_filter){});
     return STATUS_OK;
 }
 
@@ -60,7 +60,7 @@ static int run_reserve(struct invocation *invocation)
     /* Nobody would know what to release. */
     if (!name && !output_flush())
         ask(invocation, &method_release, &(struct release_request){.id = reply.reservation.id},
-            NULL);
+            nullptr);
     return STATUS_OK;
 }
 
@@ -82,7 +82,7 @@ const struct command command_reserve = {
                 {"ttl", 't', OPTION_TIME, "TIME", "its time to live (default: the most allowed)"},
                 {"wait", 'w', OPTION_WAIT, "TIME", "queue for the memory, for TIME at most"},
                 {"user", 'u', OPTION_USER, "USER", "for this user (for admins)"},
-                {"quiet", 'q', OPTION_FLAG, NULL, "print only its id"}),
+                {"quiet", 'q', OPTION_FLAG, nullptr, "print only its id"}),
     .run = run_reserve,
 };
 
@@ -95,8 +95,8 @@ static const char *reservation_operand(struct invocation *invocation, size_t ind
     return word;
 }
 
-static _Noreturn void die_about(struct invocation *invocation, const char *word,
-                                struct fault *fault)
+[[noreturn]] static void die_about(struct invocation *invocation, const char *word,
+                                   struct fault *fault)
 {
     uint64_t uid = value_or(option_number(invocation, "user"), geteuid());
 
@@ -153,7 +153,7 @@ static int run_release(struct invocation *invocation)
     struct release_request by_id = {.id = word};
     struct release_request by_name = {.name = word, .uid = option_number(invocation, "user")};
     struct json_object *parameters =
-        ask_either_way(invocation, word, &method_release, &by_id, &by_name, NULL);
+        ask_either_way(invocation, word, &method_release, &by_id, &by_name, nullptr);
 
     return invocation->json ? print_json(parameters) : STATUS_OK;
 }
@@ -189,7 +189,7 @@ static int run_reservations(struct invocation *invocation)
     struct job_filter filter = {.uid = option_number(invocation, "user")};
     const char *name = chosen_device(invocation, 0);
     struct reservations_reply reply;
-    struct json_object *parameters = ask(invocation, &method_list_reservations, NULL, &reply);
+    struct json_object *parameters = ask(invocation, &method_list_reservations, nullptr, &reply);
 
     if (name)
         filter.device = device_id(invocation, name);

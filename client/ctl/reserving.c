@@ -29,7 +29,7 @@ static void *announce_wait(void *argument)
                  wait_ms < WAIT_FOREVER ? format_duration(wait_ms).text : "",
                  format_size(notice->request->size).text,
                  notice->devices ? notice->devices : "any device");
-    return NULL;
+    return nullptr;
 }
 
 struct json_object *reserve_memory(struct invocation *invocation, struct reserve_request request,
@@ -45,11 +45,11 @@ struct json_object *reserve_memory(struct invocation *invocation, struct reserve
     sem_init(&notice.answered, 0, 0);
 
     bool announces = value_or(request.wait_ms, 0) > 0 &&
-                     pthread_create(&announcer, NULL, announce_wait, &notice) == 0;
+                     pthread_create(&announcer, nullptr, announce_wait, &notice) == 0;
     bool granted = self_reserve(&invocation->visibility, request, reply, &raw, &fault);
     sem_post(&notice.answered);
     if (announces)
-        pthread_join(announcer, NULL);
+        pthread_join(announcer, nullptr);
     sem_destroy(&notice.answered);
     if (!granted)
         die(invocation, &fault);

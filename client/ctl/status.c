@@ -23,7 +23,7 @@ static size_t cells_for(uint64_t size, uint64_t heap_size)
 
 static struct bar draw_bar(const struct capacity *capacity)
 {
-    struct bar bar = {0};
+    struct bar bar = {};
     uint64_t heap_size = capacity->heap_size;
     uint64_t taken = capacity->reserved + value_or(capacity->other_use, 0);
     uint64_t unavailable = sub_capped(heap_size, value_or(capacity->machine_available, 0));
@@ -91,12 +91,12 @@ static int run_status(struct invocation *invocation)
     struct json_object *parts[4] = {raw_reply_parameters(&visibility->raw)};
 
     parts[1] = ask(invocation, &method_get_capacity, &request, &capacity);
-    parts[2] = ask(invocation, &method_list_reservations, NULL, &reservations);
-    parts[3] = ask(invocation, &method_get_statistics, NULL, &statistics);
+    parts[2] = ask(invocation, &method_list_reservations, nullptr, &reservations);
+    parts[3] = ask(invocation, &method_get_statistics, nullptr, &statistics);
     if (invocation->json)
         return print_merged(parts, COUNT_OF(parts));
 
-    struct job_filter filter = {0};
+    struct job_filter filter = {};
     if (request.device && capacity.capacity.count == 1)
         filter.device = capacity.capacity.items[0].device;
     print_devices(invocation, &capacity);

@@ -9,8 +9,8 @@ static void add_verdict(struct text_table *table, const struct verdict *verdict)
     const struct proof *proof = verdict->proof;
 
     TABLE_ROW(table, verdict->device, verdict->platform, verdict->outcome,
-              proof ? format_size(proof->total_size).text : NULL,
-              proof ? format_size(proof->max_alloc_size).text : NULL,
+              proof ? format_size(proof->total_size).text : nullptr,
+              proof ? format_size(proof->max_alloc_size).text : nullptr,
               proof && proof->spilled ? "more spills to the host" : "");
     if (verdict->message)
         table_caption(table, "  %s", verdict->message);
@@ -93,7 +93,7 @@ const struct command command_verify = {
                "proof failed, and otherwise 8 if a device was declined. For admins.\n",
     .examples = "sudo gpumemctl verify\n"
                 "sudo gpumemctl verify --new\n",
-    .options = OPTIONS(DEVICE_OPTION,
-                       {"new", 0, OPTION_FLAG, NULL, "only cards and drivers that have no proof"}),
+    .options = OPTIONS(DEVICE_OPTION, {"new", 0, OPTION_FLAG, nullptr,
+                                       "only cards and drivers that have no proof"}),
     .run = run_verify,
 };

@@ -54,7 +54,7 @@ struct client *client_new(const char *path)
     size_t size = strlen(path) + 1;
     struct client *client = calloc(1, sizeof(*client) + size);
     if (!client)
-        return NULL;
+        return nullptr;
     client->timeout_ms = CLIENT_TIMEOUT_MS;
     memcpy(client->path, path, size);
     return client;
@@ -102,19 +102,19 @@ uint64_t client_deadline(const struct client *client, const struct method *metho
 static struct connection *take_idle(struct client *client)
 {
     for (size_t i = 0; i < IDLE_MOST; i++) {
-        struct connection *connection = atomic_exchange(&client->idle[i], NULL);
+        struct connection *connection = atomic_exchange(&client->idle[i], nullptr);
 
         if (connection && connection_is_ours(connection))
             return connection;
         connection_close(connection);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void put_idle(struct client *client, struct connection *connection)
 {
     for (size_t i = 0; i < IDLE_MOST; i++) {
-        struct connection *none = NULL;
+        struct connection *none = nullptr;
 
         if (atomic_compare_exchange_strong(&client->idle[i], &none, connection))
             return;
@@ -128,7 +128,7 @@ static void read_refusal(struct connection *connection, struct fault *fault)
     struct raw_reply raw;
     struct fault refusal;
 
-    if (connection_receive(connection, &method_release, NULL, &raw, 0, &refusal))
+    if (connection_receive(connection, &method_release, nullptr, &raw, 0, &refusal))
         raw_reply_free(&raw);
     else if (fault_name(refusal.kind))
         *fault = refusal;
@@ -145,7 +145,7 @@ static struct connection *send_on_new(const struct client *client, const struct 
         return connection;
     read_refusal(connection, fault);
     connection_close(connection);
-    return NULL;
+    return nullptr;
 }
 
 /* A send fails at once if the daemon has closed its end, and then nothing was delivered. */
@@ -222,7 +222,7 @@ bool client_call(struct client *client, const struct method *method, const void 
     struct outgoing_call call = {.method = method, .request = request};
     uint64_t give_up = 0;
 
-    *raw = (struct raw_reply){0};
+    *raw = (struct raw_reply){};
     call.deadline = client_deadline(client, method);
     if (method == &method_reserve && !begin_reserve(&call, fault))
         return false;
@@ -233,7 +233,7 @@ bool client_call(struct client *client, const struct method *method, const void 
         if (!is_passing(&call, fault) ||
             deadline_left(min_u64(give_up, call.deadline)) <= RESTART_PAUSE_MS)
             return false;
-        poll(NULL, 0, RESTART_PAUSE_MS);
+        poll(nullptr, 0, RESTART_PAUSE_MS);
         call.reserve.wait_ms.value = deadline_left(call.wait_ends);
     }
     return true;
@@ -245,13 +245,13 @@ bool client_await_probes(struct client *client, uint64_t wait_ms, struct fault *
     struct devices_reply table;
     struct raw_reply raw;
 
-    while (client_call(client, &method_list_devices, NULL, &table, &raw, fault)) {
+    while (client_call(client, &method_list_devices, nullptr, &table, &raw, fault)) {
         raw_reply_free(&raw);
         if (!table.probing)
             return true;
         if (deadline_after(PROBE_POLL_MS) > deadline)
-            return fail_about(fault, FAULT_NOT_READY, NULL);
-        poll(NULL, 0, PROBE_POLL_MS);
+            return fail_about(fault, FAULT_NOT_READY, nullptr);
+        poll(nullptr, 0, PROBE_POLL_MS);
     }
     return false;
 }

@@ -16,11 +16,11 @@ struct client;
 /* $GPUMEM_SOCKET, else the system's socket. */
 const char *client_default_path(void);
 
-/* A NULL path means the default one. It connects later. NULL: no memory. */
+/* A nullptr path means the default one. It connects later. nullptr: no memory. */
 struct client *client_new(const char *path);
 void client_free(struct client *client);
 
-/* Another client of the same daemon, with the same timeout. NULL: no memory. */
+/* Another client of the same daemon, with the same timeout. nullptr: no memory. */
 struct client *client_copy(const struct client *client);
 
 const char *client_path(const struct client *client);

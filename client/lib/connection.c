@@ -124,7 +124,7 @@ struct connection *connection_open(const char *path, uint64_t deadline, struct f
     }
     if (opened.fd >= 0)
         close(opened.fd);
-    return NULL;
+    return nullptr;
 }
 
 static bool holds_socket(const struct connection *connection)
@@ -227,7 +227,7 @@ static void keep_descriptors(struct raw_reply *raw, struct msghdr *message)
 static bool read_more(struct connection *connection, uint64_t deadline, struct fault *fault)
 {
     /* The kernel closes any descriptors that this has no room for. */
-    _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(connection->next.fds))];
+    alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(connection->next.fds))];
     struct iovec room = {connection->buffer + connection->filled,
                          connection->size - connection->filled};
     struct msghdr message = {.msg_iov = &room,
@@ -250,7 +250,8 @@ static bool read_more(struct connection *connection, uint64_t deadline, struct f
 static bool find_end(struct connection *connection)
 {
     size_t count = connection->filled - connection->searched;
-    char *end = count > 0 ? memchr(connection->buffer + connection->searched, '\0', count) : NULL;
+    char *end =
+        count > 0 ? memchr(connection->buffer + connection->searched, '\0', count) : nullptr;
 
     connection->searched = end ? (size_t)(end - connection->buffer) + 1 : connection->filled;
     return end;
@@ -262,20 +263,20 @@ static void drop_reply(struct connection *connection)
     if (connection->start < connection->filled || connection->size <= BUFFER_KEPT)
         return;
     free(connection->buffer);
-    connection->buffer = NULL;
+    connection->buffer = nullptr;
     connection->size = connection->filled = connection->start = connection->searched = 0;
 }
 
 bool connection_receive(struct connection *connection, const struct method *method, void *reply,
                         struct raw_reply *raw, uint64_t deadline, struct fault *fault)
 {
-    *raw = (struct raw_reply){0};
+    *raw = (struct raw_reply){};
     while (!find_end(connection))
         if (!make_room(connection, fault) || !read_more(connection, deadline, fault))
             return false;
 
     *raw = connection->next;
-    connection->next = (struct raw_reply){0};
+    connection->next = (struct raw_reply){};
     bool decoded =
         raw_reply_decode(raw, connection->buffer + connection->start,
                          connection->searched - connection->start - 1, method->reply, reply, fault);

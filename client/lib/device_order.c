@@ -45,10 +45,10 @@ enum vendor_rule rule_of(const struct driver *driver)
 /* NVIDIA's OpenCL driver lists cards as CUDA counts them, so its order beats NVML's. */
 static const struct driver *driver_under(enum vendor_rule rule, const struct device_info *device)
 {
-    const struct driver *found = NULL;
+    const struct driver *found = nullptr;
 
     if (same_text(device->type, "cpu"))
-        return NULL;
+        return nullptr;
     EACH (driver, device->drivers)
         if (rule_of(driver) == rule && (!found || same_text(found->platform, PLATFORM_CUDA)))
             found = driver;
@@ -177,7 +177,7 @@ static size_t find_nvidia(const device_order *listed, const char *item)
         return find_only(listed, slice_uuid_starts, "");
     if (strncmp(item, "GPU-", 4) == 0 || strncmp(item, "MIG-", 4) == 0)
         return find_only(listed, item[0] == 'M' ? slice_uuid_starts : uuid_starts, item + 4);
-    return find_index(listed, leading_index(item, NULL));
+    return find_index(listed, leading_index(item, nullptr));
 }
 
 /* ROCr's UUID is a number that only the kernel tells us, and only for cards that have one. */
@@ -239,7 +239,7 @@ static void number_devices(device_order *listed, const struct selector *selector
     }
 }
 
-/* Copies the list's next item without its blanks. Returns the rest, or NULL after the last. */
+/* Copies the list's next item without its blanks. Returns the rest, or nullptr after the last. */
 static const char *next_item(const char *list, char *item, size_t size)
 {
     const char *start = list + strspn(list, " ");
@@ -249,7 +249,7 @@ static const char *next_item(const char *list, char *item, size_t size)
     while (length > 0 && start[length - 1] == ' ')
         length--;
     snprintf(item, size, "%.*s", length, start);
-    return *end ? end + 1 : NULL;
+    return *end ? end + 1 : nullptr;
 }
 
 static void move_forward(device_order *listed, size_t from, size_t to)
@@ -319,7 +319,7 @@ bool order_select(const device_order *listed, enum vendor_rule rule, string_list
 {
     const struct selector *selector = selectors[rule][0];
     const struct selector *second = selectors[rule][1];
-    char *list = NULL;
+    char *list = nullptr;
     size_t size;
     FILE *out = open_memstream(&list, &size);
 
@@ -330,5 +330,5 @@ bool order_select(const device_order *listed, enum vendor_rule rule, string_list
     bool set = fclose(out) == 0 && list ? environment_set(selector->variable, list, fault)
                                         : fail_no_memory(fault);
     free(list);
-    return set && (!second || environment_set(second->variable, NULL, fault));
+    return set && (!second || environment_set(second->variable, nullptr, fault));
 }

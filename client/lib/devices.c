@@ -14,8 +14,8 @@ static bool same_name(const char *a, const char *b)
 
 const struct device_info *devices_find(const struct devices_reply *table, const char *name)
 {
-    const struct device_info *found = NULL;
-    const char *aliased = NULL;
+    const struct device_info *found = nullptr;
+    const char *aliased = nullptr;
     size_t matches = 0;
 
     EACH (alias, table->aliases)
@@ -32,7 +32,7 @@ const struct device_info *devices_find(const struct devices_reply *table, const 
             matches++;
         }
     }
-    return matches == 1 ? found : NULL;
+    return matches == 1 ? found : nullptr;
 }
 
 const struct driver *device_driver(const struct device_info *device, const char *platform)
@@ -40,7 +40,7 @@ const struct driver *device_driver(const struct device_info *device, const char 
     EACH (driver, device->drivers)
         if (same_text(driver->platform, platform))
             return driver;
-    return NULL;
+    return nullptr;
 }
 
 bool ids_contain(string_list ids, const char *id)
@@ -79,7 +79,7 @@ bool devices_visible(const struct devices_reply *table, string_list *ids)
 {
     device_order shown[RULE_NONE];
 
-    *ids = (string_list){0};
+    *ids = (string_list){};
     if (!order_init(shown, table, RULE_NONE))
         return false;
     for (enum vendor_rule rule = 0; rule < RULE_NONE; rule++) {
@@ -97,8 +97,8 @@ bool devices_visible(const struct devices_reply *table, string_list *ids)
 /* HIP picks from what ROCr shows by these two, so their old indices would now be wrong. */
 static bool clear_hip_variables(struct fault *fault)
 {
-    return environment_set("HIP_VISIBLE_DEVICES", NULL, fault) &&
-           environment_set("CUDA_VISIBLE_DEVICES", NULL, fault);
+    return environment_set("HIP_VISIBLE_DEVICES", nullptr, fault) &&
+           environment_set("CUDA_VISIBLE_DEVICES", nullptr, fault);
 }
 
 bool devices_show_only(const struct devices_reply *table, string_list ids, struct fault *fault)

@@ -6,10 +6,11 @@
 
 struct _cl_device_id;
 
-/* By id, alias, UUID or address. NULL if there is none, or if a card's slices share the address. */
+/* By id, alias, UUID or address. nullptr if there is none, or if a card's slices share the address.
+ */
 const struct device_info *devices_find(const struct devices_reply *table, const char *name);
 
-/* NULL if no driver of the device has that platform. */
+/* nullptr if no driver of the device has that platform. */
 const struct driver *device_driver(const struct device_info *device, const char *platform);
 
 /*
@@ -24,7 +25,7 @@ bool devices_visible(const struct devices_reply *table, string_list *ids);
  */
 bool devices_show_only(const struct devices_reply *table, string_list ids, struct fault *fault);
 
-/* The device behind an OpenCL handle, and the driver that made the handle. NULL if unknown. */
+/* The device behind an OpenCL handle, and the driver that made the handle. nullptr if unknown. */
 const struct device_info *devices_find_opencl(const struct devices_reply *table,
                                               struct _cl_device_id *handle,
                                               const struct driver **driver);

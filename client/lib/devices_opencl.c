@@ -13,7 +13,7 @@ static const struct driver *driver_with(const struct device_info *device,
         if (same_text(driver->platform, identity->platform) &&
             same_text(driver->key, identity->key))
             return driver;
-    return NULL;
+    return nullptr;
 }
 
 /* Every device that has this identity, as the driver lists them with nothing hidden. */
@@ -44,7 +44,7 @@ static const struct device_info *pick_twin(device_order *listed, const struct de
         if (driver_with(ranked->device, identity) && device_is_accessible(ranked->device) &&
             n-- == 0)
             return ranked->device;
-    return NULL;
+    return nullptr;
 }
 
 const struct device_info *devices_find_opencl(const struct devices_reply *table,
@@ -52,7 +52,7 @@ const struct device_info *devices_find_opencl(const struct devices_reply *table,
                                               const struct driver **driver)
 {
     struct opencl_identity identity;
-    const struct device_info *device = NULL;
+    const struct device_info *device = nullptr;
     device_order twins = {calloc(table->devices.count + 1, sizeof(struct ranked_device)), 0};
 
     if (twins.items && opencl_identify(handle, &identity))
@@ -62,6 +62,6 @@ const struct device_info *devices_find_opencl(const struct devices_reply *table,
     else if (twins.count > 1)
         device = pick_twin(&twins, table, &identity, opencl_twins_before(handle, &identity));
     free(twins.items);
-    *driver = device ? driver_with(device, &identity) : NULL;
+    *driver = device ? driver_with(device, &identity) : nullptr;
     return device;
 }

@@ -72,7 +72,7 @@ static const char *find_in_list(const char *list, const char *separator, const c
             return at;
         at += span;
     }
-    return NULL;
+    return nullptr;
 }
 
 bool environment_lists(const char *name, const char *entry)
@@ -129,7 +129,7 @@ bool environment_remove(const char *name, const char *entry, struct fault *fault
     if (asprintf(&rest, "%.*s%s", (int)(found - list), list, after) < 0)
         return fail_no_memory(fault);
 
-    bool set = environment_set(name, *rest ? rest : NULL, fault);
+    bool set = environment_set(name, *rest ? rest : nullptr, fault);
     free(rest);
     return set && environment_remove(name, entry, fault);
 }
@@ -151,5 +151,5 @@ const char *environment_reservation(void)
 {
     const char *id = secure_getenv(RESERVATION_VARIABLE);
 
-    return id && *id ? id : NULL;
+    return id && *id ? id : nullptr;
 }

@@ -10,7 +10,7 @@
 /* The ids of a job's only devices, with commas. It hides what no driver's variable can. */
 #define DEVICES_VARIABLE "GPUMEM_DEVICES"
 
-/* The reservation that the environment names, or NULL. */
+/* The reservation that the environment names, or nullptr. */
 const char *environment_reservation(void);
 
 /* Whether DEVICES_VARIABLE leaves the device in sight. */
@@ -24,7 +24,7 @@ bool environment_read_driver_variables(string_map *variables);
 
 bool environment_apply(string_map wanted, struct fault *fault);
 
-/* A NULL value unsets it. */
+/* A nullptr value unsets it. */
 bool environment_set(const char *name, const char *value, struct fault *fault);
 
 /* These three are for a variable that is a list with colons. No entry is added twice. */

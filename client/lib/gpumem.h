@@ -216,7 +216,7 @@ gpumem_status gpumem_watch_read(gpumem_watch *watch, gpumem_capacity **first);
 
 #define GPUMEM_WAIT_FOREVER UINT64_MAX
 /* As an owner: the calling process's user. */
-#define GPUMEM_SELF ((uid_t) - 1)
+#define GPUMEM_SELF ((uid_t)-1)
 
 /*
  * Reserves `size` on each of `devices`, an array ended by NULL, all or nothing; with no array, on

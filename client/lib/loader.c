@@ -45,7 +45,7 @@ static void *open_quietly(const char *name, int flags)
 
 bool library_is_loaded(const char *name)
 {
-    void *library = *name ? open_quietly(name, RTLD_NOLOAD) : NULL;
+    void *library = *name ? open_quietly(name, RTLD_NOLOAD) : nullptr;
 
     if (library)
         dlclose(library);
@@ -55,7 +55,7 @@ bool library_is_loaded(const char *name)
 void enforcement_follow_job(void)
 {
     void *budget = open_quietly(BUDGET_MODULE, RTLD_NOLOAD);
-    void (*follow)(void) = NULL;
+    void (*follow)(void) = nullptr;
 
     if (!budget)
         return;
@@ -85,7 +85,7 @@ const struct driver *loaded_driver(const struct devices_reply *table)
                 return driver;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* False too if the file cannot be read. */
@@ -97,7 +97,7 @@ static bool file_lacks(const char *path, const char *text)
         return false;
 
     size_t size = (size_t)lseek(fd, 0, SEEK_END);
-    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    void *bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0);
     close(fd);
     if (bytes == MAP_FAILED)
         return false;

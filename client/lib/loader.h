@@ -27,7 +27,7 @@ void enforcement_follow_job(void);
 /* The budget module's side of that. */
 void gpumem_budget_follow_job(void);
 
-/* An OpenCL driver that is loaded, and so has read its variables; or NULL. */
+/* An OpenCL driver that is loaded, and so has read its variables; or nullptr. */
 const struct driver *loaded_driver(const struct devices_reply *table);
 
 /* Whether the libOpenCL.so.1 that this process has or would get reads neither. If so, its path. */

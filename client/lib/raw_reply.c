@@ -53,5 +53,5 @@ void raw_reply_free(struct raw_reply *raw)
 {
     raw_reply_close_fds(raw);
     json_object_put(raw->message);
-    *raw = (struct raw_reply){0};
+    *raw = (struct raw_reply){};
 }

@@ -9,7 +9,7 @@
 bool visibility_read(struct visibility *visibility, struct client *client, struct fault *fault)
 {
     *visibility = (struct visibility){.client = client};
-    if (!client_call(client, &method_list_devices, NULL, &visibility->table, &visibility->raw,
+    if (!client_call(client, &method_list_devices, nullptr, &visibility->table, &visibility->raw,
                      fault))
         return false;
     if (devices_visible(&visibility->table, &visibility->visible))
@@ -22,13 +22,13 @@ void visibility_free(struct visibility *visibility)
 {
     free(visibility->visible.items);
     raw_reply_free(&visibility->raw);
-    *visibility = (struct visibility){0};
+    *visibility = (struct visibility){};
 }
 
 string_list visibility_subset(const struct visibility *visibility)
 {
     return visibility->visible.count < visibility->table.devices.count ? visibility->visible
-                                                                       : (string_list){0};
+                                                                       : (string_list){};
 }
 
 /* Only the daemon knows a device's aliases, and whether one is missing or not yet probed. */
@@ -48,7 +48,7 @@ const struct device_info *visibility_find(const struct visibility *visibility, c
     raw_reply_free(&raw);
     /* It was found after the devices were listed. */
     if (!device)
-        fail_about(fault, FAULT_NOT_READY, NULL);
+        fail_about(fault, FAULT_NOT_READY, nullptr);
     return device;
 }
 
@@ -86,8 +86,8 @@ static bool join(struct client *client, struct reservation_reply *reply, struct 
 {
     struct join_request request = {.id = environment_reservation()};
 
-    *reply = (struct reservation_reply){0};
-    *raw = (struct raw_reply){0};
+    *reply = (struct reservation_reply){};
+    *raw = (struct raw_reply){};
     return !request.id || client_call(client, &method_join, &request, reply, raw, fault) ||
            self_blame_environment(fault);
 }
@@ -127,7 +127,7 @@ bool visibility_default(const struct visibility *visibility, const struct device
     struct raw_reply raw;
     int best = -1;
 
-    *chosen = NULL;
+    *chosen = nullptr;
     if (!join(visibility->client, &reply, &raw, fault))
         return false;
     EACH (device, visibility->table.devices) {

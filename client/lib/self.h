@@ -31,7 +31,7 @@ bool self_share_socket(const struct client *client, struct fault *fault);
 /* Joins the reservation that the environment names, if it names one. */
 bool self_join(struct client *client, struct fault *fault);
 
-/* The first that it sees, with that reservation's before others and GPUs next; NULL if none. */
+/* The first that it sees, with that reservation's before others and GPUs next; nullptr if none. */
 bool visibility_default(const struct visibility *visibility, const struct device_info **chosen,
                         struct fault *fault);
 

@@ -26,7 +26,7 @@ static bool fail_system(struct fault *fault)
 
 static bool poll_also(const struct watcher *watcher, int fd)
 {
-    return epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {0}}) == 0;
+    return epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {}}) == 0;
 }
 
 /* 0 stops it. Either way, it is no longer readable. */
@@ -34,7 +34,7 @@ static void set_timer(const struct watcher *watcher, long milliseconds)
 {
     struct itimerspec when = {.it_value = {milliseconds / 1000, milliseconds % 1000 * 1000000}};
 
-    timerfd_settime(watcher->timer, 0, &when, NULL);
+    timerfd_settime(watcher->timer, 0, &when, nullptr);
 }
 
 static bool subscribe(struct watcher *watcher, struct fault *fault)
@@ -51,9 +51,9 @@ static void unsubscribe(struct watcher *watcher)
 {
     /* Closing is not enough where a forked child holds the socket too. */
     if (watcher->stream)
-        epoll_ctl(watcher->epoll, EPOLL_CTL_DEL, connection_fd(watcher->stream), NULL);
+        epoll_ctl(watcher->epoll, EPOLL_CTL_DEL, connection_fd(watcher->stream), nullptr);
     connection_close(watcher->stream);
-    watcher->stream = NULL;
+    watcher->stream = nullptr;
 }
 
 static bool set_up(struct watcher *watcher, const struct client *client, const char *device,
@@ -65,7 +65,7 @@ static bool set_up(struct watcher *watcher, const struct client *client, const c
     if (watcher->epoll < 0 || watcher->timer < 0 || !poll_also(watcher, watcher->timer))
         return fail_system(fault);
     watcher->client = client_copy(client);
-    watcher->device = device ? strdup(device) : NULL;
+    watcher->device = device ? strdup(device) : nullptr;
     if (!watcher->client || (device && !watcher->device))
         return fail_no_memory(fault);
     set_timer(watcher, RETRY_MS);
@@ -79,7 +79,7 @@ struct watcher *watcher_new(const struct client *client, const char *device, str
     if (watcher ? set_up(watcher, client, device, fault) : fail_no_memory(fault))
         return watcher;
     watcher_free(watcher);
-    return NULL;
+    return nullptr;
 }
 
 void watcher_free(struct watcher *watcher)
@@ -118,7 +118,7 @@ static bool drain(struct watcher *watcher, struct capacity_reply *reply, struct 
 enum watcher_event watcher_read(struct watcher *watcher, struct capacity_reply *reply,
                                 struct raw_reply *raw, struct fault *fault)
 {
-    *raw = (struct raw_reply){0};
+    *raw = (struct raw_reply){};
     if (watcher->owner != getpid()) {
         fail(fault, FAULT_INVALID_PARAMETER, "a watch serves only the process that made it");
         return WATCHER_FAULT;

@@ -12,7 +12,7 @@ enum watcher_event {
 };
 
 /*
- * A NULL device means all. It does not keep `client`. The first change reported is the present
+ * A nullptr device means all. It does not keep `client`. The first change reported is the present
  * figures.
  */
 struct watcher *watcher_new(const struct client *client, const char *device, struct fault *fault);

@@ -3,7 +3,7 @@
 
 #include "daemon/base/memory.h"
 
-#define uthash_fatal(message) must(NULL)
+#define uthash_fatal(message) must(nullptr)
 
 #include <uthash.h>
 #include <utlist.h>

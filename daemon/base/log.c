@@ -46,7 +46,7 @@ void log_event(int priority, const char *event, const char *subject, const char 
     if (to_journal)
         sd_journal_send("MESSAGE=%s%s%s", about, gap, message, "PRIORITY=%d", priority,
                         "SYSLOG_IDENTIFIER=gpumemd", "GPUMEM_EVENT=%s", event, "GPUMEM_SUBJECT=%s",
-                        about, NULL);
+                        about, nullptr);
     else
         fprintf(stderr, "gpumemd: %s%s%s\n", about, gap, message);
 }
@@ -58,7 +58,7 @@ bool log_allows_client_line(uint64_t now_ms)
 
     if (now_ms >= burst_ends_ms) {
         if (lines > BURST_LINES)
-            log_event(LOG_NOTICE, "suppressed", NULL,
+            log_event(LOG_NOTICE, "suppressed", nullptr,
                       "%" PRIu64 " more lines about clients were left out", lines - BURST_LINES);
         burst_ends_ms = now_ms + BURST_MS;
         lines = 0;

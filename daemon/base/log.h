@@ -7,7 +7,7 @@
 
 void log_open(void);
 
-/* `event` and `subject` (which may be NULL) become GPUMEM_EVENT and GPUMEM_SUBJECT. */
+/* `event` and `subject` (which may be nullptr) become GPUMEM_EVENT and GPUMEM_SUBJECT. */
 void log_event(int priority, const char *event, const char *subject, const char *format, ...)
     PRINTF_LIKE(4, 5);
 

@@ -26,7 +26,7 @@ void *xcalloc(size_t count, size_t size)
 
 char *xstrdup(const char *text)
 {
-    return text ? must(strdup(text)) : NULL;
+    return text ? must(strdup(text)) : nullptr;
 }
 
 PRINTF_LIKE(1, 0)
@@ -34,7 +34,7 @@ static char *xvasprintf(const char *format, va_list arguments)
 {
     char *text;
 
-    return must(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+    return must(vasprintf(&text, format, arguments) < 0 ? nullptr : text);
 }
 
 char *xasprintf(const char *format, ...)
@@ -73,7 +73,7 @@ char *arena_strdup(struct arena *arena, const char *text)
 {
     size_t size = text ? strlen(text) + 1 : 0;
 
-    return text ? memcpy(arena_calloc(arena, size, 1), text, size) : NULL;
+    return text ? memcpy(arena_calloc(arena, size, 1), text, size) : nullptr;
 }
 
 char *arena_printf(struct arena *arena, const char *format, ...)

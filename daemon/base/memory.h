@@ -10,13 +10,13 @@
 void *must(void *pointer) __attribute__((returns_nonnull));
 
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
-char *xstrdup(const char *text); /* NULL stays NULL */
+char *xstrdup(const char *text); /* nullptr stays nullptr */
 char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
 
 /* Makes room for one more element, doubling the array whenever `count` is a power of two. */
 void *grow_array(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 
-#define ITEM_SIZE(list) sizeof(__typeof__(*(list).items))
+#define ITEM_SIZE(list) sizeof(typeof(*(list).items))
 
 /* Appends a zeroed element to a LIST_OF that only this macro has grown, and points to it. */
 #define APPEND(list)                                                         \
@@ -29,7 +29,7 @@ struct arena {
 };
 
 void *arena_calloc(struct arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));
-char *arena_strdup(struct arena *arena, const char *text); /* NULL stays NULL */
+char *arena_strdup(struct arena *arena, const char *text); /* nullptr stays nullptr */
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 void *arena_grow_array(struct arena *arena, void *items, size_t count, size_t size)
     __attribute__((returns_nonnull));

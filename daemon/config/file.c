@@ -80,13 +80,13 @@ static char *load_from(const struct place *place, int fd)
     size_t size = 0;
 
     if (!measure(place, fd, &size))
-        return NULL;
+        return nullptr;
 
     char *text = xcalloc(size + 1, 1);
     if (read_whole(place, fd, text, size) && check_encoding(place, text, size))
         return text;
     free(text);
-    return NULL;
+    return nullptr;
 }
 
 char *config_file_load(const struct place *place)
@@ -96,7 +96,7 @@ char *config_file_load(const struct place *place)
 
     if (fd < 0) {
         refuse_unreadable(place);
-        return NULL;
+        return nullptr;
     }
     char *text = load_from(place, fd);
     close(fd);

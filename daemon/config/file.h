@@ -5,5 +5,5 @@
 
 #define CONFIG_FILE_MAX (8 * MIB)
 
-/* The text of the file at `place`, which holds no NUL, to be freed; or NULL after refuse(). */
+/* The text of the file at `place`, which holds no NUL, to be freed; or nullptr after refuse(). */
 char *config_file_load(const struct place *place);

@@ -23,7 +23,7 @@ origin cursor_origin(const struct cursor *cursor)
         arena_printf(&cursor->config->arena, "%s:%zu", cursor->place.path, cursor->place.line));
 }
 
-/* `error` is what a parser returned: NULL if the value is good. */
+/* `error` is what a parser returned: nullptr if the value is good. */
 static bool judge(const struct assignment *set, const char *error)
 {
     return !error ||
@@ -127,7 +127,7 @@ static bool set_ids(const struct assignment *set)
 static bool set_same_as(const struct assignment *set)
 {
     const char **id = set->field;
-    string_list ids = {0};
+    string_list ids = {};
 
     if (!check_first(set, *id) ||
         !ids_add(&ids, set->value, set->cursor->config, &set->cursor->place))
@@ -198,7 +198,7 @@ static const struct config_key *find_key(const char *name)
     for (const struct config_key *key = keys; key < keys + COUNT_OF(keys); key++)
         if (strcasecmp(key->name, name) == 0)
             return key;
-    return NULL;
+    return nullptr;
 }
 
 static bool refuse_unknown(const struct cursor *cursor, const char *name)

@@ -15,7 +15,7 @@ struct cursor {
     struct config *config;
     struct place place;
     enum section section;
-    struct rule *rule; /* NULL outside [defaults] and [device] */
+    struct rule *rule; /* nullptr outside [defaults] and [device] */
 };
 
 /* "file:line", in the config's arena. */

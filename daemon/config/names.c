@@ -23,7 +23,7 @@ struct name_reader {
 
 static int look_up_user(const char *name, char *buffer, size_t size, maybe_u64 *id)
 {
-    struct passwd entry, *found = NULL;
+    struct passwd entry, *found = nullptr;
     int error = getpwnam_r(name, &entry, buffer, size, &found);
 
     *id = found ? known(found->pw_uid) : UNKNOWN;
@@ -32,7 +32,7 @@ static int look_up_user(const char *name, char *buffer, size_t size, maybe_u64 *
 
 static int look_up_group(const char *name, char *buffer, size_t size, maybe_u64 *id)
 {
-    struct group entry, *found = NULL;
+    struct group entry, *found = nullptr;
     int error = getgrnam_r(name, &entry, buffer, size, &found);
 
     *id = found ? known(found->gr_gid) : UNKNOWN;
@@ -79,7 +79,7 @@ static void record(const struct name_reader *reader, const char *name, maybe_u64
 
 static bool add_number(const struct name_reader *reader, const char *number)
 {
-    uint64_t id = strtoull(number, NULL, 10);
+    uint64_t id = strtoull(number, nullptr, 10);
 
     if (id > ID_MAX)
         return refuse(reader->place,
@@ -159,8 +159,8 @@ static bool add_list(const struct name_reader *reader, char *list)
 /* Only a warning: whether a file loads must not depend on which accounts exist. */
 static void check_comment(const struct name_reader *reader, char *comment)
 {
-    struct config scratch = {0};
-    struct name_list more = {0};
+    struct config scratch = {};
+    struct name_list more = {};
     struct fault ignored;
 
     comment[strcspn(comment, "#")] = '\0';

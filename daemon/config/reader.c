@@ -77,7 +77,7 @@ struct config *config_read(const char *path, bool must_exist, struct fault *faul
     if ((skip_main || read_file(config, path, fault)) && read_drop_ins(config, directory, fault))
         return config;
     config_free(config);
-    return NULL;
+    return nullptr;
 }
 
 void config_free(struct config *config)

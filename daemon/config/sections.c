@@ -21,7 +21,7 @@ static const struct kind {
     {"daemon", "[daemon]", SECTION_DAEMON},
 };
 
-/* What is wrong with a [device] section as a whole, or NULL. */
+/* What is wrong with a [device] section as a whole, or nullptr. */
 static const char *flaw_of(const struct rule *rule)
 {
     bool per_user = rule_is_per_user(rule);
@@ -41,13 +41,13 @@ static const char *flaw_of(const struct rule *rule)
         return "has a pattern in same_as; write one device's id, UUID or PCI address";
     if (rule->same_as && strcasecmp(rule->same_as, rule->match_ids.items[0]) == 0)
         return "makes a device the same as itself; write the other device in same_as";
-    return NULL;
+    return nullptr;
 }
 
 static bool end_section(const struct parser *parser)
 {
     const struct rule *rule = parser->cursor.rule;
-    const char *flaw = rule && !rule->is_defaults ? flaw_of(rule) : NULL;
+    const char *flaw = rule && !rule->is_defaults ? flaw_of(rule) : nullptr;
 
     return !flaw || refuse(&parser->header, "%.90s %s", rule->title, flaw);
 }
@@ -64,10 +64,10 @@ static const struct kind *find_kind(const struct place *place, const char *word)
     for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
         if (guess.best == kind->word) {
             refuse(place, "unknown section " QUOTED "; did you mean %s?", word, kind->usage);
-            return NULL;
+            return nullptr;
         }
     refuse(place, "unknown section " QUOTED "; write [defaults], [device NAME] or [daemon]", word);
-    return NULL;
+    return nullptr;
 }
 
 static bool begin_rule(struct cursor *cursor, const struct kind *kind, const char *name)
@@ -101,7 +101,7 @@ static bool on_section(void *context, char *header)
         return refuse(&cursor->place, "this section takes no name; write %s", kind->usage);
     parser->header = cursor->place;
     cursor->section = kind->section;
-    cursor->rule = NULL;
+    cursor->rule = nullptr;
     return kind->section == SECTION_DAEMON || begin_rule(cursor, kind, name);
 }
 

@@ -6,7 +6,7 @@
 /* Start with only `typed` set, and offer every right word. */
 struct guess {
     const char *typed;
-    const char *best; /* NULL while nothing is close */
+    const char *best; /* nullptr while nothing is close */
     size_t distance;
 };
 

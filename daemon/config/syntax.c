@@ -59,13 +59,13 @@ static bool is_quote(char letter)
  */
 static bool cut_comment(struct ini_setting *setting)
 {
-    const char *after_quote = NULL;
+    const char *after_quote = nullptr;
 
     for (char *at = setting->value; *at; at++) {
         bool after_gap = at == setting->value || at[-1] == ' ' || at[-1] == ',';
 
         if (is_comment_sign(*at) && (after_gap || at == after_quote || at[1] == ' ' || !at[1])) {
-            setting->after_semicolon = *at == ';' ? text_trim(at + 1) : NULL;
+            setting->after_semicolon = *at == ';' ? text_trim(at + 1) : nullptr;
             setting->semicolon_touches = !after_gap;
             *at = '\0';
             break;
@@ -81,7 +81,7 @@ static bool cut_comment(struct ini_setting *setting)
 
 static char *unquote(char *value)
 {
-    char *closing = is_quote(*value) ? strchr(value + 1, *value) : NULL;
+    char *closing = is_quote(*value) ? strchr(value + 1, *value) : nullptr;
 
     if (!closing || closing[1] != '\0')
         return value;
@@ -143,7 +143,7 @@ bool syntax_read(char *text, struct place *place, const struct syntax_handler *h
     bool good = true;
 
     while (good && *text) {
-        char *line = take_line(&text), *header = NULL;
+        char *line = take_line(&text), *header = nullptr;
         struct ini_setting setting;
 
         place->line++;

@@ -6,7 +6,7 @@
 struct ini_setting {
     const char *key;
     char *value;
-    /* A comment that starts with ';', which may have been meant as more of a list; or NULL. */
+    /* A comment that starts with ';', which may have been meant as more of a list; or nullptr. */
     char *after_semicolon;
     bool semicolon_touches; /* no space stands between it and the value */
 };

@@ -3,7 +3,7 @@
 
 #include "daemon/base/memory.h"
 
-/* Where a key was set, as "file:line". NULL if it was not. */
+/* Where a key was set, as "file:line". nullptr if it was not. */
 typedef const char *origin;
 
 struct size_setting {
@@ -34,7 +34,7 @@ struct name_list {
     int_list ids; /* of those names that the system knows */
 };
 
-/* One [defaults] or [device NAME] section. A match key that was not given is NULL or empty. */
+/* One [defaults] or [device NAME] section. A match key that was not given is nullptr or empty. */
 struct rule {
     const char *title; /* the section's header, such as "[device students]" */
     origin origin;

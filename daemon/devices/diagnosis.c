@@ -32,13 +32,13 @@ static bool opencl_may_show(const struct table *table, const struct host_gpu *gp
     return false;
 }
 
-/* NULL for a GPU that has no OpenCL driver to miss, such as a server's management display. */
+/* nullptr for a GPU that has no OpenCL driver to miss, such as a server's management display. */
 static const char *remedy_for(const struct host_gpu *gpu)
 {
     const struct vendor *vendor = vendor_of(gpu->vendor_id);
 
     if (host_gpu_is_passed_through(gpu))
-        return NULL;
+        return nullptr;
     return vendor->kernel_driver && !same_text(gpu->kernel_driver, vendor->kernel_driver)
                ? vendor->remedy_without_it
                : vendor->remedy;

@@ -20,7 +20,7 @@ static bool some_device_obeys(device_list devices, size_t variable)
 static void choose_pointer_width(struct environment *environment, device_list visible,
                                  const struct user *user, struct arena *arena)
 {
-    const struct device *wide = NULL;
+    const struct device *wide = nullptr;
 
     EACH (device, visible)
         if (device_obeys(*device, VARIABLE_64BIT) && !policy_for(*device, user).narrow)
@@ -39,7 +39,7 @@ static void choose_pointer_width(struct environment *environment, device_list vi
 struct environment environment_for(device_list visible, const struct user *user,
                                    struct arena *arena)
 {
-    struct environment environment = {0};
+    struct environment environment = {};
 
     if (some_device_obeys(visible, VARIABLE_64BIT))
         choose_pointer_width(&environment, visible, user, arena);

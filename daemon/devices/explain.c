@@ -114,7 +114,7 @@ static const char *pointer_note(const struct explained *subject)
     uint64_t asked = subject->policy->settings.pointer_bits.value;
 
     if (asked == 0 || asked == subject->limits.address_bits)
-        return NULL;
+        return nullptr;
     return arena_printf(
         subject->arena, "pointer_mode = %u is ignored%s: pointers have %u bits", (unsigned)asked,
         subject->view->obeys[VARIABLE_64BIT] ? " beside another card" : " by this driver",
@@ -126,7 +126,7 @@ static const char *heap_note(const struct explained *subject)
     struct size_setting asked = subject->policy->settings.heap_size;
 
     if (asked.form != SIZE_BYTES || asked.value <= subject->device->size)
-        return NULL;
+        return nullptr;
     return arena_printf(subject->arena, "heap_size = %s is more than the device has",
                         format_size(asked.value).text);
 }
@@ -136,7 +136,7 @@ static const char *proof_note(const struct explained *subject)
     const struct proof *proof = view_proof(subject->view);
 
     if (!proof || !proof->spilled)
-        return NULL;
+        return nullptr;
     return arena_printf(subject->arena,
                         "the driver accepts more than %s, but the rest spills to host memory",
                         format_size(proof->total_size).text);
@@ -146,7 +146,7 @@ static const char *host_memory_note(const struct explained *subject)
 {
     if (!subject->device->host_memory_size.known ||
         !subject->view->family->host_pointers_escape_limits)
-        return NULL;
+        return nullptr;
     return arena_printf(
         subject->arena,
         "buffers made with CL_MEM_USE_HOST_PTR or CL_MEM_ALLOC_HOST_PTR are outside "
@@ -158,7 +158,7 @@ static void list_notes(struct driver_explanation *out, const struct explained *s
 {
     const char *notes[] = {
         driver_record_describe_change(subject->view->record, subject->arena),
-        buffer_is_capped(subject) ? subject->view->family->cap_note : NULL,
+        buffer_is_capped(subject) ? subject->view->family->cap_note : nullptr,
         pointer_note(subject),
         heap_note(subject),
         proof_note(subject),
@@ -186,7 +186,7 @@ static const char *next_step(const struct explained *subject)
                    ? "as an admin, run gpumemctl verify: it raises the largest buffer to what "
                      "really works"
                    : "split larger data into pieces; gpumemctl fit SIZE says how";
-    return unproved ? "as an admin, run gpumemctl verify to prove these figures" : NULL;
+    return unproved ? "as an admin, run gpumemctl verify to prove these figures" : nullptr;
 }
 
 static struct driver_explanation explain_view(const struct explained *subject)

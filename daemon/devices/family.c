@@ -82,7 +82,7 @@ const struct driver_variable driver_variables[N_VARIABLES] = {
 const char *trial_value(size_t trial, size_t variable)
 {
     if (trial == TRIAL_UNTOUCHED)
-        return NULL;
+        return nullptr;
     return trial == TRIAL_FIRST_CLOSED + variable ? driver_variables[variable].closed
                                                   : driver_variables[variable].open;
 }

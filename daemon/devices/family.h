@@ -25,7 +25,8 @@ struct driver_family {
     const char *cap_note; /* why its largest buffer can be well below the heap */
 };
 
-/* Never NULL: the last family matches every driver. The earliest family gives a device its name. */
+/* Never nullptr: the last family matches every driver. The earliest family gives a device its name.
+ */
 const struct driver_family *family_of(const struct probed_device *seen);
 
 enum {
@@ -52,5 +53,5 @@ enum {
     N_TRIALS = TRIAL_FIRST_CLOSED + N_VARIABLES
 };
 
-/* NULL if the trial leaves that variable unset. */
+/* nullptr if the trial leaves that variable unset. */
 const char *trial_value(size_t trial, size_t variable);

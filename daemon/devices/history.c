@@ -39,7 +39,7 @@ static const struct driver_record *find_under(const struct history *history, con
                                               const struct device *device,
                                               const struct driver_view *view)
 {
-    const struct driver_record *replaced = NULL;
+    const struct driver_record *replaced = nullptr;
 
     EACH (record, history->records) {
         if (!same_text((*record)->device, id) ||
@@ -72,12 +72,12 @@ static struct driver_record *find_place(const struct history *history,
             same_driver(*other, record->platform, record->family) &&
             (*other)->install.value == record->install.value)
             return *other;
-    return NULL;
+    return nullptr;
 }
 
 static void *duplicate(struct arena *arena, const void *record, size_t size)
 {
-    return record ? memcpy(arena_calloc(arena, 1, size), record, size) : NULL;
+    return record ? memcpy(arena_calloc(arena, 1, size), record, size) : nullptr;
 }
 
 const struct driver_record *history_put(struct history *history, const struct driver_record *record)
@@ -236,7 +236,7 @@ struct driver_record driver_record_renew(const struct history *history, const st
         .install = old ? old->install : UNKNOWN,
         .current = {view->seen->version, view->seen->figures, view->unlocked},
         .pci = device->pci,
-        .boot = device_is_cpu(device) ? NULL : history->boot,
+        .boot = device_is_cpu(device) ? nullptr : history->boot,
         .plug = device->plug,
     };
 
@@ -258,7 +258,7 @@ struct driver_record driver_record_renew(const struct history *history, const st
 const char *driver_record_describe_change(const struct driver_record *record, struct arena *arena)
 {
     if (!record || !record->previous)
-        return NULL;
+        return nullptr;
 
     bool untouched = figures_differ(&record->previous->untouched, &record->current.untouched);
     const struct figures *was =

@@ -22,7 +22,7 @@ struct driver_record {
     struct driver_version current;
     const struct driver_version *previous; /* only if the last update changed the figures */
     const struct proof *proof;             /* made under `current` */
-    /* For a GPU, where and in which boot it was last shown. NULL in older records. */
+    /* For a GPU, where and in which boot it was last shown. nullptr in older records. */
     const char *pci;
     const char *boot;
     maybe_u64 plug;
@@ -63,10 +63,10 @@ bool history_knows_a_gpu(const struct history *history, const struct host *host)
 struct driver_record driver_record_renew(const struct history *history, const struct device *device,
                                          const struct driver_view *view);
 
-/* "the update from driver 1 to 2 changed the total from ...", or NULL if none did. */
+/* "the update from driver 1 to 2 changed the total from ...", or nullptr if none did. */
 const char *driver_record_describe_change(const struct driver_record *record, struct arena *arena);
 
 static inline const struct proof *view_proof(const struct driver_view *view)
 {
-    return driver_record_is_current(view) ? view->record->proof : NULL;
+    return driver_record_is_current(view) ? view->record->proof : nullptr;
 }

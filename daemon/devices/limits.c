@@ -144,7 +144,7 @@ bool limits_of_device(const struct device *device, const char *platform,
 
 uint64_t limits_device_heap(const struct device *device)
 {
-    struct policy policy = policy_for(device, NULL);
+    struct policy policy = policy_for(device, nullptr);
     struct program program = {.narrow_environment = policy.narrow};
     uint64_t heap_size = 0;
     uint64_t on_the_device = UINT64_MAX;

@@ -13,8 +13,8 @@ struct probed_device {
     const char *type;    /* gpu, cpu, accelerator or other */
     const char *key;     /* see Driver.key */
     uint64_t ordinal;    /* see Driver.ordinal */
-    const char *uuid;    /* lower case, 8-4-4-4-12; NULL if missing or doubtful */
-    const char *pci;     /* "0000:03:00.0"; "03:00.0" if the driver gives no domain; or NULL */
+    const char *uuid;    /* lower case, 8-4-4-4-12; nullptr if missing or doubtful */
+    const char *pci;     /* "0000:03:00.0"; "03:00.0" if the driver gives no domain; or nullptr */
     struct figures figures;
     uint64_t alignment;     /* of a buffer's base address, in bytes */
     uint64_t compute_units; /* 0 if unknown */
@@ -25,7 +25,7 @@ struct probed_device {
     maybe_u64 physical_size;
     bool drives_display;
     string_list nodes;
-    const char *gpu_instance; /* of a MIG device: "0000:01:00.0/gi1"; otherwise NULL */
+    const char *gpu_instance; /* of a MIG device: "0000:01:00.0/gi1"; otherwise nullptr */
 };
 
 /* A line from gpumem-probe, which sends each device as soon as it is read. */
@@ -39,7 +39,7 @@ struct probe_line {
 struct host_gpu {
     const char *pci;
     uint64_t vendor_id;
-    const char *kernel_driver; /* NULL if none is bound */
+    const char *kernel_driver; /* nullptr if none is bound */
     maybe_u64 plug;            /* differs each time that a card is plugged in, within one boot */
     maybe_u64 vram_size;
     maybe_u64 gtt_size;
@@ -101,9 +101,10 @@ struct proof_task {
     const char *platform;
     const char *key;
     uint64_t ordinal;
-    uint64_t most_buffer;               /* try no buffer above this, */
-    uint64_t most_total;                /* and hold no more than this at once */
-    const struct sample_target *target; /* how to watch for spills; NULL if nothing measures it */
+    uint64_t most_buffer; /* try no buffer above this, */
+    uint64_t most_total;  /* and hold no more than this at once */
+    const struct sample_target
+        *target; /* how to watch for spills; nullptr if nothing measures it */
 };
 
 /* A line from gpumem-verify. One with a proof or a problem is the last. */

@@ -10,7 +10,7 @@ static bool matches(const char *pattern, const char *text)
 static bool matches_id(const char *pattern, const struct device *device)
 {
     const char *plain = plain_device_name(pattern);
-    const char *after_domain = device->pci ? strchr(device->pci, ':') : NULL;
+    const char *after_domain = device->pci ? strchr(device->pci, ':') : nullptr;
 
     EACH (alias, device->aliases)
         if (matches(plain, *alias))
@@ -110,8 +110,8 @@ static void narrow_by(struct policy *policy, const struct device *device,
 struct policy policy_for(const struct device *device, const struct user *user)
 {
     struct policy policy = {.settings = device->settings};
-    struct settings own = {0};
-    int_list places = user ? rulebook_about(device->rulebook, user) : (int_list){0};
+    struct settings own = {};
+    int_list places = user ? rulebook_about(device->rulebook, user) : (int_list){};
 
     EACH (place, places)
         if (device->matches_rule[*place])

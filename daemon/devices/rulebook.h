@@ -19,7 +19,7 @@ struct rule_mention {
 struct rulebook {
     const struct config *config;
     LIST_OF(struct rule_mention) mentions; /* far less to scan than the rules themselves */
-    struct user last; /* its groups are NULL until someone has been asked about */
+    struct user last; /* its groups are nullptr until someone has been asked about */
     int_list about_last;
 };
 

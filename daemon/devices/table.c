@@ -43,7 +43,7 @@ static bool answers_to(const struct device *device, const char *name)
         return true;
 
     /* lspci leaves the domain out. */
-    const char *after_domain = device->pci ? strchr(device->pci, ':') : NULL;
+    const char *after_domain = device->pci ? strchr(device->pci, ':') : nullptr;
     return after_domain &&
            (strcasecmp(device->pci, name) == 0 || strcasecmp(after_domain + 1, name) == 0);
 }
@@ -51,7 +51,7 @@ static bool answers_to(const struct device *device, const char *name)
 struct device *table_find(const struct table *table, const char *name)
 {
     const char *plain = plain_device_name(name);
-    struct device *found = NULL;
+    struct device *found = nullptr;
 
     EACH (device, table->devices)
         if (same_text(device->id, name))
@@ -63,7 +63,7 @@ struct device *table_find(const struct table *table, const char *name)
     EACH (device, table->devices)
         if (answers_to(device, plain)) {
             if (found)
-                return NULL; /* such as the address of several partitions */
+                return nullptr; /* such as the address of several partitions */
             found = device;
         }
     return found;

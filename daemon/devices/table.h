@@ -53,7 +53,8 @@ struct device {
     maybe_u64 gtt_size;
     maybe_u64 plug; /* see host_gpu */
     string_list nodes;
-    /* Equal for devices that draw on the same memory, as MIG compute instances can; else NULL. */
+    /* Equal for devices that draw on the same memory, as MIG compute instances can; else nullptr.
+     */
     const char *shared_memory;
     enum source source;
     bool in_fdinfo; /* its kernel driver may show what each process holds there */

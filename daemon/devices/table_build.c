@@ -108,7 +108,7 @@ struct table *table_build(const struct table_inputs *inputs)
     }
     EACH (device, table->devices)
         if (!shares_memory(table, device))
-            device->shared_memory = NULL;
+            device->shared_memory = nullptr;
     diagnose(table, inputs);
     return table;
 }

@@ -17,5 +17,5 @@ struct vendor {
     const char *remedy_without_it;
 };
 
-/* Never NULL: an unknown vendor's texts are. */
+/* Never nullptr: an unknown vendor's texts are. */
 const struct vendor *vendor_of(uint64_t id);

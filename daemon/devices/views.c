@@ -24,7 +24,7 @@ static const struct figures *figures_in_trial(const struct driver_view *view, si
         if (other->ordinal == view->seen->ordinal && same_text(other->key, view->seen->key) &&
             same_text(other->platform, view->seen->platform))
             return &other->figures;
-    return NULL;
+    return nullptr;
 }
 
 static void compare_trials(struct driver_view *view)
@@ -83,19 +83,19 @@ static const char *address_by_rank(const struct host *host, const struct probed_
         EACH (other, host->gpus)
             if (could_be_at(seen, other->vendor_id, other->pci)) {
                 if (!other->kfd_rank.known)
-                    return NULL;
+                    return nullptr;
                 before += other->kfd_rank.value < gpu->kfd_rank.value;
             }
         if (before == rank)
             return gpu->pci;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Where sysfs is hidden, a second driver may know the domain. */
 static const char *address_from_other_drivers(view_list views, const struct probed_device *seen)
 {
-    const char *found = NULL;
+    const char *found = nullptr;
 
     EACH (other, views) {
         const char *pci = other->seen->pci;
@@ -103,7 +103,7 @@ static const char *address_from_other_drivers(view_list views, const struct prob
         if (!pci || lacks_domain(pci) || !could_be_at(seen, other->seen->vendor_id, pci))
             continue;
         if (found && !same_text(found, pci))
-            return NULL;
+            return nullptr;
         found = pci;
     }
     return found;
@@ -113,14 +113,14 @@ static const char *full_address(view_list views, const struct driver_view *view,
                                 const struct host *host)
 {
     const struct probed_device *seen = view->seen;
-    const char *candidate = NULL;
+    const char *candidate = nullptr;
     size_t candidates = 0;
     size_t rank;
 
     if (seen->pci && !lacks_domain(seen->pci))
         return seen->pci;
     if (same_text(seen->type, "cpu"))
-        return NULL;
+        return nullptr;
 
     size_t twins = count_twins(views, view, &rank);
     EACH (gpu, host->gpus)
@@ -129,12 +129,12 @@ static const char *full_address(view_list views, const struct driver_view *view,
             candidates++;
         }
     if (!seen->pci)
-        return candidates == 1 && twins == 1 ? candidate : NULL;
+        return candidates == 1 && twins == 1 ? candidate : nullptr;
     if (candidates == 0)
-        return twins == 1 ? address_from_other_drivers(views, seen) : NULL;
+        return twins == 1 ? address_from_other_drivers(views, seen) : nullptr;
     if (candidates == 1)
         return candidate;
-    return candidates == twins ? address_by_rank(host, seen, rank) : NULL;
+    return candidates == twins ? address_by_rank(host, seen, rank) : nullptr;
 }
 
 static void compare_with_others(view_list views, struct driver_view *view)
@@ -145,7 +145,7 @@ static void compare_with_others(view_list views, struct driver_view *view)
         bool sibling = other != view && views_are_siblings(view, other);
 
         if (sibling && same_text(other->seen->uuid, view->uuid))
-            view->uuid = NULL;
+            view->uuid = nullptr;
         if (same_text(other->pci, view->pci) && (sibling || other->seen->partition))
             view->partition = true;
     }
@@ -167,7 +167,7 @@ static int compare_views(const void *left, const void *right)
 
 view_list views_collect(probe_result_list results, const struct host *host, struct arena *arena)
 {
-    view_list views = {0};
+    view_list views = {};
 
     EACH (probed, results)
         EACH (seen, (*probed)->trials[TRIAL_UNTOUCHED]) {

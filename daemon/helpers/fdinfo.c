@@ -34,7 +34,7 @@ static void note_failure(struct scanned_process *process)
     process->unreadable |= errno != ENOENT && errno != ESRCH;
 }
 
-/* The text of a descriptor's fdinfo if it is of the wanted kind; else NULL. */
+/* The text of a descriptor's fdinfo if it is of the wanted kind; else nullptr. */
 static const char *read_wanted(const char *key, struct scanned_process *process,
                                const char *directory, uint64_t fd, struct arena *arena)
 {
@@ -42,7 +42,7 @@ static const char *read_wanted(const char *key, struct scanned_process *process,
 
     if (!file_read(path_of("%s/%ju", directory, (uintmax_t)fd).text, &fdinfo))
         note_failure(process);
-    return text_field(fdinfo.text, key) ? arena_strdup(arena, fdinfo.text) : NULL;
+    return text_field(fdinfo.text, key) ? arena_strdup(arena, fdinfo.text) : nullptr;
 }
 
 /* The numbers among a directory's names. Returns false with errno set. */
@@ -129,7 +129,7 @@ static int compare_numbers(const void *a, const void *b)
 struct fdinfo_scan fdinfo_scan(struct fdinfo_scanner *scanner, const char *root,
                                struct arena *arena)
 {
-    int_list pids = {0};
+    int_list pids = {};
     struct fdinfo_scan scan = {.partial = !list_numbers(path_of("%s/proc", root).text, &pids)};
 
     if (pids.count > 0) {

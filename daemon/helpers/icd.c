@@ -40,13 +40,13 @@ static bool list_platforms(clIcdGetPlatformIDsKHR_fn list, platform_list *platfo
                            struct fault *fault)
 {
     cl_uint count = 0;
-    cl_int error = list(0, NULL, &count);
+    cl_int error = list(0, nullptr, &count);
 
     if (error == CL_PLATFORM_NOT_FOUND_KHR)
         return true;
     if (!error && count > 0) {
         platforms->items = xcalloc(count, sizeof(cl_platform_id));
-        error = list(count, platforms->items, NULL);
+        error = list(count, platforms->items, nullptr);
         platforms->count = error ? 0 : count;
     }
     return icd_check(error, "listing its platforms", fault);
@@ -56,12 +56,12 @@ bool icd_load(const char *library, platform_list *platforms, struct fault *fault
 {
     void *driver = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
 
-    *platforms = (platform_list){0};
+    *platforms = (platform_list){};
     if (!driver)
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot load the driver: %s", dlerror());
 
     void *(*find)(const char *) = dlsym(driver, "clGetExtensionFunctionAddress");
-    clIcdGetPlatformIDsKHR_fn list = find ? find("clIcdGetPlatformIDsKHR") : NULL;
+    clIcdGetPlatformIDsKHR_fn list = find ? find("clIcdGetPlatformIDsKHR") : nullptr;
     if (!list)
         return fail(fault, FAULT_SYSTEM_FAILURE,
                     "%s is not an OpenCL driver: it has no clIcdGetPlatformIDsKHR", library);

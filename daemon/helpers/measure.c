@@ -31,7 +31,7 @@ static struct sample measure_target(struct round *round, const struct sample_tar
 struct sample_reply measure(const struct sample_request *request, struct arena *arena)
 {
     struct round round = {.root = request->host_root, .arena = arena};
-    struct sample_reply reply = {0};
+    struct sample_reply reply = {};
 
     EACH (target, request->targets)
         *ARENA_APPEND(arena, reply.samples) = measure_target(&round, target);

@@ -42,7 +42,7 @@ struct nvml_process {
 
 typedef int nvml_process_lister(nvml_device, unsigned *count, struct nvml_process *);
 
-/* A function that this release of the driver lacks is NULL; call them through NVML(). */
+/* A function that this release of the driver lacks is nullptr; call them through NVML(). */
 extern struct nvml_functions {
     int (*init)(void);
     const char *(*error_string)(int);

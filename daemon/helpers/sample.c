@@ -5,7 +5,7 @@ struct process_use *sample_find_process(const struct sample *sample, uint64_t pi
     EACH (process, sample->processes)
         if (process->pid == pid)
             return process;
-    return NULL;
+    return nullptr;
 }
 
 void sample_note_use(struct sample *sample, uint64_t pid, uint64_t used, struct arena *arena)

@@ -4,7 +4,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/devices/observations.h"
 
-/* NULL for a process that uses nothing, as far as the source tells. */
+/* nullptr for a process that uses nothing, as far as the source tells. */
 struct process_use *sample_find_process(const struct sample *sample, uint64_t pid);
 
 /* Two lists may name one process, and then both count the same memory: the larger figure stands. */

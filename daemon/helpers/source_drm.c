@@ -42,7 +42,7 @@ static void scan_clients(struct round *round)
  */
 static client_list distinct_clients(struct round *round, const char *pci, const struct sample *kfd)
 {
-    client_list distinct = {0};
+    client_list distinct = {};
 
     if (!round->scanned)
         scan_clients(round);
@@ -50,7 +50,7 @@ static client_list distinct_clients(struct round *round, const char *pci, const 
         if (!same_text(held->client.pci, pci))
             continue;
 
-        struct held_client *last = distinct.count ? &distinct.items[distinct.count - 1] : NULL;
+        struct held_client *last = distinct.count ? &distinct.items[distinct.count - 1] : nullptr;
         if (!last || last->client.id != held->client.id)
             *ARENA_APPEND(round->arena, distinct) = *held;
         else if (!sample_find_process(kfd, last->pid) && sample_find_process(kfd, held->pid))
@@ -66,7 +66,7 @@ static struct card_use note_clients(struct round *round, const struct sample_tar
     client_list clients = distinct_clients(round, target->pci, sample);
     bool in_host = same_text(target->source, "host");
     struct card_use use = {.partial = round->partial};
-    struct sample sums = {0};
+    struct sample sums = {};
 
     EACH (held, clients) {
         const struct process_use *earlier = sample_find_process(&sums, held->pid);

@@ -21,7 +21,7 @@ static int find_device(const struct sample_target *target, nvml_device *device, 
 static process_list list_processes(nvml_process_lister *list, nvml_device device,
                                    struct arena *arena)
 {
-    struct nvml_process *processes = NULL;
+    struct nvml_process *processes = nullptr;
     unsigned count = 0;
     int result = NVML_INSUFFICIENT_SIZE;
 
@@ -48,8 +48,8 @@ static bool read_memory(nvml_device device, struct nvml_memory *memory, struct f
 bool read_nvml(struct round *round, const struct sample_target *target, struct sample *sample,
                struct fault *fault)
 {
-    nvml_device device = NULL;
-    struct nvml_memory before = {0}, after = {0};
+    nvml_device device = nullptr;
+    struct nvml_memory before = {}, after = {};
 
     if (!nvml_check(nvml_start(), "starting NVML", fault) ||
         !nvml_check(find_device(target, &device, round->arena), "finding the device", fault) ||

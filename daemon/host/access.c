@@ -47,7 +47,7 @@ static void weigh_group(struct access_rights *rights, const struct applicant *ap
 static struct access_rights read_rights(const char *path, const struct stat *file,
                                         const struct applicant *applicant)
 {
-    struct access_rights rights = {0};
+    struct access_rights rights = {};
     struct stored_acl *acl = must(malloc(sizeof(*acl)));
     ssize_t size = getxattr(path, "system.posix_acl_access", acl, sizeof(*acl));
     size_t count = size > 0 ? ((size_t)size - sizeof(acl->header)) / sizeof(acl->entries[0]) : 0;

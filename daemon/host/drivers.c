@@ -105,7 +105,7 @@ static void add_chosen(struct driver_search *search, const char *chosen, const c
 /* The loaders of Khronos and of the CUDA toolkit load these besides the installed ones. */
 static void add_listed(struct driver_search *search)
 {
-    char *rest = arena_strdup(search->arena, variable("OCL_ICD_FILENAMES", NULL));
+    char *rest = arena_strdup(search->arena, variable("OCL_ICD_FILENAMES", nullptr));
 
     for (const char *library; (library = strsep(&rest, ":"));)
         if (library[0])
@@ -115,8 +115,8 @@ static void add_listed(struct driver_search *search)
 struct installed_drivers drivers_find(struct arena *arena)
 {
     const char *vendors = variable("OPENCL_VENDOR_PATH", USUAL_VENDORS);
-    const char *chosen = variable("OCL_ICD_VENDORS", NULL);
-    struct driver_search search = {arena, {.chosen = chosen != NULL}};
+    const char *chosen = variable("OCL_ICD_VENDORS", nullptr);
+    struct driver_search search = {arena, {.chosen = chosen != nullptr}};
 
     if (chosen) {
         add_chosen(&search, chosen, vendors);

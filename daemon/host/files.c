@@ -58,13 +58,13 @@ maybe_u64 file_number(const char *path)
 
 string_list file_names(const char *directory, const char *pattern, struct arena *arena)
 {
-    string_list names = {0};
-    struct dirent **entries = NULL;
-    int count = scandir(directory, &entries, NULL, versionsort);
+    string_list names = {};
+    struct dirent **entries = nullptr;
+    int count = scandir(directory, &entries, nullptr, versionsort);
 
     /* Otherwise a lack of memory would pass for a machine with no driver or no GPU. */
     if (count < 0 && errno == ENOMEM)
-        must(NULL);
+        must(nullptr);
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if (fnmatch(pattern, name, 0) == 0)
@@ -103,7 +103,7 @@ const char *text_field(const char *text, const char *key)
         if ((at == text || at[-1] == '\n') && gap > 0)
             return at + length + gap;
     }
-    return NULL;
+    return nullptr;
 }
 
 maybe_u64 text_field_number(const char *text, const char *key)

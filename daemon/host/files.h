@@ -34,7 +34,7 @@ string_list file_names(const char *directory, const char *pattern, struct arena 
 /* The number that `text` starts with, times a unit of kB, KiB or MiB if one follows. */
 maybe_u64 text_number(const char *text);
 
-/* In lines of "key: value" or "key value", where the value of that key starts; or NULL. */
+/* In lines of "key: value" or "key value", where the value of that key starts; or nullptr. */
 const char *text_field(const char *text, const char *key);
 
 /* The two together. */

@@ -30,7 +30,7 @@ static const char *kernel_driver(const char *directory, struct arena *arena)
     char target[PATH_MAX] = "";
 
     if (readlink(path_of("%s/driver", directory).text, target, sizeof(target) - 1) < 0)
-        return NULL;
+        return nullptr;
     return arena_strdup(arena, text_clean(basename(target)));
 }
 

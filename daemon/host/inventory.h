@@ -7,7 +7,7 @@
 /* Reads nothing that wakes a sleeping GPU. Device files are given with `root` before them. */
 struct host host_read(const char *root, struct arena *arena);
 
-/* The kernel's id for this boot. Never NULL. */
+/* The kernel's id for this boot. Never nullptr. */
 const char *host_boot_id(const char *root, struct arena *arena);
 
 /* Display controllers and processing accelerators. */

@@ -16,7 +16,7 @@ static struct pci_address read_address(const char *node)
 
 kfd_gpu_list kfd_read_gpus(const char *root, struct arena *arena)
 {
-    kfd_gpu_list gpus = {0};
+    kfd_gpu_list gpus = {};
     struct path nodes = path_of("%s" KFD_DIRECTORY "/topology/nodes", root);
     string_list names = file_names(nodes.text, "[0-9]*", arena);
 
@@ -38,5 +38,5 @@ const struct kfd_gpu *kfd_find_gpu(kfd_gpu_list gpus, const char *pci)
     EACH (gpu, gpus)
         if (same_text(gpu->pci, pci))
             return gpu;
-    return NULL;
+    return nullptr;
 }

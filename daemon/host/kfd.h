@@ -16,5 +16,5 @@ typedef LIST_OF(struct kfd_gpu) kfd_gpu_list;
 /* In the order of KFD's nodes. */
 kfd_gpu_list kfd_read_gpus(const char *root, struct arena *arena);
 
-/* The first GPU at that address, or NULL. */
+/* The first GPU at that address, or nullptr. */
 const struct kfd_gpu *kfd_find_gpu(kfd_gpu_list gpus, const char *pci);

@@ -17,10 +17,10 @@ struct books *books_open(struct ledger *ledger, const char *id)
 
 struct account *account_find(const struct job *job, const struct books *books)
 {
-    EACH_LINKED (account, job ? job->accounts : NULL, job_next)
+    EACH_LINKED (account, job ? job->accounts : nullptr, job_next)
         if (account->books == books)
             return account;
-    return NULL;
+    return nullptr;
 }
 
 static struct user_total *join_total(struct books *books, uint64_t uid)
@@ -48,8 +48,8 @@ struct account *account_open(struct job *job, struct books *books)
         .job = job,
         .books = books,
         .known_as = books,
-        .parent = job->parent ? account_open(job->parent, books) : NULL,
-        .user = job->parent ? NULL : join_total(books, job->owner.uid),
+        .parent = job->parent ? account_open(job->parent, books) : nullptr,
+        .user = job->parent ? nullptr : join_total(books, job->owner.uid),
     };
     LL_PREPEND2(job->accounts, account, job_next);
     DL_APPEND(books->accounts, account);

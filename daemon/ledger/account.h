@@ -31,7 +31,7 @@ static inline bool job_is_pooled(const struct job *job)
     return !job->shared && !job->parent;
 }
 
-/* NULL if the job, which may be NULL, has none there. */
+/* nullptr if the job, which may be nullptr, has none there. */
 struct account *account_find(const struct job *job, const struct books *books);
 
 /* Opens one if there is none, in the job's parents too. */

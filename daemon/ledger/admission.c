@@ -14,7 +14,7 @@ struct offer {
 
 static uint64_t need_on(const struct demand *demand, const struct books *books)
 {
-    const struct grant *own = demand->growing ? grant_find(demand->growing, books) : NULL;
+    const struct grant *own = demand->growing ? grant_find(demand->growing, books) : nullptr;
 
     return own ? sub_capped(demand->size, own->size + own->account->excess.size) : demand->size;
 }
@@ -227,7 +227,7 @@ static void set_aside(const struct ledger *ledger, const struct demand *demand,
 /* Only on the emptiest: it can then only get emptier, while the others stay open to everyone. */
 static void set_aside_on_one(const struct ledger *ledger, const struct demand *demand)
 {
-    struct offer best = {0};
+    struct offer best = {};
 
     for (size_t i = 0; i < demand->devices.count; i++) {
         struct offer offer = offer_of(ledger, demand, i, room_left);

@@ -21,7 +21,7 @@ enum judgement {
     JUDGED_NEVER
 };
 
-/* By the charges as last read. Unless it fits, `fault`, if not NULL, says why. */
+/* By the charges as last read. Unless it fits, `fault`, if not nullptr, says why. */
 enum judgement admission_judge(const struct ledger *ledger, const struct demand *demand,
                                struct fault *fault);
 

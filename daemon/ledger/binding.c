@@ -16,7 +16,7 @@ static const char *driver_that_names(const struct device *device)
     EACH (view, device->views)
         if (same_text(view->uuid, device->id))
             return view->seen->platform;
-    return NULL;
+    return nullptr;
 }
 
 /* Only the driver that gave the old UUID can say that another card is in its slot. */
@@ -35,7 +35,7 @@ static struct device *find_under_other_id(const struct table *table, const struc
     if (device || !books->address)
         return device;
     device = table_find(table, books->address);
-    return device && !is_another_card(device, books) ? device : NULL;
+    return device && !is_another_card(device, books) ? device : nullptr;
 }
 
 static bool is_alias(const struct device *device, const char *id)
@@ -80,7 +80,7 @@ static struct books *books_due(const struct account *account)
 /* Their device may have turned out to be another, or not to be after all. */
 static void move_accounts(struct books *books)
 {
-    struct account *last = books->accounts ? books->accounts->prev : NULL;
+    struct account *last = books->accounts ? books->accounts->prev : nullptr;
 
     EACH_LINKED (account, books->accounts, next)
         if (books_due(account) != books)
@@ -99,20 +99,20 @@ void ledger_bind(struct ledger *ledger, struct table *table, const struct config
     ledger->n_tables++;
     ledger->n_changes++;
     EACH_LINKED (books, ledger->books, hh.next)
-        books->device = NULL;
+        books->device = nullptr;
     EACH (device, table->devices) {
         device->books = books_open(ledger, device->id);
         device->books->device = device;
-        books_note_identity(device->books, device->partition ? NULL : device->pci,
+        books_note_identity(device->books, device->partition ? nullptr : device->pci,
                             driver_that_names(device));
     }
     EACH_LINKED (books, ledger->books, hh.next) {
-        struct device *device = books->device ? NULL : find_under_other_id(table, books);
+        struct device *device = books->device ? nullptr : find_under_other_id(table, books);
 
         if (device && !is_alias(device, books->id))
             *ARENA_APPEND(&table->arena, device->aliases) = books->id;
         if (device || books->device)
-            books->successor = device ? device->books : NULL;
+            books->successor = device ? device->books : nullptr;
     }
     EACH_LINKED (books, ledger->books, hh.next)
         move_accounts(books);

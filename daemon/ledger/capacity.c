@@ -81,7 +81,7 @@ static void look_at_device(struct room *room, const struct ledger *ledger, struc
 {
     struct books *books = room->books;
     const struct device *device = books->device;
-    const struct user_total *total = NULL;
+    const struct user_total *total = nullptr;
 
     room->pool = &books->pool;
     room->whole = device->heap_size;
@@ -207,7 +207,8 @@ struct job_limit job_limit(const struct ledger *ledger, const struct job *job,
 {
     const struct account *account = account_find(job, device->books);
     enum account_state state = account_state(job, account);
-    struct taker taker = {job ? &job->owner : user, job ? job->serial : ARRIVING_NOW, NULL, true};
+    struct taker taker = {job ? &job->owner : user, job ? job->serial : ARRIVING_NOW, nullptr,
+                          true};
 
     if (state == ACCOUNT_POOLED)
         return pooled_limit(
@@ -232,7 +233,7 @@ struct capacity capacity_of(const struct ledger *ledger, const struct device *de
     struct books *books = device->books;
     const struct measurement *last = &books->measurement;
     bool allowed = (scope || user_may_reserve(ledger, user)) && user_may_take(ledger, user, device);
-    struct taker caller = {user, ARRIVING_NOW, scope ? scope->job : NULL, false};
+    struct taker caller = {user, ARRIVING_NOW, scope ? scope->job : nullptr, false};
     struct capacity capacity = {
         .device = device->id,
         .heap_size = device->heap_size,

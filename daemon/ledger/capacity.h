@@ -9,7 +9,7 @@
 
 /* Who would get the memory. */
 struct taker {
-    const struct user *owner; /* NULL leaves caps aside */
+    const struct user *owner; /* nullptr leaves caps aside */
     uint64_t arrival;
     struct job *parent; /* it would come out of this job */
     bool borrows;       /* it would not be a reservation */
@@ -18,7 +18,7 @@ struct taker {
 /* What one device offers one taker. Sizes leave jobs' slack aside, since that can be taken back. */
 struct room {
     struct books *books;
-    struct pool *pool; /* NULL if the device is gone, or is no part of the parent */
+    struct pool *pool; /* nullptr if the device is gone, or is no part of the parent */
     uint64_t whole;
     maybe_u64 taken;              /* unknown while the device's source does not answer */
     uint64_t shared;              /* what is left of memory that other devices draw on too */
@@ -64,6 +64,6 @@ struct job_limit {
 struct job_limit job_limit(const struct ledger *ledger, const struct job *job,
                            const struct user *user, const struct device *device);
 
-/* `scope` is the reservation that the user's next one would come out of, or NULL. */
+/* `scope` is the reservation that the user's next one would come out of, or nullptr. */
 struct capacity capacity_of(const struct ledger *ledger, const struct device *device,
                             const struct user *user, const struct reservation *scope);

@@ -45,7 +45,7 @@ uint64_t member_holds(const struct member *member, const struct account *account
 void job_lose_counters(struct job *job, bool readable)
 {
     EACH_LINKED (member, job->members, next) {
-        EACH_LINKED (account, member->standing.attached ? job->accounts : NULL, job_next)
+        EACH_LINKED (account, member->standing.attached ? job->accounts : nullptr, job_next)
             member_carry(member, account, readable ? charged_by(member, account) : account->most);
         member->standing.attached = false;
     }

@@ -33,7 +33,7 @@ struct reservation_info reservation_describe(const struct reservation *reservati
 
     info.id = reservation->id;
     info.name = reservation->name;
-    info.parent = reservation->parent ? reservation->parent->id : NULL;
+    info.parent = reservation->parent ? reservation->parent->id : nullptr;
     if (reservation->expires_ms.known)
         info.expires_in_ms = known(sub_capped(reservation->expires_ms.value, job->ledger->now_ms));
     EACH_LINKED (grant, reservation->grants, reservation_next) {

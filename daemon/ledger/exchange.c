@@ -11,7 +11,7 @@ void job_read_charges(struct job *job)
     EACH_LINKED (account, job->accounts, job_next)
         carries |= account->carried > 0;
     /* First, so that the reading below has all that such a process has posted. */
-    EACH_LINKED (member, carries ? job->members : NULL, next)
+    EACH_LINKED (member, carries ? job->members : nullptr, next)
         if (member->carried && member->standing.attached &&
             job->ledger->io->has_posted(job->ledger->context, member))
             member_drop_carried(member);

@@ -43,7 +43,7 @@ static bool may_grow(struct reservation *reservation, uint64_t size, const struc
     if (demand.devices.count == 0)
         return true;
     return allowed ? queue_admit(job->ledger, &demand, fault)
-                   : fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
+                   : fail_about(fault, FAULT_PERMISSION_DENIED, nullptr);
 }
 
 static bool holds_its_children(const struct reservation *reservation, uint64_t size,
@@ -61,7 +61,7 @@ static bool holds_its_children(const struct reservation *reservation, uint64_t s
 bool reservation_resize(struct reservation *reservation, uint64_t size, const struct user *caller,
                         struct fault *fault)
 {
-    uint64_t before[JOB_SLOTS] = {0};
+    uint64_t before[JOB_SLOTS] = {};
     size_t count = 0;
 
     /* In this order, since a waiter inside it may be granted first. */
@@ -85,7 +85,7 @@ static void borrow(struct account *account, uint64_t total)
     uint64_t size = sub_capped(account_use_with(account, total), account_own_use(account));
     struct job *job = account->job;
     struct books *books = account->books;
-    struct demand demand = {.taker = {&job->owner, job->serial, NULL, true},
+    struct demand demand = {.taker = {&job->owner, job->serial, nullptr, true},
                             .size = size,
                             .devices = {&books, 1},
                             .borrower = account};
@@ -116,7 +116,7 @@ bool job_extend(struct job *job, const struct device *device, uint64_t size)
 {
     struct ledger *ledger = job->ledger;
     struct account *account = account_open(job, device->books);
-    struct job_limit limit = job_limit(ledger, job, NULL, device);
+    struct job_limit limit = job_limit(ledger, job, nullptr, device);
 
     if (size == 0)
         read_charges_if_old(ledger, device->books);

@@ -146,7 +146,7 @@ void member_remove(struct member *member)
     DL_DELETE(job->members, member);
     job->n_members--;
     if (job->maker == process)
-        job->maker = NULL;
+        job->maker = nullptr;
     job_changed(job, false);
     free(member);
     quota_refund(job->ledger->quota, process->uid, RESOURCE_MEMBERSHIPS, 1);
@@ -177,13 +177,13 @@ static bool carries(const struct member *member)
 
 static struct member *find_last(const struct process *process, member_test *test)
 {
-    struct member *member = NULL;
+    struct member *member = nullptr;
 
     while (process && (member = LIST_BEFORE(process->members, member, process_prev)) &&
            member->standing.entered)
         if (test(member))
             return member;
-    return NULL;
+    return nullptr;
 }
 
 struct member *process_member(const struct process *process)
@@ -207,7 +207,7 @@ static struct member *find_in_ancestry(const struct ledger *ledger, uint64_t pid
             return member;
         pid = ledger->io->parent_of(pid, ledger->earliest_start);
     }
-    return NULL;
+    return nullptr;
 }
 
 struct member *member_of_pid(const struct ledger *ledger, uint64_t pid)
@@ -222,20 +222,20 @@ struct member *last_member_of_pid(const struct ledger *ledger, uint64_t pid)
 
 struct reservation *member_scope(const struct member *member)
 {
-    struct reservation *reservation = member ? member->job->reservations : NULL;
+    struct reservation *reservation = member ? member->job->reservations : nullptr;
 
     if (!reservation)
-        return NULL;
+        return nullptr;
     return member->standing.joined && member->job->shared ? reservation : reservation->parent;
 }
 
 struct job *process_own_job(const struct process *process, uint64_t uid, const struct job *parent)
 {
     const struct member *member = process_member(process);
-    struct job *job = member ? member->job : NULL;
+    struct job *job = member ? member->job : nullptr;
 
     return job && job->maker == process && !job->shared && job->owner.uid == uid &&
                    job->parent == parent && (job->reservations || job->n_members == 1)
                ? job
-               : NULL;
+               : nullptr;
 }

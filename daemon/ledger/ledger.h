@@ -55,7 +55,7 @@ struct user_total {
 };
 
 struct measurement {
-    const char *source; /* NULL until the first one */
+    const char *source; /* nullptr until the first one */
     bool failed;
     bool computing;
     uint64_t taken_ms;
@@ -72,7 +72,7 @@ struct books {
     char *address;
     char *named_by;
     struct books *successor;     /* if it has another id now */
-    const struct device *device; /* NULL while it is absent */
+    const struct device *device; /* nullptr while it is absent */
     struct pool pool;
     struct user_total *users;
     struct account *accounts;  /* parents before their children */
@@ -88,7 +88,7 @@ struct account {
     struct job *job;
     struct books *books;
     struct books *known_as;  /* the id under which the job met the device */
-    struct account *parent;  /* NULL at the top level, */
+    struct account *parent;  /* nullptr at the top level, */
     struct user_total *user; /* where it has this instead */
     struct grant *grants;
     struct pool inner; /* for the jobs nested in it */
@@ -280,17 +280,18 @@ struct ledger {
             DL_APPEND2(head, item, name##_prev, name##_next); \
         } else if (!(wanted) && (item)->name##_prev) {        \
             DL_DELETE2(head, item, name##_prev, name##_next); \
-            (item)->name##_prev = NULL;                       \
+            (item)->name##_prev = nullptr;                    \
         }                                                     \
     } while (0)
 
-/* The element before `item` in a utlist with that link; with NULL, the last. */
-#define LIST_BEFORE(head, item, prev) ((item) == (head) ? NULL : ((item) ? (item) : (head))->prev)
+/* The element before `item` in a utlist with that link; with nullptr, the last. */
+#define LIST_BEFORE(head, item, prev) \
+    ((item) == (head) ? nullptr : ((item) ? (item) : (head))->prev)
 
 /* Inserts by rising `key`. It searches from the end, which is where nearly every item goes. */
 #define LIST_INSERT_BY(head, item, key, prev, next)       \
     do {                                                  \
-        __typeof__(item) earlier = NULL;                  \
+        typeof(item) earlier = nullptr;                   \
                                                           \
         do                                                \
             earlier = LIST_BEFORE(head, earlier, prev);   \
@@ -300,4 +301,4 @@ struct ledger {
 
 /* Declares `item` and points it at each element of a linked list in turn. */
 #define EACH_LINKED(item, head, link) \
-    for (__typeof__(*(head)) *(item) = (head); (item); (item) = (item)->link)
+    for (typeof(*(head)) *(item) = (head); (item); (item) = (item)->link)

@@ -8,14 +8,14 @@ static struct account *account_for(struct job *job, struct books *books)
     for (; job; job = job->parent)
         if (job_is_pooled(job) || account_find(job, books))
             return account_open(job, books);
-    return NULL;
+    return nullptr;
 }
 
 static void attribute(struct ledger *ledger, struct books *books, const struct process_use *use)
 {
     const struct member *attachment = process_attachment(process_find(ledger, use->pid));
     const struct member *member = attachment ? attachment : last_member_of_pid(ledger, use->pid);
-    struct account *account = account_for(member ? member->job : NULL, books);
+    struct account *account = account_for(member ? member->job : nullptr, books);
     uint64_t size = min_u64(use->used, books->device->size);
 
     if (!account)
@@ -38,7 +38,7 @@ static void attribute_unlisted(struct books *books)
     uint64_t left = sub_capped(unlisted, last->nobodys);
     bool any_charged = false;
 
-    EACH_LINKED (account, left > 0 ? books->accounts : NULL, next) {
+    EACH_LINKED (account, left > 0 ? books->accounts : nullptr, next) {
         if (account->measured > 0 || account->most == 0)
             continue;
         job_read_charges(account->job);
@@ -69,7 +69,7 @@ void measurement_book(struct ledger *ledger, const struct device *device,
         return;
     last->free = sample->free.value;
     last->computing = sample->computing;
-    EACH_LINKED (account, books->pool.sums.measured ? books->accounts : NULL, next)
+    EACH_LINKED (account, books->pool.sums.measured ? books->accounts : nullptr, next)
         if (account->measured > 0 || account->uncharged > 0) {
             account->measured = account->uncharged = 0;
             account_update(account);

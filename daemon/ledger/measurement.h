@@ -3,6 +3,6 @@
 
 #include "daemon/ledger/ledger.h"
 
-/* `sample` is NULL if the sampler gave none. */
+/* `sample` is nullptr if the sampler gave none. */
 void measurement_book(struct ledger *ledger, const struct device *device,
                       const struct sample *sample, uint64_t taken_ms);

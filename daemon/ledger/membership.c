@@ -13,7 +13,7 @@ struct job *job_named(const struct ledger *ledger, const char *id)
     const struct reservation *reservation = reservation_find(ledger, id);
     struct job *job = reservation ? reservation->job : job_find(ledger, id);
 
-    return reservation || (job && job_is_pooled(job)) ? job : NULL;
+    return reservation || (job && job_is_pooled(job)) ? job : nullptr;
 }
 
 struct job *job_named_for(const struct ledger *ledger, const char *id, uint64_t uid,
@@ -23,8 +23,8 @@ struct job *job_named_for(const struct ledger *ledger, const char *id, uint64_t 
 
     if (job && (job->owner.uid == uid || quota_is_admin(ledger->quota, uid)))
         return job;
-    fail_about(fault, job ? FAULT_PERMISSION_DENIED : FAULT_NO_SUCH_RESERVATION, NULL);
-    return NULL;
+    fail_about(fault, job ? FAULT_PERMISSION_DENIED : FAULT_NO_SUCH_RESERVATION, nullptr);
+    return nullptr;
 }
 
 static void withhold(const struct reservation *reservation, bool withheld)
@@ -60,11 +60,11 @@ static bool split_off(struct reservation *reservation, struct fault *fault)
     if (!is_spare(reservation, fault))
         return false;
 
-    struct job *job = job_add(old->ledger, NULL, &old->owner, old->parent);
+    struct job *job = job_add(old->ledger, nullptr, &old->owner, old->parent);
     job->shared = true;
     job->maker = old->maker;
     if (job->maker)
-        member_set(job, job->maker, (struct standing){0});
+        member_set(job, job->maker, (struct standing){});
     reservation_move(reservation, job);
     if (job_store(job, fault) && reservation_store(reservation, fault))
         return true;
@@ -102,15 +102,15 @@ static uint64_t room_to_bring(const struct job *job, struct books *books)
            sub_capped(account->reserved, account_own_use(account) + account->inner.sums.claimed);
 }
 
-/* The job whose reservation could be filled again once the process has moved; or NULL. */
+/* The job whose reservation could be filled again once the process has moved; or nullptr. */
 static const struct job *job_left_for(const struct process *process, const struct job *job)
 {
     const struct member *from = process_attachment(process), *to = member_find(job, process);
-    const struct job *left = from ? from->job : NULL;
+    const struct job *left = from ? from->job : nullptr;
 
     while (left && !left->reservations)
         left = left->parent;
-    return job_is_within(job, left) || (to && to->carried) ? NULL : left;
+    return job_is_within(job, left) || (to && to->carried) ? nullptr : left;
 }
 
 bool process_may_move(const struct process *process, struct job *job, struct fault *fault)
@@ -168,7 +168,7 @@ static bool enter(struct job *job, struct process *process, bool enters, bool jo
                   struct fault *fault)
 {
     struct member *member = member_find(job, process);
-    struct standing before = member ? member->standing : (struct standing){0}, after = before;
+    struct standing before = member ? member->standing : (struct standing){}, after = before;
     const struct member *attachment = process_attachment(process);
 
     after.joined |= joined;
@@ -198,7 +198,7 @@ struct job *membership_join(struct ledger *ledger, struct process *process, cons
     struct reservation *reservation = reservation_find(ledger, id);
 
     if (reservation && !reservation_share(reservation, fault))
-        return NULL;
+        return nullptr;
 
     struct job *job = job_named(ledger, id);
     const struct member *now = process_member(process);
@@ -209,7 +209,7 @@ struct job *membership_join(struct ledger *ledger, struct process *process, cons
 
     if ((moves && !process_may_move(process, job, fault)) ||
         !enter(job, process, !stays, true, fault))
-        return NULL;
+        return nullptr;
     if (moves)
         process_keep_room(process, job);
     return job;
@@ -223,10 +223,10 @@ struct job *membership_stay(struct ledger *ledger, struct process *process, cons
     if (inherited)
         return enter(inherited->job, process, true, inherited->standing.joined, fault)
                    ? inherited->job
-                   : NULL;
+                   : nullptr;
 
-    struct job *job = job_add(ledger, NULL, user, NULL);
-    return enter(job, process, true, false, fault) ? job : NULL;
+    struct job *job = job_add(ledger, nullptr, user, nullptr);
+    return enter(job, process, true, false, fault) ? job : nullptr;
 }
 
 static void detach(struct member *member)

@@ -3,7 +3,7 @@
 
 #include "daemon/ledger/reservation.h"
 
-/* The job that has that id, or whose reservation has; NULL if there is none, or it has ended. */
+/* The job that has that id, or whose reservation has; nullptr if there is none, or it has ended. */
 struct job *job_named(const struct ledger *ledger, const char *id);
 
 /* The same, if that user owns it or is an admin. */
@@ -13,7 +13,7 @@ struct job *job_named_for(const struct ledger *ledger, const char *id, uint64_t 
 /* Gives the reservation a job to itself, so that others can join it or nest in it. */
 bool reservation_share(struct reservation *reservation, struct fault *fault);
 
-/* Whether the process may become a member of one more job; `job` is NULL for a new one. */
+/* Whether the process may become a member of one more job; `job` is nullptr for a new one. */
 bool member_is_allowed(const struct ledger *ledger, const struct job *job,
                        const struct process *process, struct fault *fault);
 
@@ -23,7 +23,7 @@ bool process_may_move(const struct process *process, struct job *job, struct fau
 /* Once it has entered the job: has it carry that much there. */
 void process_keep_room(const struct process *process, struct job *job);
 
-/* Puts the process into what job_named() finds. Returns that job, or NULL. */
+/* Puts the process into what job_named() finds. Returns that job, or nullptr. */
 struct job *membership_join(struct ledger *ledger, struct process *process, const char *id,
                             struct fault *fault);
 

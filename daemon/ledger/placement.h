@@ -5,7 +5,7 @@
 #include "daemon/ledger/admission.h"
 #include "proto/methods.h"
 
-/* With a NULL name, `*device` is NULL, which stands for all. */
+/* With a nullptr name, `*device` is nullptr, which stands for all. */
 bool find_device(const struct table *table, const char *name, const struct device **device,
                  struct fault *fault);
 

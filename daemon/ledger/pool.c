@@ -9,7 +9,7 @@ void pool_hold(struct pool *pool, struct holding *holding, uint64_t size)
     else if (holding->size == 0)
         LIST_INSERT_BY(pool->holdings, holding, arrival, prev, next);
     holding->size = size;
-    pool->cursor = NULL;
+    pool->cursor = nullptr;
     pool->after_cursor = 0;
 }
 

@@ -19,7 +19,7 @@ static const char *why_busy(const struct ledger *ledger, const struct device *de
         return "its use cannot be measured now, so it may be busy";
     if (device_is_sampled(device) && books->measurement.computing)
         return "a program is computing on it; try again when it is idle";
-    return NULL;
+    return nullptr;
 }
 
 static uint64_t room_for_proof(const struct ledger *ledger, const struct device *device)
@@ -27,7 +27,7 @@ static uint64_t room_for_proof(const struct ledger *ledger, const struct device 
     uint64_t free = device_is_sampled(device) ? device->books->measurement.free : device->size;
 
     if (device->source == SOURCE_HOST)
-        return min_u64(room_of(ledger, device->books, (struct taker){0}).shared / 2, HOST_MOST);
+        return min_u64(room_of(ledger, device->books, (struct taker){}).shared / 2, HOST_MOST);
     return sub_capped(free, device->drives_display ? DISPLAY_RESERVE : 0);
 }
 
@@ -43,7 +43,7 @@ const char *proving_plan(const struct ledger *ledger, const struct device *devic
     task->most_buffer = view->family->proof_may_raise
                             ? task->most_total
                             : min_u64(task->most_total, view->unlocked.max_alloc_size);
-    return task->most_total < WORTH_PROVING ? "too little of its memory is free" : NULL;
+    return task->most_total < WORTH_PROVING ? "too little of its memory is free" : nullptr;
 }
 
 bool proving_was_disturbed(const struct device *device, uint64_t use_before, uint64_t use_after)

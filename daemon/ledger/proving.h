@@ -3,7 +3,7 @@
 
 #include "daemon/ledger/ledger.h"
 
-/* Returns NULL and sets the task's bounds, or says why the card must be left alone. */
+/* Returns nullptr and sets the task's bounds, or says why the card must be left alone. */
 const char *proving_plan(const struct ledger *ledger, const struct device *device,
                          const struct driver_view *view, struct proof_task *task);
 

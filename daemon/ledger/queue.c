@@ -29,7 +29,7 @@ static void erase(const struct ledger *ledger, uint64_t arrival, const char *id)
 static void unlink_waiter(struct ledger *ledger, struct request *request)
 {
     DL_DELETE(ledger->queue.waiters, request);
-    request->prev = NULL;
+    request->prev = nullptr;
     quota_refund(ledger->quota, request->caller->uid, RESOURCE_WAITERS, 1);
     ledger->n_changes++;
 }
@@ -67,7 +67,7 @@ static bool awaits_a_probe(const struct ledger *ledger, const struct demand *dem
 static bool refuse(const struct ledger *ledger, const struct demand *demand, struct fault *fault)
 {
     if (admission_judge(ledger, demand, fault) == JUDGED_NEVER && awaits_a_probe(ledger, demand))
-        fail_about(fault, FAULT_NOT_READY, NULL);
+        fail_about(fault, FAULT_NOT_READY, nullptr);
     return false;
 }
 
@@ -87,7 +87,7 @@ static bool revise(struct ledger *ledger, struct request *request)
 
     if (!earlier && request_revise(ledger, request, &fault))
         return true;
-    end(ledger, request, earlier && request_matches(request, earlier, &fault) ? earlier : NULL,
+    end(ledger, request, earlier && request_matches(request, earlier, &fault) ? earlier : nullptr,
         &fault);
     return false;
 }
@@ -96,7 +96,7 @@ static bool revise(struct ledger *ledger, struct request *request)
 static bool decide(struct ledger *ledger, struct request *request, bool sampled)
 {
     struct demand *demand = &request->demand;
-    enum judgement judgement = admission_judge(ledger, demand, NULL);
+    enum judgement judgement = admission_judge(ledger, demand, nullptr);
     bool fresh = sampled || !needs_sample(demand);
     bool out_of_time = ledger->now_ms >= deadline_of(request);
     struct fault fault;
@@ -110,7 +110,7 @@ static bool decide(struct ledger *ledger, struct request *request, bool sampled)
     }
     if ((judgement == JUDGED_NEVER && !awaits_a_probe(ledger, demand)) || (out_of_time && fresh)) {
         refuse(ledger, demand, &fault);
-        end(ledger, request, NULL, &fault);
+        end(ledger, request, nullptr, &fault);
         return false;
     }
     ledger->queue.needs_sample |= !fresh && (judgement == JUDGED_FITS || out_of_time);
@@ -246,7 +246,7 @@ static void add_waiter(struct ledger *ledger, struct request *request)
 /* Returns whether it had one. */
 static bool take_old_place(struct ledger *ledger, struct request *request)
 {
-    struct kept_place *place = NULL;
+    struct kept_place *place = nullptr;
 
     if (request->key && request->asked->wait_ms.value > 0)
         HASH_FIND_STR(ledger->queue.places, request->key, place);
@@ -293,7 +293,7 @@ void queue_submit(struct ledger *ledger, struct request *request)
         (!request_find_parent(ledger, request, &fault) ||
          (asked->wait_ms.value > 0 &&
           !quota_allows(ledger->quota, request->caller->uid, RESOURCE_WAITERS, 1, &fault))))
-        end(ledger, request, NULL, &fault);
+        end(ledger, request, nullptr, &fault);
     else if (revise(ledger, request))
         arrive(ledger, request);
 }

@@ -22,7 +22,7 @@ static const char *wrong_parameter(const struct reserve_request *asked)
         return "token";
     if (value_or(asked->ttl_ms, 1) == 0)
         return "ttl_ms";
-    return asked->uid.value >= UINT32_MAX ? "uid" : NULL;
+    return asked->uid.value >= UINT32_MAX ? "uid" : nullptr;
 }
 
 bool request_is_valid(const struct ledger *ledger, const struct request *request,
@@ -37,7 +37,7 @@ bool request_is_valid(const struct ledger *ledger, const struct request *request
     if (quota_is_admin(ledger->quota, request->caller->uid))
         return true;
     if (asked->uid.known && asked->uid.value != request->caller->uid)
-        return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
+        return fail_about(fault, FAULT_PERMISSION_DENIED, nullptr);
     return !asked->name || asked->ttl_ms.value <= most_ms ||
            fail_limit(fault, "max_ttl", "a user's reservation may last %s at most",
                       format_duration(most_ms).text);
@@ -47,7 +47,7 @@ bool request_find_parent(struct ledger *ledger, struct request *request, struct 
 {
     const char *named = request->asked->parent;
     struct reservation *scope = member_scope(request->member);
-    struct reservation *parent = request->owner->uid == request->caller->uid ? scope : NULL;
+    struct reservation *parent = request->owner->uid == request->caller->uid ? scope : nullptr;
 
     if (named && !(parent && same_text(parent->id, named))) {
         if (!job_named_for(ledger, named, request->caller->uid, fault))
@@ -70,7 +70,7 @@ bool request_revise(const struct ledger *ledger, struct request *request, struct
     if (request->parent_id[0]) {
         request->demand.taker.parent = job_named(ledger, request->parent_id);
         if (!request->demand.taker.parent)
-            return fail_about(fault, FAULT_NO_SUCH_RESERVATION, NULL);
+            return fail_about(fault, FAULT_NO_SUCH_RESERVATION, nullptr);
     }
     if (request->placed_in_table == ledger->n_tables)
         return true;
@@ -127,7 +127,7 @@ static struct reservation *book_into(struct job *job, const struct request *requ
 {
     struct ledger *ledger = job->ledger;
     const struct demand *demand = &request->demand;
-    const struct process *mover = request->stays_out ? NULL : job->maker;
+    const struct process *mover = request->stays_out ? nullptr : job->maker;
     struct reservation_terms terms = {
         .id = request->id,
         .serial = demand->taker.arrival,
@@ -140,14 +140,14 @@ static struct reservation *book_into(struct job *job, const struct request *requ
 
     EACH (books, demand->devices)
         reservation_grant(reservation, *books, demand->size);
-    EACH_LINKED (grant, demand->take_all ? reservation->grants : NULL, reservation_next) {
+    EACH_LINKED (grant, demand->take_all ? reservation->grants : nullptr, reservation_next) {
         struct room room = room_of(ledger, grant->account->books, demand->taker);
 
         grant_resize(grant, grant->size + room_at_hand(&room));
     }
     if ((mover && !process_may_move(mover, job, fault)) || !reservation_store(reservation, fault)) {
         reservation_remove(reservation);
-        return NULL;
+        return nullptr;
     }
     if (mover)
         process_keep_room(mover, job);
@@ -161,9 +161,9 @@ static struct job *job_for_maker(struct ledger *ledger, const struct request *re
     struct job *job = process_own_job(maker, request->owner->uid, parent);
     const struct member *attachment = process_attachment(maker);
 
-    if (job || !member_is_allowed(ledger, NULL, maker, fault))
+    if (job || !member_is_allowed(ledger, nullptr, maker, fault))
         return job;
-    job = job_add(ledger, NULL, request->owner, parent);
+    job = job_add(ledger, nullptr, request->owner, parent);
     job->maker = maker;
     member_set(job, maker, (struct standing){.entered = request->stays_out ? 0 : job->serial});
     if (attachment)
@@ -180,10 +180,10 @@ static struct reservation *book_for_maker(struct ledger *ledger, const struct re
     struct fault ignored;
 
     if (parent && !membership_join(ledger, maker, request->parent_id, fault))
-        return NULL;
+        return nullptr;
 
     struct job *job = job_for_maker(ledger, request, maker, fault);
-    struct reservation *reservation = job ? book_into(job, request, fault) : NULL;
+    struct reservation *reservation = job ? book_into(job, request, fault) : nullptr;
     if (!reservation && joins) {
         member_remove(member_find(parent, maker));
         job_store(parent, &ignored);
@@ -195,9 +195,9 @@ struct reservation *request_book(struct ledger *ledger, struct request *request,
                                  struct fault *fault)
 {
     if (!quota_allows(ledger->quota, request->owner->uid, RESOURCE_RESERVATIONS, 1, fault))
-        return NULL;
+        return nullptr;
     if (request->asked->name) {
-        struct job *job = job_add(ledger, NULL, request->owner, request->demand.taker.parent);
+        struct job *job = job_add(ledger, nullptr, request->owner, request->demand.taker.parent);
 
         job->shared = true;
         return book_into(job, request, fault);
@@ -205,7 +205,7 @@ struct reservation *request_book(struct ledger *ledger, struct request *request,
 
     struct process *maker = request->find_maker(request, fault);
     if (!maker)
-        return NULL;
+        return nullptr;
 
     uint64_t pid = maker->pid;
     struct reservation *reservation = book_for_maker(ledger, request, maker, fault);

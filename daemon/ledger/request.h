@@ -10,7 +10,7 @@ struct request {
     const struct member *member; /* what decides the caller's job; valid only as it is submitted */
     struct arena *arena;         /* lasts as long as the request */
     void *context;
-    /* The calling process, for a reservation that lasts as long as it does; or NULL and why. */
+    /* The calling process, for a reservation that lasts as long as it does; or nullptr and why. */
     struct process *(*find_maker)(struct request *request, struct fault *fault);
     /* Called once, with a reservation or else a fault. It may free the request. */
     void (*on_end)(struct request *request, const struct reservation *reservation,

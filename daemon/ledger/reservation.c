@@ -17,13 +17,13 @@ struct reservation *reservation_find(const struct ledger *ledger, const char *id
 char *reservation_key(uint64_t uid, const char *name, const char *token)
 {
     if (!name && !token)
-        return NULL;
+        return nullptr;
     return xasprintf("%" PRIu64 "%c%s", uid, name ? '/' : '#', name ? name : token);
 }
 
 struct reservation *reservation_find_key(const struct ledger *ledger, const char *key)
 {
-    struct reservation *reservation = NULL;
+    struct reservation *reservation = nullptr;
 
     if (key)
         HASH_FIND(by_key, ledger->reservations_by_key, key, strlen(key), reservation);
@@ -79,7 +79,7 @@ struct grant *grant_find(const struct reservation *reservation, const struct boo
     EACH_LINKED (grant, reservation->grants, reservation_next)
         if (grant->account->books == books)
             return grant;
-    return NULL;
+    return nullptr;
 }
 
 struct grant *reservation_grant(struct reservation *reservation, struct books *books, uint64_t size)
@@ -204,7 +204,7 @@ static int note_and_go_left(const void *place, const void *reservation)
 
 static struct reservation *first_to_expire(const struct ledger *ledger)
 {
-    void *first = NULL;
+    void *first = nullptr;
     void **place = &first;
 
     tfind(&place, &ledger->reservations_by_expiry, note_and_go_left);
@@ -260,7 +260,7 @@ static void settle_job(struct job *job)
     accounts_publish(ledger);
     LIST_SET(ledger->changed_jobs, job, changed, false);
     if (job->outdated && job->files)
-        ledger->io->publish(ledger->context, job, NULL);
+        ledger->io->publish(ledger->context, job, nullptr);
     job->outdated = false;
     if (!is_done(job)) {
         if (job->needs_store && job->files)

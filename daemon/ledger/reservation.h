@@ -23,10 +23,10 @@ void grant_remove(struct grant *grant);
 
 struct reservation *reservation_find(const struct ledger *ledger, const char *id);
 
-/* What finds one by its name, or else by its token. NULL with neither. The caller frees it. */
+/* What finds one by its name, or else by its token. nullptr with neither. The caller frees it. */
 char *reservation_key(uint64_t uid, const char *name, const char *token);
 
-/* The key may be NULL. */
+/* The key may be nullptr. */
 struct reservation *reservation_find_key(const struct ledger *ledger, const char *key);
 
 /* 1 at the top level. */

@@ -36,15 +36,15 @@ static size_t job_depth(const struct job *job)
 static struct job *parent_job(const struct ledger *ledger, const struct snapshot *snapshot)
 {
     if (!snapshot->parent)
-        return NULL;
+        return nullptr;
 
     const struct reservation *parent = reservation_find(ledger, snapshot->parent);
-    return snapshot->elastic ? job_find(ledger, snapshot->parent) : parent ? parent->job : NULL;
+    return snapshot->elastic ? job_find(ledger, snapshot->parent) : parent ? parent->job : nullptr;
 }
 
 static bool repeats_another(const struct ledger *ledger, const struct snapshot *snapshot)
 {
-    const struct job *job = snapshot->elastic ? job_find(ledger, snapshot->id) : NULL;
+    const struct job *job = snapshot->elastic ? job_find(ledger, snapshot->id) : nullptr;
     char *key = reservation_key(snapshot->uid, snapshot->name, snapshot->token);
     bool repeats = snapshot->elastic
                        ? job && job->stored
@@ -57,7 +57,7 @@ static bool repeats_another(const struct ledger *ledger, const struct snapshot *
 
 const char *restore_check(const struct ledger *ledger, const struct snapshot *snapshot)
 {
-    const struct job *job = snapshot->job ? job_find(ledger, snapshot->job) : NULL;
+    const struct job *job = snapshot->job ? job_find(ledger, snapshot->job) : nullptr;
 
     if (!is_id(snapshot->id) || (snapshot->job && !is_id(snapshot->job)))
         return "its id is malformed";
@@ -71,7 +71,7 @@ const char *restore_check(const struct ledger *ledger, const struct snapshot *sn
         return "it cannot lie inside its parent";
     if (job && job->owner.uid != snapshot->uid)
         return "its job is another user's";
-    return grants_are_valid(snapshot) ? NULL : "its grants are malformed";
+    return grants_are_valid(snapshot) ? nullptr : "its grants are malformed";
 }
 
 /* Version 0.1.0 had no jobs. What a process had made for itself alone was one budget. */
@@ -80,12 +80,12 @@ static struct job *makers_job(const struct ledger *ledger, const struct snapshot
     const struct stored_member *maker = snapshot->holds.items;
 
     if (snapshot->holds.count != 1 || !maker->maker || snapshot->enforced.count > 0)
-        return NULL;
+        return nullptr;
 
     const struct process *process = process_find(ledger, maker->pid);
     return process && process->started == maker->started
                ? process_own_job(process, snapshot->uid, parent_job(ledger, snapshot))
-               : NULL;
+               : nullptr;
 }
 
 static struct job *find_job(struct ledger *ledger, const struct snapshot *snapshot)
@@ -123,7 +123,7 @@ static void restore_member(struct job *job, struct process *process,
                            const struct stored_member *stored, const struct snapshot *snapshot)
 {
     struct member *member = member_find(job, process);
-    struct standing standing = member ? member->standing : (struct standing){0};
+    struct standing standing = member ? member->standing : (struct standing){};
 
     standing.entered = max_u64(standing.entered, entered_of(stored, snapshot, job));
     standing.joined |= stored->joined;
@@ -141,11 +141,11 @@ static void restore_reservation(struct job *job, const struct snapshot *snapshot
 {
     struct ledger *ledger = job->ledger;
     struct reservation *parent =
-        snapshot->parent ? reservation_find(ledger, snapshot->parent) : NULL;
+        snapshot->parent ? reservation_find(ledger, snapshot->parent) : nullptr;
     struct reservation_terms terms = {
         snapshot->id,         snapshot->serial,
         snapshot->name,       snapshot->token,
-        snapshot->expires_ms, parent && parent->job == job->parent ? parent : NULL};
+        snapshot->expires_ms, parent && parent->job == job->parent ? parent : nullptr};
     struct reservation *reservation = reservation_add(job, &terms);
 
     job->shared |= !!snapshot->name;

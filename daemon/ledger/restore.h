@@ -3,10 +3,10 @@
 
 #include "daemon/ledger/snapshot.h"
 
-/* Returns a stored process that still lives, or NULL. See process_add(). */
+/* Returns a stored process that still lives, or nullptr. See process_add(). */
 typedef struct process *process_finder(void *context, const struct stored_member *stored);
 
-/* NULL, or why a record cannot be entered in this ledger. */
+/* nullptr, or why a record cannot be entered in this ledger. */
 const char *restore_check(const struct ledger *ledger, const struct snapshot *snapshot);
 
 /* In order of serial. */

@@ -20,7 +20,7 @@ CODEC_TYPE(snapshot_type, FIELD(format), FIELD(boot), FIELD(id), FIELD(serial), 
 
 string_list job_enforced_apis(const struct job *job, struct arena *arena)
 {
-    string_list names = {0};
+    string_list names = {};
 
     for (size_t api = 0; api < N_APIS; api++)
         if (job->enforced[api])
@@ -64,14 +64,14 @@ static bool put(const struct job *job, struct snapshot *snapshot, struct arena *
 bool reservation_store(const struct reservation *reservation, struct fault *fault)
 {
     const struct job *job = reservation->job;
-    struct arena arena = {0};
+    struct arena arena = {};
     struct snapshot snapshot = {
         .id = reservation->id,
         .serial = reservation->serial,
         .name = reservation->name,
         .token = reservation->token,
         .expires_ms = reservation->expires_ms,
-        .parent = reservation->parent ? reservation->parent->id : NULL,
+        .parent = reservation->parent ? reservation->parent->id : nullptr,
     };
 
     EACH_LINKED (grant, reservation->grants, reservation_next)
@@ -88,11 +88,11 @@ bool job_store(struct job *job, struct fault *fault)
     if (job->parent && !job->parent->stored && !job_store(job->parent, fault))
         return false;
 
-    struct arena arena = {0};
+    struct arena arena = {};
     struct snapshot snapshot = {
         .id = job->id,
         .serial = job->serial,
-        .parent = job->parent ? job->parent->id : NULL,
+        .parent = job->parent ? job->parent->id : nullptr,
         .elastic = true,
         .shared = job->shared,
         .enforced = job_enforced_apis(job, &arena),

@@ -10,7 +10,7 @@ const struct member *peer_member(const struct service *service, const struct pee
 
     /* A connection can outlive its process, and the pid can pass to another user's job. */
     if (member && member->job->owner.uid != peer->user.uid && !peer_keeps_its_pid(peer))
-        return NULL;
+        return nullptr;
     return member;
 }
 
@@ -18,17 +18,17 @@ struct job *peer_join(struct service *service, const struct peer *peer, const ch
                       bool nested_will_do, struct fault *fault)
 {
     struct ledger *ledger = &service->ledger;
-    const struct job *now = id ? peer_job(service, peer) : NULL;
-    const struct job *named = id ? job_named(ledger, id) : NULL;
+    const struct job *now = id ? peer_job(service, peer) : nullptr;
+    const struct job *named = id ? job_named(ledger, id) : nullptr;
     /* A descendant may have changed its user, and is inside all the same. */
     bool inside = job_is_within(now, named);
 
     if (id && !inside && !job_named_for(ledger, id, peer->user.uid, fault))
-        return NULL;
+        return nullptr;
 
     struct process *process = processes_watch_peer(&service->processes, peer, fault);
     if (!process)
-        return NULL;
+        return nullptr;
 
     struct job *job = !id || (nested_will_do && inside && now != named)
                           ? membership_stay(ledger, process, &peer->user, fault)

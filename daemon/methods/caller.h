@@ -5,20 +5,20 @@
 #include "daemon/ledger/placement.h"
 #include "daemon/service/state.h"
 
-/* What decides the job that the peer is in; or NULL. */
+/* What decides the job that the peer is in; or nullptr. */
 const struct member *peer_member(const struct service *service, const struct peer *peer);
 
 static inline const struct job *peer_job(const struct service *service, const struct peer *peer)
 {
     const struct member *member = peer_member(service, peer);
 
-    return member ? member->job : NULL;
+    return member ? member->job : nullptr;
 }
 
 /*
- * Makes the peer a member of the job that `id` names, or with NULL of the job that it is in, or
+ * Makes the peer a member of the job that `id` names, or with nullptr of the job that it is in, or
  * else of a new one. With `nested_will_do`, a peer that is inside that job stays where it is.
- * Returns the job that it joined, or NULL.
+ * Returns the job that it joined, or nullptr.
  */
 struct job *peer_join(struct service *service, const struct peer *peer, const char *id,
                       bool nested_will_do, struct fault *fault);

@@ -4,25 +4,22 @@
 #include "daemon/service/discovery.h"
 #include "daemon/service/reload.h"
 
-bool handle_list_devices(struct service *service, struct call *call, struct fault *fault)
+bool handle_list_devices(struct service *service, struct call *call, struct fault *)
 {
     struct devices_reply reply = table_describe(service->table, &call->arena);
 
-    (void)fault;
     call_reply(call, &reply);
     return true;
 }
 
-bool handle_reload(struct service *service, struct call *call, struct fault *fault)
+bool handle_reload(struct service *service, struct call *call, struct fault *)
 {
-    (void)fault;
     reload_config(service, call);
     return true;
 }
 
-bool handle_rescan(struct service *service, struct call *call, struct fault *fault)
+bool handle_rescan(struct service *service, struct call *call, struct fault *)
 {
-    (void)fault;
     discovery_rescan(service, call);
     return true;
 }

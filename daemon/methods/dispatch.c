@@ -55,7 +55,7 @@ static const struct route *find_route(const char *method, struct fault *fault)
         fail_about(fault, FAULT_INTERFACE_NOT_FOUND, interface);
         free(interface);
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool decode_request(struct call *call, struct fault *fault)
@@ -98,7 +98,7 @@ static bool accept_call(struct service *service, struct call *call, const struct
 {
     call->method = route->method;
     if (route->admins_only && !quota_is_admin(&service->quota, call->peer->user.uid))
-        return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
+        return fail_about(fault, FAULT_PERMISSION_DENIED, nullptr);
     return decode_request(call, fault);
 }
 

@@ -38,10 +38,12 @@ const struct method method_get_interface_description = {
 
 static const char *interfaces[] = {"io.gpumem", "org.varlink.service"};
 
+static const char own_description[] = {
+#embed "../../proto/io.gpumem.varlink" suffix(, '\0')
+};
+
 static const char *const descriptions[] = {
-    "" /* made from proto/io.gpumem.varlink by the build */
-#include "proto/io.gpumem.varlink.inc"
-    ,
+    own_description,
     "interface org.varlink.service\n"
     "method GetInfo() -> (vendor: string, product: string, version: string, url: string, "
     "interfaces: []string)\n"
@@ -54,10 +56,8 @@ static const char *const descriptions[] = {
     "error ExpectedMore ()\n",
 };
 
-bool handle_get_info(struct service *service, struct call *call, struct fault *fault)
+bool handle_get_info(struct service *, struct call *call, struct fault *)
 {
-    (void)service;
-    (void)fault;
     call_reply(call, &(struct info_reply){PACKAGE_NAME,
                                           "gpumemd",
                                           PACKAGE_VERSION,
@@ -66,12 +66,10 @@ bool handle_get_info(struct service *service, struct call *call, struct fault *f
     return true;
 }
 
-bool handle_get_interface_description(struct service *service, struct call *call,
-                                      struct fault *fault)
+bool handle_get_interface_description(struct service *, struct call *call, struct fault *fault)
 {
     const struct description_request *request = call->request;
 
-    (void)service;
     for (size_t i = 0; i < COUNT_OF(interfaces); i++)
         if (same_text(request->interface, interfaces[i])) {
             call_reply(call, &(struct description_reply){descriptions[i]});

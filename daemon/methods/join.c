@@ -14,7 +14,7 @@ bool handle_join(struct service *service, struct call *call, struct fault *fault
     struct peer peer = *call->peer;
 
     if (request->pid.known && !peer_of_ancestor(call->peer, request->pid.value, &peer))
-        return fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
+        return fail_about(fault, FAULT_PERMISSION_DENIED, nullptr);
 
     const struct job *job = peer_join(service, &peer, request->id, false, fault);
     if (job)
@@ -64,7 +64,7 @@ static void list_bounds(struct attach_reply *reply, struct call *call, const str
         }
     }
     /* What the process holds on a device that is absent now must be posted too. */
-    EACH_LINKED (account, request->in_steps ? job->accounts : NULL, job_next)
+    EACH_LINKED (account, request->in_steps ? job->accounts : nullptr, job_next)
         if (!account->books->device && job_slot(job, account->books) >= 0)
             *ARENA_APPEND(&call->arena, reply->bounds) =
                 (struct bounds){.device = account->books->id,
@@ -89,7 +89,7 @@ static bool devices_are_in(const struct job *job, enum api api, struct fault *fa
     EACH_LINKED (account, job->accounts, job_next)
         if (account->reserved > 0)
             all = all && account->books->device && device_serves(account->books->device, api);
-    return all || job->ledger->table->complete || fail_about(fault, FAULT_NOT_READY, NULL);
+    return all || job->ledger->table->complete || fail_about(fault, FAULT_NOT_READY, nullptr);
 }
 
 /* A process of version 0.1.0 neither says when it has posted its charges, nor asks for more. */
@@ -100,7 +100,7 @@ static void serve_old_process(struct member *member)
     job->has_old_process = true;
     member_drop_carried(member);
     EACH (device, job->ledger->table->devices) {
-        struct job_limit limit = job_limit(job->ledger, job, NULL, device);
+        struct job_limit limit = job_limit(job->ledger, job, nullptr, device);
 
         if (limit.state == ACCOUNT_POOLED)
             job_extend(job, device, limit.size);
@@ -140,9 +140,9 @@ bool handle_attach(struct service *service, struct call *call, struct fault *fau
         (request->id && !peer_join(service, call->peer, request->id, true, fault)))
         return false;
 
-    struct job *job = peer_join(service, call->peer, NULL, true, fault);
+    struct job *job = peer_join(service, call->peer, nullptr, true, fault);
     if (job && !request->in_steps && job_is_pooled(job) &&
-        call_awaits_admission(service, call, NULL))
+        call_awaits_admission(service, call, nullptr))
         return true;
     if (!job || !attach(service, call, job, api, fault) || !job_files_share(job->files, fds, fault))
         return false;
@@ -161,7 +161,8 @@ bool handle_attach(struct service *service, struct call *call, struct fault *fau
     return true;
 }
 
-/* The job in whose counters the peer charges; NULL if it must attach again, or that has ended. */
+/* The job in whose counters the peer charges; nullptr if it must attach again, or that has ended.
+ */
 static struct job *attached_job(const struct service *service, const struct peer *peer)
 {
     const struct process *process = process_find(&service->ledger, peer->pid);
@@ -169,9 +170,9 @@ static struct job *attached_job(const struct service *service, const struct peer
 
     if (!member || !member->standing.attached ||
         (process->uid != peer->user.uid && !peer_keeps_its_pid(peer)))
-        return NULL;
+        return nullptr;
     job_read_charges(member->job);
-    return job_has_ended(member->job) ? NULL : member->job;
+    return job_has_ended(member->job) ? nullptr : member->job;
 }
 
 bool handle_extend(struct service *service, struct call *call, struct fault *fault)
@@ -186,11 +187,11 @@ bool handle_extend(struct service *service, struct call *call, struct fault *fau
 
     struct job *job = attached_job(service, call->peer);
     if (!job)
-        return fail_about(fault, FAULT_NO_SUCH_RESERVATION, NULL);
+        return fail_about(fault, FAULT_NO_SUCH_RESERVATION, nullptr);
     ledger_settle(&service->ledger);
 
     bool granted = job_extend(job, device, request->size);
-    struct job_limit limit = job_limit(&service->ledger, job, NULL, device);
+    struct job_limit limit = job_limit(&service->ledger, job, nullptr, device);
     ledger_settle(&service->ledger);
     call_reply(call, &(struct extend_reply){granted, limit.size, limit_bound_text(limit.bound)});
     return true;

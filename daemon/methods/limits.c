@@ -52,7 +52,7 @@ static bool find_limits(struct service *service, struct call *call,
     }
     if (request->platform && reply->limits.count == 0)
         return service->table->complete ? fail_about(fault, FAULT_INVALID_PARAMETER, "platform")
-                                        : fail_about(fault, FAULT_NOT_READY, NULL);
+                                        : fail_about(fault, FAULT_NOT_READY, nullptr);
     return true;
 }
 

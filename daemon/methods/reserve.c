@@ -51,10 +51,10 @@ static struct request *new_request(struct call *call)
     return call->state = request;
 }
 
-/* NULL, which stands for all, unless it names just one. */
+/* nullptr, which stands for all, unless it names just one. */
 static const struct device *only_device(const struct service *service, string_list names)
 {
-    return names.count == 1 ? table_find(service->table, names.items[0]) : NULL;
+    return names.count == 1 ? table_find(service->table, names.items[0]) : nullptr;
 }
 
 bool handle_reserve(struct service *service, struct call *call, struct fault *fault)
@@ -88,14 +88,14 @@ static struct job *find_meant(const struct service *service, const struct call *
 
     if (!meant.id == !meant.name) {
         fail_about(fault, FAULT_INVALID_PARAMETER, meant.id ? "name" : "id");
-        return NULL;
+        return nullptr;
     }
     if (owner != caller && !quota_is_admin(ledger->quota, caller)) {
-        fail_about(fault, FAULT_PERMISSION_DENIED, NULL);
-        return NULL;
+        fail_about(fault, FAULT_PERMISSION_DENIED, nullptr);
+        return nullptr;
     }
 
-    char *key = reservation_key(owner, meant.name, NULL);
+    char *key = reservation_key(owner, meant.name, nullptr);
     *reservation = key ? reservation_find_key(ledger, key) : reservation_find(ledger, meant.id);
     free(key);
     return job_named_for(ledger,
@@ -119,7 +119,7 @@ bool handle_resize(struct service *service, struct call *call, struct fault *fau
         return fail(fault, FAULT_CONFLICT,
                     "this job reserved nothing, so there is nothing to resize");
     if (reservation_would_grow(reservation, asked->size) &&
-        call_awaits_admission(service, call, NULL))
+        call_awaits_admission(service, call, nullptr))
         return true;
     if (!reservation_resize(reservation, asked->size, &call->peer->user, fault))
         return false;
@@ -139,6 +139,6 @@ bool handle_release(struct service *service, struct call *call, struct fault *fa
     if (!job || !(reservation ? reservation_release(reservation, fault) : job_share(job, fault)))
         return false;
     ledger_settle(&service->ledger);
-    call_reply(call, NULL);
+    call_reply(call, nullptr);
     return true;
 }

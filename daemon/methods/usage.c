@@ -31,10 +31,9 @@ bool handle_get_capacity(struct service *service, struct call *call, struct faul
     return true;
 }
 
-bool handle_list_reservations(struct service *service, struct call *call, struct fault *fault)
+bool handle_list_reservations(struct service *service, struct call *call, struct fault *)
 {
-    (void)fault;
-    if (service->ledger.jobs && meter_awaits_recent(service, call, NULL))
+    if (service->ledger.jobs && meter_awaits_recent(service, call, nullptr))
         return true;
     EACH_LINKED (job, service->ledger.jobs, hh.next)
         job_read_charges(job);
@@ -55,12 +54,11 @@ static maybe_u64 use_of(const struct sample *sample, uint64_t pid)
     return UNKNOWN;
 }
 
-bool handle_get_use(struct service *service, struct call *call, struct fault *fault)
+bool handle_get_use(struct service *service, struct call *call, struct fault *)
 {
-    struct use_reply reply = {0};
+    struct use_reply reply = {};
 
-    (void)fault;
-    if (meter_awaits_fresh(service, call, NULL))
+    if (meter_awaits_fresh(service, call, nullptr))
         return true;
     EACH (device, service->table->devices)
         *ARENA_APPEND(&call->arena, reply.use) = (struct use){
@@ -81,13 +79,12 @@ static struct waiter describe_waiter(const struct request *request, uint64_t now
     return waiter;
 }
 
-bool handle_get_statistics(struct service *service, struct call *call, struct fault *fault)
+bool handle_get_statistics(struct service *service, struct call *call, struct fault *)
 {
     static const enum fault_kind refusals[] = {FAULT_NOT_ENOUGH_MEMORY, FAULT_LIMIT_EXCEEDED,
                                                FAULT_PERMISSION_DENIED, FAULT_SYSTEM_FAILURE};
     struct statistics_reply reply = {.granted = service->ledger.n_granted};
 
-    (void)fault;
     EACH_LINKED (request, service->ledger.queue.waiters, next)
         *ARENA_APPEND(&call->arena, reply.waiters) =
             describe_waiter(request, service_now(service), &call->arena);

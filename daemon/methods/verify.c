@@ -50,7 +50,7 @@ static const struct driver_view *find_view(const struct service *service, const 
                 same_text(view->probed->library, step->library) &&
                 same_text(view->seen->version, step->version))
                 return view;
-    return NULL;
+    return nullptr;
 }
 
 static void await_sample(struct call *call, void (*then)(struct call *call))
@@ -62,13 +62,13 @@ static void await_sample(struct call *call, void (*then)(struct call *call))
 static void leave_device(struct service *service, struct verification *verification)
 {
     helper_stop(verification->helper);
-    verification->helper = NULL;
+    verification->helper = nullptr;
     if (!verification->books)
         return;
     verification->books->verifying = false;
     verification->last_filled = verification->books;
     verification->lingers_until_ms = service_now(service) + HELPER_LINGERS_MS;
-    verification->books = NULL;
+    verification->books = nullptr;
     meter_outdate(service);
     service->ledger.n_changes++;
 }
@@ -78,7 +78,7 @@ static void conclude(struct call *call, const char *outcome, const struct proof 
 {
     struct verification *verification = call->state;
     const struct step *step = current_step(verification);
-    struct verdict verdict = {step->device, step->platform, outcome, NULL,
+    struct verdict verdict = {step->device, step->platform, outcome, nullptr,
                               arena_strdup(&call->arena, message)};
 
     if (proof)
@@ -105,14 +105,14 @@ static void keep_proof(struct call *call)
 
     /* A proof of nothing would close the card until its next driver. */
     if (!view || proof->max_alloc_size == 0 || proof->total_size == 0) {
-        conclude(call, "failed", NULL,
+        conclude(call, "failed", nullptr,
                  view ? "not even a small buffer worked"
                       : "the device or its driver changed meanwhile");
         return;
     }
     if (proving_was_disturbed(device, verification->others_use,
                               sampler_living_use(&service->meter.sampler, device->id))) {
-        conclude(call, "declined", NULL,
+        conclude(call, "declined", nullptr,
                  "another program took memory during the proof; try again when it is idle");
         return;
     }
@@ -120,9 +120,9 @@ static void keep_proof(struct call *call)
     struct driver_record record = driver_record_renew(&service->discovery.history, device, view);
     record.proof = proof;
     if (discovery_remember(service, &record, &fault))
-        conclude(call, "proved", proof, NULL);
+        conclude(call, "proved", proof, nullptr);
     else
-        conclude(call, "failed", NULL, fault.message);
+        conclude(call, "failed", nullptr, fault.message);
 }
 
 static void take_proof(struct call *call, const struct proof *proof)
@@ -132,7 +132,7 @@ static void take_proof(struct call *call, const struct proof *proof)
 
     verification->proof = *proof;
     helper_stop(verification->helper);
-    verification->helper = NULL;
+    verification->helper = nullptr;
     if (device && device_is_sampled(device))
         await_sample(call, keep_proof);
     else
@@ -148,7 +148,7 @@ static void on_line(void *context, const char *text, size_t length)
     struct json_object *tree = message_read_record(text, length, &proof_line_type, &line, &why);
 
     if (!tree || line.problem)
-        conclude(call, "failed", NULL, tree ? line.problem : why);
+        conclude(call, "failed", nullptr, tree ? line.problem : why);
     else if (line.proof)
         take_proof(call, line.proof);
     else if (line.progress && call->envelope.more)
@@ -163,8 +163,8 @@ static void on_helper_end(void *context, const char *why)
     struct call *call = context;
     struct verification *verification = call->state;
 
-    verification->helper = NULL;
-    conclude(call, "failed", NULL, arena_printf(&call->arena, "the helper %s", why));
+    verification->helper = nullptr;
+    conclude(call, "failed", nullptr, arena_printf(&call->arena, "the helper %s", why));
 }
 
 static void start_helper(struct service *service, struct call *call, const struct proof_task *task)
@@ -172,7 +172,8 @@ static void start_helper(struct service *service, struct call *call, const struc
     struct verification *verification = call->state;
     struct json_object *tree = codec_encode(&proof_task_type, task);
     size_t length;
-    const char *arguments[] = {"gpumem-verify", must((void *)message_print(tree, &length)), NULL};
+    const char *arguments[] = {"gpumem-verify", must((void *)message_print(tree, &length)),
+                               nullptr};
 
     verification->helper = helper_spawn(service->loop, arguments, TRIAL_UNLOCKED,
                                         (struct helper_owner){on_line, on_helper_end, call});
@@ -189,7 +190,7 @@ static void prove(struct call *call)
     const struct driver_view *view = find_view(service, current_step(verification), &device);
 
     if (!view) {
-        conclude(call, "failed", NULL, "the device is gone");
+        conclude(call, "failed", nullptr, "the device is gone");
         return;
     }
 
@@ -200,7 +201,7 @@ static void prove(struct call *call)
         .platform = view->seen->platform,
         .key = view->seen->key,
         .ordinal = view->seen->ordinal,
-        .target = device_is_sampled(device) ? &target : NULL,
+        .target = device_is_sampled(device) ? &target : nullptr,
     };
     const char *why = proving_plan(&service->ledger, device, view, &task);
     if (why && task.target && device->books == verification->last_filled &&
@@ -209,7 +210,7 @@ static void prove(struct call *call)
         return;
     }
     if (why) {
-        conclude(call, "declined", NULL, why);
+        conclude(call, "declined", nullptr, why);
         return;
     }
     verification->books = device->books;
@@ -239,7 +240,7 @@ static void next_step(struct call *call)
     }
     host_memory_read(service);
     if (view && request->only_new && view_proof(view))
-        conclude(call, "kept", view_proof(view), NULL);
+        conclude(call, "kept", view_proof(view), nullptr);
     else if (view && device_is_sampled(device))
         await_sample(call, prove);
     else
@@ -250,7 +251,7 @@ static void on_end(struct call *call)
 {
     struct service *service = call->context;
 
-    service->verifying = NULL;
+    service->verifying = nullptr;
     leave_device(service, call->state);
 }
 

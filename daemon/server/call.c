@@ -39,7 +39,7 @@ void calls_resume(struct call **list)
 {
     while (*list) {
         call_wake(*list);
-        call_park(*list, NULL);
+        call_park(*list, nullptr);
     }
 }
 
@@ -47,7 +47,7 @@ void call_end(struct call *call)
 {
     struct server_connection *connection = connection_of(call);
 
-    call_park(call, NULL);
+    call_park(call, nullptr);
     if (call->on_end)
         call->on_end(call);
     json_object_put(call->message);
@@ -74,7 +74,7 @@ static void send_message(struct call *call, struct json_object *message, const i
 
 void call_reply(struct call *call, const void *reply)
 {
-    send_message(call, message_new_reply(call->method->reply, reply, false), NULL);
+    send_message(call, message_new_reply(call->method->reply, reply, false), nullptr);
     call_end(call);
 }
 
@@ -97,7 +97,7 @@ bool call_reply_more(struct call *call, const void *reply)
 {
     if (connection_of(call)->output.length > 0)
         return false;
-    send_message(call, message_new_reply(call->method->reply, reply, true), NULL);
+    send_message(call, message_new_reply(call->method->reply, reply, true), nullptr);
     return true;
 }
 
@@ -106,7 +106,7 @@ void call_fail(struct call *call, const struct fault *fault)
     struct server *server = connection_of(call)->server;
 
     server->on_refusal(server->context, call->peer->user.uid, fault);
-    send_message(call, fault_encode(fault), NULL);
+    send_message(call, fault_encode(fault), nullptr);
     call_end(call);
 }
 

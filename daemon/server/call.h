@@ -38,7 +38,7 @@ void call_reply_with_fds(struct call *call, const void *reply, const int fds[2])
 /* A reply with more to come. False if it was dropped because the client is behind in reading. */
 bool call_reply_more(struct call *call, const void *reply);
 
-/* Puts the call last in a list of waiting calls, which it leaves when it ends; NULL for none. */
+/* Puts the call last in a list of waiting calls, which it leaves when it ends; nullptr for none. */
 void call_park(struct call *call, struct call **list);
 
 /* Parks every call of one list in another, in order. */

@@ -107,7 +107,7 @@ static void flush(struct server_connection *connection)
 {
     struct iovec rest = {(void *)buffer_bytes(&connection->output), connection->output.length};
 
-    buffer_consume(&connection->output, transmit(connection, &rest, 1, NULL));
+    buffer_consume(&connection->output, transmit(connection, &rest, 1, nullptr));
 }
 
 static void keep_input(struct server_connection *connection, const char *bytes, size_t length)

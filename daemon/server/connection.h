@@ -44,7 +44,7 @@ void connection_watch(struct server_connection *connection);
 /* Sets `frame` and returns true if the input holds a whole request. */
 bool connection_find_request(struct server_connection *connection);
 
-/* Sends `text` with the frame's ending, and with two descriptors unless `fds` is NULL. */
+/* Sends `text` with the frame's ending, and with two descriptors unless `fds` is nullptr. */
 void connection_send(struct server_connection *connection, const char *text, size_t length,
                      const int *fds);
 

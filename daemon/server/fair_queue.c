@@ -9,7 +9,7 @@ struct fair_user {
     uint64_t uid;
     size_t n_references; /* its connections, and whoever is serving it */
     struct fair_entry *waiting;
-    struct fair_user **list; /* the ready or the resting ones, or NULL */
+    struct fair_user **list; /* the ready or the resting ones, or nullptr */
     uint64_t rests_until_ms;
     struct fair_user *prev, *next;
     UT_hash_handle hh;
@@ -28,14 +28,13 @@ static void release_user(struct fair_queue *fair_queue, struct fair_user *user)
 {
     if (--user->n_references > 0)
         return;
-    move_user(user, NULL);
+    move_user(user, nullptr);
     HASH_DEL(fair_queue->users, user);
     free(user);
 }
 
-static void do_nothing(uv_idle_t *idle)
+static void do_nothing(uv_idle_t *)
 {
-    (void)idle;
 }
 
 /* An active idle handle stops the loop from sleeping in poll. */
@@ -54,7 +53,7 @@ static void wake_rested(uv_timer_t *timer)
 
     DL_FOREACH_SAFE (fair_queue->resting, user, next)
         if (user->rests_until_ms <= uv_now(timer->loop))
-            move_user(user, user->waiting ? &fair_queue->ready : NULL);
+            move_user(user, user->waiting ? &fair_queue->ready : nullptr);
     if (!fair_queue->resting)
         uv_timer_stop(timer);
     keep_awake_if_ready(fair_queue);
@@ -64,7 +63,7 @@ static void wake_rested(uv_timer_t *timer)
 static void requeue(struct fair_queue *fair_queue, struct fair_user *user, uint64_t spent_ms)
 {
     if (spent_ms == 0 || HASH_COUNT(fair_queue->users) == 1) {
-        move_user(user, user->waiting ? &fair_queue->ready : NULL);
+        move_user(user, user->waiting ? &fair_queue->ready : nullptr);
         return;
     }
     uv_update_time(fair_queue->end_of_rest.loop);

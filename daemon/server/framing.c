@@ -22,14 +22,14 @@ static bool step(struct framing *framing, char byte)
 static bool finish(struct framing *framing, size_t consumed, char ending, struct frame *frame)
 {
     *frame = (struct frame){framing->has_text ? framing->scanned : 0, consumed, ending};
-    *framing = (struct framing){0};
+    *framing = (struct framing){};
     return true;
 }
 
 /* What Varlink's own clients send: an object on no more than one line, and a NUL. */
 static void skip_plain_request(struct framing *framing, const char *bytes, size_t length)
 {
-    const char *end = length > 0 && bytes[0] == '{' ? memchr(bytes, '\0', length) : NULL;
+    const char *end = length > 0 && bytes[0] == '{' ? memchr(bytes, '\0', length) : nullptr;
 
     if (end && !memchr(bytes, '\n', (size_t)(end - bytes)))
         *framing = (struct framing){.scanned = (size_t)(end - bytes), .has_text = true};

@@ -8,7 +8,7 @@
 #define SWEEP_MS 100
 
 struct sent_fds {
-    struct sent_fds **owner; /* NULL once the connection has gone; then this closes the socket */
+    struct sent_fds **owner; /* nullptr once the connection has gone; then this closes the socket */
     int socket;
     uint64_t uid;
     uint64_t replies;
@@ -23,7 +23,7 @@ static struct sent_fds *end_if_read(struct in_flight *in_flight, struct sent_fds
     if (!sent || (ioctl(sent->socket, SIOCOUTQ, &unread) == 0 && unread > 0))
         return sent;
     if (sent->owner)
-        *sent->owner = NULL;
+        *sent->owner = nullptr;
     else
         close(sent->socket);
     quota_refund(in_flight->quota, sent->uid, RESOURCE_IN_FLIGHT, sent->replies);
@@ -31,7 +31,7 @@ static struct sent_fds *end_if_read(struct in_flight *in_flight, struct sent_fds
     free(sent);
     if (!in_flight->unread)
         uv_timer_stop(&in_flight->sweep);
-    return NULL;
+    return nullptr;
 }
 
 static void sweep(uv_timer_t *timer)
@@ -76,6 +76,6 @@ void in_flight_close_socket(struct in_flight *in_flight, struct sent_fds **own, 
         close(socket);
         return;
     }
-    (*own)->owner = NULL;
+    (*own)->owner = nullptr;
     shutdown(socket, SHUT_RDWR);
 }

@@ -9,7 +9,7 @@
 #include "daemon/ledger/quota.h"
 #include "daemon/server/peer.h"
 
-/* Those on one socket. Its owner's pointer to it becomes NULL once they have been read. */
+/* Those on one socket. Its owner's pointer to it becomes nullptr once they have been read. */
 struct sent_fds;
 
 struct in_flight {

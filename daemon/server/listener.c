@@ -48,8 +48,8 @@ int listener_open(const char *path, bool *own, struct fault *fault)
 {
     int passed = sd_listen_fds(true);
 
-    if (passed > 0 &&
-        (passed > 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) <= 0)) {
+    if (passed > 0 && (passed > 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true,
+                                                       nullptr, 0) <= 0)) {
         fail(fault, FAULT_SYSTEM_FAILURE,
              "systemd must pass exactly one listening Unix stream socket");
         return -1;

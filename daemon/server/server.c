@@ -37,15 +37,14 @@ static void admit(struct server *server, int fd)
 static void resume_accepting(uv_timer_t *timer);
 
 /* After a slow request it goes on for as long, or a full backlog would move one place for each. */
-static void accept_some(uv_poll_t *listening, int status, int events)
+static void accept_some(uv_poll_t *listening, int status, [[maybe_unused]] int events)
 {
     struct server *server = listening->data;
     uint64_t end = uv_hrtime() + server->fair_queue.overrun_ns;
     int listener, fd;
 
-    (void)events;
     uv_fileno((uv_handle_t *)listening, &listener);
-    while ((fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0) {
+    while ((fd = accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0) {
         admit(server, fd);
         if (uv_hrtime() >= end)
             break;

@@ -17,8 +17,8 @@ static const char *problem_key(const struct problem *problem, struct arena *aren
 /* Every rule can be a problem, so the old ones are found by hash. */
 static void log_new_problems(problem_list old, problem_list problems)
 {
-    struct arena arena = {0};
-    struct logged_problem *logged = NULL, *entry;
+    struct arena arena = {};
+    struct logged_problem *logged = nullptr, *entry;
 
     /* Most tables repeat the last one's problems, after those of the drivers. */
     for (; old.count > 0 && problems.count > 0; old.count--, problems.count--) {
@@ -68,7 +68,7 @@ void device_log_table(const struct table *old, const struct table *table)
 void device_log_driver(const struct device *device, const struct driver_record *record,
                        bool voids_proof)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     const char *change = driver_record_describe_change(record, &arena);
 
     if (change)

@@ -3,7 +3,7 @@
 
 #include "daemon/devices/history.h"
 
-/* `old` is NULL for the first table. */
+/* `old` is nullptr for the first table. */
 void device_log_table(const struct table *old, const struct table *table);
 
 /* The device has a driver version that it did not have before. */

@@ -47,7 +47,7 @@ static void add_problems(struct table *table, problem_list problems)
 void discovery_rebuild(struct service *service)
 {
     struct discovery *discovery = &service->discovery;
-    struct arena arena = {0};
+    struct arena arena = {};
     struct table_inputs inputs = {scanner_results(&discovery->scanner, &arena),
                                   &discovery->scanner.host, service->config, &discovery->history};
     struct table *old = service->table;
@@ -110,7 +110,7 @@ static void on_scan_change(void *context)
     if (scanner_is_busy(&discovery->scanner))
         return;
     while (discovery->awaiting_this_scan)
-        call_reply(discovery->awaiting_this_scan, NULL);
+        call_reply(discovery->awaiting_this_scan, nullptr);
 
     bool doubts = scanner_has_doubts(&discovery->scanner) || service->table->has_orphans ||
                   service->config->unknown_names > 0;
@@ -143,7 +143,7 @@ static bool is_busy(const struct books *books)
 static string_list list_busy(void *context, struct arena *arena)
 {
     const struct ledger *ledger = &((struct service *)context)->ledger;
-    string_list ids = {0};
+    string_list ids = {};
 
     EACH_LINKED (books, ledger->books, hh.next)
         if (is_busy(books))
@@ -157,7 +157,7 @@ void discovery_rescan_if_due(struct service *service)
         EACH (view, device->views)
             if (view->provisional && !is_busy(device->books) &&
                 !scanner_is_busy(&service->discovery.scanner)) {
-                discovery_rescan(service, NULL);
+                discovery_rescan(service, nullptr);
                 return;
             }
 }
@@ -166,9 +166,9 @@ static void on_hotplug(void *context)
 {
     struct service *service = context;
 
-    log_event(LOG_INFO, "hotplug", NULL, "a GPU came or went; probing again");
+    log_event(LOG_INFO, "hotplug", nullptr, "a GPU came or went; probing again");
     service->discovery.retries = 0;
-    discovery_rescan(service, NULL);
+    discovery_rescan(service, nullptr);
 }
 
 static void on_impatience(uv_timer_t *timer)
@@ -211,7 +211,7 @@ void discovery_start(struct service *service, void (*find_names)(struct service 
 
     int error = hotplug_start(&discovery->hotplug, service->loop);
     if (error < 0)
-        log_event(LOG_WARNING, "hotplug", NULL,
+        log_event(LOG_WARNING, "hotplug", nullptr,
                   "cannot watch for GPUs that come and go (%s); run gpumemctl rescan when one does",
                   strerror(-error));
     scan(service, true);

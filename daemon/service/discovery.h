@@ -14,7 +14,7 @@ void discovery_start(struct service *service, void (*find_names)(struct service 
 /* Makes a new table from the probe results, the config and the history as they now are. */
 void discovery_rebuild(struct service *service);
 
-/* Probes every driver again. `call`, if not NULL, is answered when that has ended. */
+/* Probes every driver again. `call`, if not nullptr, is answered when that has ended. */
 void discovery_rescan(struct service *service, struct call *call);
 
 /* Does so once a card whose figures are provisional has no job left. */

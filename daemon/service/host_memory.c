@@ -15,7 +15,7 @@ static bool book_fdinfo(struct service *service, struct books *books)
         return false;
     EACH (use, sample->processes) {
         const struct member *member = process_attachment(process_find(&service->ledger, use->pid));
-        struct account *account = member ? account_find(member->job, books) : NULL;
+        struct account *account = member ? account_find(member->job, books) : nullptr;
 
         if (account)
             account->measured += min_u64(use->used, books->device->size);

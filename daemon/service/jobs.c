@@ -183,7 +183,7 @@ void job_close_files(void *context, struct job *job)
     job_files_end(job->files, job->id);
     quota_refund(&service->quota, job->owner.uid, RESOURCE_JOBS, 1);
     free(job->files);
-    job->files = NULL;
+    job->files = nullptr;
 }
 
 /* Its processes have gone on within these limits. Version 0.1.0 stored no bound on charges. */
@@ -212,7 +212,7 @@ static void adopt_limits(struct service *service, struct job *job)
 /* A reboot empties the usual folder, but not the spare one. */
 static void remove_leftovers(const struct service *service, const char *spare)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     string_list names = file_names(spare, "*.*", &arena);
 
     EACH (name, names)
@@ -241,7 +241,7 @@ bool jobs_reopen(struct service *service, struct fault *fault)
             continue;
         }
         job_lose_counters(job, false);
-        job_store(job, &(struct fault){0});
+        job_store(job, &(struct fault){});
     }
     return true;
 }

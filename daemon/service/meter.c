@@ -9,7 +9,7 @@
 static void tell_if_health_changed(struct meter *meter, const struct sample_reply *reply,
                                    const char *why)
 {
-    const struct sample *failed = NULL;
+    const struct sample *failed = nullptr;
 
     if (reply)
         EACH (sample, reply->samples)
@@ -21,10 +21,10 @@ static void tell_if_health_changed(struct meter *meter, const struct sample_repl
         log_event(LOG_WARNING, "sampler", failed->device, "%s; nothing is admitted on it",
                   failed->problem ? failed->problem : "its use cannot be measured");
     else if (!reply)
-        log_event(LOG_WARNING, "sampler", NULL,
+        log_event(LOG_WARNING, "sampler", nullptr,
                   "the sampler %s; nothing is admitted on the GPUs that it measures", why);
     else
-        log_event(LOG_NOTICE, "sampler", NULL, "the sampler answers again");
+        log_event(LOG_NOTICE, "sampler", nullptr, "the sampler answers again");
 }
 
 static void on_round(void *context, const struct sample_reply *reply, const char *why)
@@ -128,7 +128,7 @@ void meter_sample_for_waiters(struct service *service)
 {
     const struct sampler *sampler = &service->meter.sampler;
 
-    if (service->ledger.queue.waiters && any_is_sampled(service, NULL) &&
+    if (service->ledger.queue.waiters && any_is_sampled(service, nullptr) &&
         sampler->rounds_begun == sampler->rounds_ended)
         sampler_want(&service->meter.sampler);
 }

@@ -7,8 +7,8 @@ void meter_start(struct service *service);
 
 /*
  * These two return true if the call must wait, to be resumed after a sample; it waits only once. A
- * NULL device stands for all. Grants need a fresh sample, which began after the call arrived, and
- * queries a recent one.
+ * nullptr device stands for all. Grants need a fresh sample, which began after the call arrived,
+ * and queries a recent one.
  */
 bool meter_awaits_fresh(struct service *service, struct call *call, const struct device *device);
 bool meter_awaits_recent(struct service *service, struct call *call, const struct device *device);

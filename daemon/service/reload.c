@@ -22,7 +22,7 @@ static void adopt(struct service *service, struct config *config)
     struct config *old = service->config;
 
     service->config = config;
-    log_event(LOG_INFO, "reload", NULL, "reloaded %s", service->options.config);
+    log_event(LOG_INFO, "reload", nullptr, "reloaded %s", service->options.config);
     discovery_rebuild(service);
     config_free(old);
 }
@@ -36,12 +36,12 @@ static void conclude_reload(struct service *service)
     if (reload->result)
         adopt(service, reload->result);
     else
-        log_event(LOG_ERR, "reload-failed", NULL, "%s (the policy is unchanged)",
+        log_event(LOG_ERR, "reload-failed", nullptr, "%s (the policy is unchanged)",
                   reload->fault.message);
     sd_notify(false, "READY=1");
     while (reload->awaiting_this) {
         if (reload->result)
-            call_reply(reload->awaiting_this, NULL);
+            call_reply(reload->awaiting_this, nullptr);
         else
             call_fail(reload->awaiting_this, &reload->fault);
     }
@@ -73,7 +73,7 @@ static void begin(struct service *service)
     calls_move(&reload->awaiting_next, &reload->awaiting_this);
     if (reload->asked_for)
         sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
-    reload->result = NULL;
+    reload->result = nullptr;
     if (!thread_run(service->loop, read_config, on_read, service, &reload->fault))
         on_read(service);
 }

@@ -3,7 +3,7 @@
 
 #include "daemon/service/state.h"
 
-/* `call`, if not NULL, is answered with the outcome. */
+/* `call`, if not nullptr, is answered with the outcome. */
 void reload_config(struct service *service, struct call *call);
 
 /* Retries unknown users and groups: the new config is used only if it has fewer of them. */

@@ -63,11 +63,9 @@ static bool is_lost(const struct service *service)
            file_is_deleted(service->job_folders.usual);
 }
 
-static void on_change(uv_fs_event_t *watch, const char *name, int events, int status)
+static void on_change(uv_fs_event_t *watch, [[maybe_unused]] const char *name,
+                      [[maybe_unused]] int events, [[maybe_unused]] int status)
 {
-    (void)name;
-    (void)events;
-    (void)status;
     if (is_lost(watch->data))
         uv_stop(watch->loop);
 }
@@ -106,7 +104,7 @@ static void freeze(struct job *job)
     job_lose_counters(job, true);
     job_files_remove(job->files, job->id);
     if (!job_store(job, &fault))
-        log_event(LOG_ERR, "ledger", NULL, "%s", fault.message);
+        log_event(LOG_ERR, "ledger", nullptr, "%s", fault.message);
 }
 
 bool runtime_dir_rescue(struct service *service)

@@ -39,9 +39,8 @@ void service_refresh(struct service *service)
     queue_run(ledger, ON_TICK);
 }
 
-static void only_wake(uv_timer_t *timer)
+static void only_wake(uv_timer_t *)
 {
-    (void)timer;
 }
 
 /* The one place where a change, whatever made it, reaches all that depends on it. */
@@ -67,10 +66,8 @@ static void before_sleep(uv_prepare_t *prepare)
         uv_timer_start(&service->alarm, only_wake, sub_capped(next, ledger->now_ms), 0);
 }
 
-static void on_death(uv_poll_t *poll, int status, int events)
+static void on_death(uv_poll_t *poll, [[maybe_unused]] int status, [[maybe_unused]] int events)
 {
-    (void)status;
-    (void)events;
     service_refresh(poll->data);
 }
 
@@ -86,7 +83,7 @@ static void on_refusal(void *context, uint64_t uid, const struct fault *fault)
     service->refusals[fault->kind]++;
     if ((fault->kind == FAULT_LIMIT_EXCEEDED || fault->kind == FAULT_SYSTEM_FAILURE) &&
         log_allows_client_line(service_now(service)))
-        log_event(fault->kind == FAULT_SYSTEM_FAILURE ? LOG_ERR : LOG_NOTICE, "refused", NULL,
+        log_event(fault->kind == FAULT_SYSTEM_FAILURE ? LOG_ERR : LOG_NOTICE, "refused", nullptr,
                   "refused user %" PRIu64 ": %s", uid, fault->message);
 }
 
@@ -101,7 +98,7 @@ static bool erase_record(void *context, uint64_t serial, const char *id, struct 
     bool erased = ledger_store_remove(&service->stored, serial, id, fault);
 
     if (!erased && log_allows_client_line(service_now(service)))
-        log_event(LOG_ERR, "ledger", NULL, "%s", fault->message);
+        log_event(LOG_ERR, "ledger", nullptr, "%s", fault->message);
     return erased;
 }
 

@@ -15,7 +15,7 @@ struct told {
 };
 
 struct watcher_state {
-    const char *scope; /* the id of the reservation that it is inside, or NULL */
+    const char *scope; /* the id of the reservation that it is inside, or nullptr */
     struct told told;
 };
 
@@ -23,7 +23,7 @@ struct capacity_reply capacity_report(const struct service *service, const struc
                                       const struct user *user, const struct reservation *scope,
                                       struct arena *arena)
 {
-    struct capacity_reply reply = {0};
+    struct capacity_reply reply = {};
 
     EACH (each, service->table->devices)
         if (!device || each == device)
@@ -59,12 +59,12 @@ static void tell(struct service *service, struct call *call, bool first)
 {
     const struct device_request *request = call->request;
     const struct device *device =
-        request->device ? table_find(service->table, request->device) : NULL;
+        request->device ? table_find(service->table, request->device) : nullptr;
     struct watcher_state *state = call->state;
     struct told *told = &state->told;
     const struct reservation *scope =
-        state->scope ? reservation_find(&service->ledger, state->scope) : NULL;
-    struct told now = {0};
+        state->scope ? reservation_find(&service->ledger, state->scope) : nullptr;
+    struct told now = {};
 
     /* A card that is gone gives an empty list, and the stream goes on until it returns. */
     if (device || !request->device)
@@ -111,7 +111,7 @@ static void on_tick(uv_timer_t *timer)
     struct service *service = timer->data;
 
     /* The end of a round of sampling wakes the watchers too. */
-    if (meter_is_recent(service, NULL))
+    if (meter_is_recent(service, nullptr))
         watchers_wake(service);
     else
         sampler_want(&service->meter.sampler);
@@ -144,7 +144,7 @@ void watchers_add(struct service *service, struct call *call, const struct reser
     quota_charge(&service->quota, uid, RESOURCE_WATCHERS, 1);
 
     struct watcher_state *state = arena_calloc(&call->arena, 1, sizeof(*state));
-    state->scope = scope ? arena_strdup(&call->arena, scope->id) : NULL;
+    state->scope = scope ? arena_strdup(&call->arena, scope->id) : nullptr;
     call->state = state;
     call->resume = tell_again;
     call->on_end = on_leave;

@@ -11,7 +11,7 @@ void watchers_add(struct service *service, struct call *call, const struct reser
 /* Tells them soon, if the ledger has changed. */
 void watchers_follow(struct service *service);
 
-/* The capacity of one device, or with NULL of every device. */
+/* The capacity of one device, or with nullptr of every device. */
 struct capacity_reply capacity_report(const struct service *service, const struct device *device,
                                       const struct user *user, const struct reservation *scope,
                                       struct arena *arena);

@@ -94,7 +94,7 @@ static void take_bytes(struct helper *helper, const char *bytes, size_t length)
         helper->input = must(realloc(helper->input, helper->length + part + 1));
         memcpy(helper->input + helper->length, bytes, part);
         helper->length += part;
-        bytes += part + (newline != NULL);
+        bytes += part + (newline != nullptr);
         if (helper->length > LINE_MOST) {
             end(helper, "sent a line that is too long");
         } else if (newline) {
@@ -117,12 +117,11 @@ static ssize_t receive(struct helper *helper)
     return length;
 }
 
-static void on_readable(uv_poll_t *poll, int status, int events)
+static void on_readable(uv_poll_t *poll, int status, [[maybe_unused]] int events)
 {
     struct helper *helper = poll->data;
     ssize_t length = receive(helper);
 
-    (void)events;
     if (helper->stopped || (status == 0 && (length > 0 || (length < 0 && errno == EAGAIN))))
         return;
     /* A child's exit status says more than the end of its output, so that is awaited. */
@@ -198,7 +197,7 @@ static bool is_passed_on(const char *assignment)
 
 static char **environment_of_trial(size_t trial, struct arena *arena)
 {
-    LIST_OF(char *) environment = {0};
+    LIST_OF(char *) environment = {};
 
     for (char **assignment = environ; *assignment; assignment++)
         if (is_passed_on(*assignment))
@@ -207,14 +206,14 @@ static char **environment_of_trial(size_t trial, struct arena *arena)
         if (trial_value(trial, i))
             *ARENA_APPEND(arena, environment) =
                 arena_printf(arena, "%s=%s", driver_variables[i].name, trial_value(trial, i));
-    *ARENA_APPEND(arena, environment) = NULL;
+    *ARENA_APPEND(arena, environment) = nullptr;
     return environment.items;
 }
 
 static int spawn(struct helper *helper, const char *path, const char *const *arguments,
                  size_t trial, int socket)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     uv_stdio_container_t stdio[] = {{UV_INHERIT_FD, {.fd = socket}},
                                     {UV_INHERIT_FD, {.fd = socket}},
                                     {UV_INHERIT_FD, {.fd = STDERR_FILENO}}};
@@ -268,10 +267,10 @@ struct helper *helper_connect(uv_loop_t *loop, const char *path, struct helper_o
                  : -1;
 
     if (fd < 0)
-        return NULL;
+        return nullptr;
     if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0) {
         close(fd);
-        return NULL;
+        return nullptr;
     }
 
     struct helper *helper = helper_new(loop, owner);

@@ -21,7 +21,7 @@ struct helper_owner {
 struct helper *helper_spawn(uv_loop_t *loop, const char *const *arguments, size_t trial,
                             struct helper_owner owner);
 
-/* Talks to a helper that systemd starts on a socket. NULL if nothing listens there. */
+/* Talks to a helper that systemd starts on a socket. nullptr if nothing listens there. */
 struct helper *helper_connect(uv_loop_t *loop, const char *path, struct helper_owner owner);
 
 /* Ends the helper unless this is called again in time. */
@@ -29,5 +29,5 @@ void helper_set_deadline(struct helper *helper, uint64_t timeout_ms);
 
 void helper_send(struct helper *helper, const struct codec_type *type, const void *record);
 
-/* Kills it without waiting. No callback follows. Safe on NULL, and from within on_line. */
+/* Kills it without waiting. No callback follows. Safe on nullptr, and from within on_line. */
 void helper_stop(struct helper *helper);

@@ -16,7 +16,7 @@ static bool concerns_a_gpu(sd_device *device)
     /* Other than PCI, only graphics subsystems pass the filter: these are their device files. */
     if (sd_device_get_property_value(device, "PCI_CLASS", &pci_class) < 0)
         return action == SD_DEVICE_ADD || action == SD_DEVICE_REMOVE;
-    return pci_class_is_gpu(strtoul(pci_class, NULL, 16)) &&
+    return pci_class_is_gpu(strtoul(pci_class, nullptr, 16)) &&
            (action == SD_DEVICE_BIND || action == SD_DEVICE_UNBIND);
 }
 
@@ -27,22 +27,19 @@ static void on_settled(uv_timer_t *timer)
     hotplug->on_change(hotplug->context);
 }
 
-static int on_device(sd_device_monitor *monitor, sd_device *device, void *context)
+static int on_device([[maybe_unused]] sd_device_monitor *monitor, sd_device *device, void *context)
 {
     struct hotplug *hotplug = context;
 
-    (void)monitor;
     if (concerns_a_gpu(device))
         uv_timer_start(&hotplug->settle, on_settled, SETTLE_MS, 0);
     return 0;
 }
 
-static void on_readable(uv_poll_t *poll, int status, int events)
+static void on_readable(uv_poll_t *poll, [[maybe_unused]] int status, [[maybe_unused]] int events)
 {
     struct hotplug *hotplug = poll->data;
 
-    (void)status;
-    (void)events;
     sd_event_run(hotplug->event, 0);
 }
 
@@ -55,7 +52,7 @@ int hotplug_start(struct hotplug *hotplug, uv_loop_t *loop)
         result = sd_device_monitor_new(&hotplug->monitor);
     for (size_t i = 0; result >= 0 && i < COUNT_OF(subsystems); i++)
         result = sd_device_monitor_filter_add_match_subsystem_devtype(hotplug->monitor,
-                                                                      subsystems[i], NULL);
+                                                                      subsystems[i], nullptr);
     if (result >= 0)
         result = sd_device_monitor_attach_event(hotplug->monitor, hotplug->event);
     if (result >= 0)

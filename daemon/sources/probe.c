@@ -47,7 +47,7 @@ static void end_trial(struct probe_trial *trial)
     struct probe *probe = trial->probe;
 
     helper_stop(trial->helper);
-    trial->helper = NULL;
+    trial->helper = nullptr;
     if (trial->number == TRIAL_UNTOUCHED && may_read_variables(&probe->probed))
         for (size_t number = TRIAL_UNLOCKED; number < N_TRIALS; number++)
             start_trial(probe, number);
@@ -73,7 +73,7 @@ static void on_end(void *context, const char *why)
 {
     struct probe_trial *trial = context;
 
-    trial->helper = NULL;
+    trial->helper = nullptr;
     add_problem(trial, "the driver's probe ", why);
     end_trial(trial);
 }
@@ -90,7 +90,7 @@ static void add_device(struct probe_trial *trial, const struct probed_device *se
     *kept = *seen;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i] = arena_strdup(&probe->arena, *texts[i]);
-    kept->nodes = (string_list){0};
+    kept->nodes = (string_list){};
     EACH (node, seen->nodes) {
         const char *path = arena_printf(&probe->arena, "%s%s", probe->order.host_root, *node);
 
@@ -106,7 +106,7 @@ static void on_line(void *context, const char *text, size_t length)
     const char *why = "too many lines";
     struct json_object *tree =
         ++trial->n_lines > LINES_MOST
-            ? NULL
+            ? nullptr
             : message_read_record(text, length, &probe_line_type, &line, &why);
 
     if (!tree) {
@@ -126,8 +126,8 @@ static void on_line(void *context, const char *text, size_t length)
 static void start_trial(struct probe *probe, size_t number)
 {
     struct probe_trial *trial = &probe->trials[number];
-    const char *opencl[] = {"gpumem-probe", "opencl", probe->probed.library, NULL};
-    const char *nvml[] = {"gpumem-probe", "nvml", NULL};
+    const char *opencl[] = {"gpumem-probe", "opencl", probe->probed.library, nullptr};
+    const char *nvml[] = {"gpumem-probe", "nvml", nullptr};
 
     *trial = (struct probe_trial){.probe = probe, .number = number};
     trial->helper = helper_spawn(probe->loop, probe->probed.is_nvml ? nvml : opencl, number,

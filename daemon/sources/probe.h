@@ -20,5 +20,5 @@ struct probe *probe_start(uv_loop_t *loop, const struct probe_order *order);
 /* Whole once the probe is done. It lives as long as the probe. */
 const struct probe_result *probe_result(const struct probe *probe);
 
-/* Stops it if it still runs. Safe on NULL. */
+/* Stops it if it still runs. Safe on nullptr. */
 void probe_free(struct probe *probe);

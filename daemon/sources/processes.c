@@ -33,7 +33,7 @@ static maybe_u64 stat_field(const char *text, int wanted)
 
     for (int field = STAT_NAME; at && field < wanted; field++)
         at = strchr(at + 1, ' ');
-    return at ? known(strtoull(at, NULL, 10)) : UNKNOWN;
+    return at ? known(strtoull(at, nullptr, 10)) : UNKNOWN;
 }
 
 /* The first thread's file: for the process's own, the kernel adds up all of its threads. */
@@ -55,7 +55,7 @@ static struct process_stat read_stat(uint64_t pid)
     char text[START_SIZE];
 
     if (!read_start_of(pid, "stat", text))
-        return (struct process_stat){0};
+        return (struct process_stat){};
     return (struct process_stat){stat_field(text, STAT_PARENT).value,
                                  stat_field(text, STAT_START_TIME)};
 }
@@ -90,7 +90,7 @@ static struct process *watch(struct processes *processes, struct process process
                              uint64_t latest)
 {
     if (process.pidfd < 0)
-        return NULL;
+        return nullptr;
 
     /* If it is alive after this read, the pid was not reused before it. */
     maybe_u64 started = read_stat(process.pid).started;
@@ -109,7 +109,7 @@ static struct process *watch(struct processes *processes, struct process process
     }
     close(process.pidfd);
     errno = error;
-    return error ? NULL : watched;
+    return error ? nullptr : watched;
 }
 
 static uint64_t accepted_tick(const struct peer *peer)
@@ -163,14 +163,14 @@ struct process *processes_watch_peer(struct processes *processes, const struct p
         fail(fault, FAULT_CONFLICT,
              "the caller is outside the daemon's pid namespace, so its life cannot be watched; "
              "give the reservation a name");
-        return NULL;
+        return nullptr;
     }
     struct process *known_one = process_find(processes->ledger, peer->pid);
     if (known_one && known_one->started <= accepted_tick(peer))
         return known_one;
     if (!known_one &&
         !quota_allows(processes->ledger->quota, process.uid, RESOURCE_PROCESSES, 1, fault))
-        return NULL;
+        return nullptr;
     process.pidfd = pidfd_of(peer);
 
     struct process *watched = watch(processes, process, 0, accepted_tick(peer));
@@ -196,7 +196,7 @@ struct process *processes_watch_again(struct processes *processes, struct proces
 
 void processes_forget(struct processes *processes, struct process *watched)
 {
-    epoll_ctl(processes->epoll, EPOLL_CTL_DEL, watched->pidfd, NULL);
+    epoll_ctl(processes->epoll, EPOLL_CTL_DEL, watched->pidfd, nullptr);
     close(watched->pidfd);
 }
 

@@ -11,11 +11,11 @@ struct processes {
 
 bool processes_open(struct processes *processes, struct ledger *ledger, struct fault *fault);
 
-/* The process that connected; see process_add(). NULL if it cannot be watched. */
+/* The process that connected; see process_add(). nullptr if it cannot be watched. */
 struct process *processes_watch_peer(struct processes *processes, const struct peer *peer,
                                      struct fault *fault);
 
-/* A stored process. NULL with errno ESRCH if it has died, or its pid is another's. */
+/* A stored process. nullptr with errno ESRCH if it has died, or its pid is another's. */
 struct process *processes_watch_again(struct processes *processes, struct process stored);
 
 void processes_forget(struct processes *processes, struct process *watched);

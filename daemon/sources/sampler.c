@@ -54,9 +54,9 @@ static void end_round(struct sampler *sampler, const char *why)
 {
     uv_timer_stop(&sampler->patience);
     if (why)
-        sampler->reply = (struct sample_reply){0};
+        sampler->reply = (struct sample_reply){};
     sampler->rounds_ended++;
-    sampler->on_round(sampler->context, why ? NULL : &sampler->reply, why);
+    sampler->on_round(sampler->context, why ? nullptr : &sampler->reply, why);
     if (sampler->wanted && !round_is_open(sampler))
         begin_round(sampler);
 }
@@ -80,7 +80,7 @@ static void on_end(void *context, const char *why)
 {
     struct sampler *sampler = context;
 
-    sampler->helper = NULL;
+    sampler->helper = nullptr;
     sampler->asking = false;
     if (round_is_open(sampler) && !try_again(sampler))
         end_round(sampler, why);
@@ -94,7 +94,7 @@ static void on_line(void *context, const char *line, size_t length)
     json_object_put(sampler->tree);
     sampler->tree = message_read_record(line, length, &sample_reply_type, &sampler->reply, &why);
     if (!sampler->tree || !sampler->asking) {
-        sampler->reply = (struct sample_reply){0};
+        sampler->reply = (struct sample_reply){};
         sampler_stop(sampler);
         on_end(sampler, "sent nonsense");
         return;
@@ -106,14 +106,14 @@ static void on_line(void *context, const char *line, size_t length)
     if (sampler->starting)
         sampler->start_took_ms = took_ms;
     if (round_is_open(sampler) && !(took_ms > SAMPLE_FRESH_MS && try_again(sampler)))
-        end_round(sampler, NULL);
+        end_round(sampler, nullptr);
 }
 
 /* Only other users' fdinfo takes privilege, and systemd's instance is slower to start. */
 static void find_helper(struct sampler *sampler, bool needs_privilege)
 {
     struct helper_owner owner = {on_line, on_end, sampler};
-    const char *arguments[] = {"gpumem-sampler", NULL};
+    const char *arguments[] = {"gpumem-sampler", nullptr};
 
     if (needs_privilege != sampler->privileged)
         sampler_stop(sampler);
@@ -127,7 +127,7 @@ static void find_helper(struct sampler *sampler, bool needs_privilege)
 
 static void ask(struct sampler *sampler)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     struct sample_request request = {.host_root = sampler->host_root};
     bool needs_privilege = false;
 
@@ -166,7 +166,7 @@ const struct sample *sampler_find(const struct sampler *sampler, const char *id)
     EACH (sample, sampler->reply.samples)
         if (same_text(sample->device, id))
             return sample;
-    return NULL;
+    return nullptr;
 }
 
 static bool is_alive(uint64_t pid)
@@ -188,5 +188,5 @@ uint64_t sampler_living_use(const struct sampler *sampler, const char *id)
 void sampler_stop(struct sampler *sampler)
 {
     helper_stop(sampler->helper);
-    sampler->helper = NULL;
+    sampler->helper = nullptr;
 }

@@ -8,7 +8,7 @@ struct sampler {
     const char *host_root;
     const char *privileged_socket;
     const struct table *const *table;
-    /* A round has ended. `reply` is NULL if there is no answer, and `why` then says why. */
+    /* A round has ended. `reply` is nullptr if there is no answer, and `why` then says why. */
     void (*on_round)(void *context, const struct sample_reply *reply, const char *why);
     void *context;
 
@@ -38,7 +38,7 @@ void sampler_start(struct sampler *sampler, uv_loop_t *loop);
 /* Returns the number of a round that begins after now. on_round is never called from here. */
 uint64_t sampler_want(struct sampler *sampler);
 
-/* The device's part of the last round, or NULL. */
+/* The device's part of the last round, or nullptr. */
 const struct sample *sampler_find(const struct sampler *sampler, const char *id);
 
 struct sample_target sample_target_of(const struct device *device);

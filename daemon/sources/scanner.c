@@ -5,7 +5,7 @@
 
 static bool is_doubtful(const struct scanned_driver *driver)
 {
-    const struct probe_result *probed = driver->result ? probe_result(driver->result) : NULL;
+    const struct probe_result *probed = driver->result ? probe_result(driver->result) : nullptr;
 
     /* NVML shows nothing on most machines; a card that it misses sets has_orphans. */
     return !probed || probed->problems.count > 0 ||
@@ -22,13 +22,13 @@ static string_list list_busy(void *context, struct arena *arena)
 static void on_probe_done(void *context, struct probe *probe)
 {
     struct scanner *scanner = context;
-    struct probe *outdated = NULL;
+    struct probe *outdated = nullptr;
 
     EACH (driver, scanner->drivers)
         if (driver->running == probe) {
             outdated = driver->result;
             driver->result = probe;
-            driver->running = NULL;
+            driver->running = nullptr;
         }
     scanner->on_change(scanner->context);
     probe_free(outdated);
@@ -43,7 +43,7 @@ static void carry_over(struct scanner *scanner, struct scanner *before, struct p
         if (old->subject.is_nvml == subject.is_nvml &&
             same_text(old->subject.library, subject.library)) {
             *driver = *old;
-            old->result = old->running = NULL;
+            old->result = old->running = nullptr;
         }
     driver->subject = subject;
     driver->subject.pending = true;
@@ -68,8 +68,8 @@ void scanner_scan(struct scanner *scanner, bool every_driver, uint64_t timeout_m
 {
     struct scanner before = *scanner;
 
-    scanner->arena = (struct arena){0};
-    scanner->drivers.items = NULL;
+    scanner->arena = (struct arena){};
+    scanner->drivers.items = nullptr;
     scanner->drivers.count = 0;
     list_drivers(scanner, &before);
     EACH (driver, scanner->drivers)
@@ -105,7 +105,7 @@ bool scanner_has_doubts(const struct scanner *scanner)
 
 probe_result_list scanner_results(const struct scanner *scanner, struct arena *arena)
 {
-    probe_result_list results = {0};
+    probe_result_list results = {};
 
     EACH (driver, scanner->drivers)
         *ARENA_APPEND(arena, results) =
@@ -117,6 +117,6 @@ void scanner_stop(struct scanner *scanner)
 {
     EACH (driver, scanner->drivers) {
         probe_free(driver->running);
-        driver->running = NULL;
+        driver->running = nullptr;
     }
 }

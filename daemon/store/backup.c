@@ -22,7 +22,7 @@ static bool read_line(FILE *file, char **line, size_t *size)
 {
     ssize_t length = getline(line, size, file);
 
-    must(length < 0 && errno == ENOMEM ? NULL : file);
+    must(length < 0 && errno == ENOMEM ? nullptr : file);
     if (length < 1 || (*line)[length - 1] != '\n')
         return false;
     (*line)[length - 1] = '\0';
@@ -39,7 +39,7 @@ static bool replay_line(char *line, struct store *store, struct fault *fault)
 bool backup_replay(const struct backup *backup, struct store *store, struct fault *fault)
 {
     FILE *file = fopen(backup->path, "re");
-    char *line = NULL;
+    char *line = nullptr;
     size_t size = 0;
     bool replayed = true;
 
@@ -78,13 +78,13 @@ static void close_file(struct backup *backup)
 {
     if (backup->file)
         fclose(backup->file);
-    backup->file = NULL;
+    backup->file = nullptr;
 }
 
 /* It writes over what the file has, and only once it has the space for all. */
 static bool write_all(struct backup *backup, const char *path)
 {
-    off_t size = (off_t)(line_size(backup->boot, NULL) + backup->live_size);
+    off_t size = (off_t)(line_size(backup->boot, nullptr) + backup->live_size);
 
     close_file(backup);
 
@@ -97,7 +97,7 @@ static bool write_all(struct backup *backup, const char *path)
     errno = posix_fallocate(fd, 0, size);
     if (errno)
         return false;
-    print_line(backup, backup->boot, NULL);
+    print_line(backup, backup->boot, nullptr);
     for (const struct backup_record *record = backup->records; record; record = record->hh.next)
         print_line(backup, record->name, record->text);
     return flush(backup) && ftruncate(fd, size) == 0;

@@ -15,14 +15,14 @@ struct backup {
     struct backup_record *records;
     size_t live_size; /* of their lines */
     size_t file_size;
-    FILE *file;  /* NULL while it lacks some change */
+    FILE *file;  /* nullptr while it lacks some change */
     bool warned; /* of that */
 };
 
 /* Makes each change that the file has in the store. That of another boot has none. */
 bool backup_replay(const struct backup *backup, struct store *store, struct fault *fault);
 
-/* Takes over `text`. NULL stands for the record's removal. */
+/* Takes over `text`. nullptr stands for the record's removal. */
 void backup_note(struct backup *backup, const char *name, char *text);
 
 /* Replaces the file with one line for each record. A failure is logged. */

@@ -2,11 +2,10 @@
 
 #include "daemon/devices/identity.h"
 
-static const char *take(void *history, const char *name, const void *record)
+static const char *take(void *history, [[maybe_unused]] const char *name, const void *record)
 {
-    (void)name;
     history_put(history, record);
-    return NULL;
+    return nullptr;
 }
 
 bool history_store_open(struct store *store, const char *state_dir, struct history *history,
@@ -19,7 +18,7 @@ bool history_store_open(struct store *store, const char *state_dir, struct histo
 
 bool history_store_put(struct store *store, const struct driver_record *record, struct fault *fault)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     char *name = arena_printf(&arena, "%s_%s_%s", record->device, record->family,
                               slug(&arena, record->platform));
 

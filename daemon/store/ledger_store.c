@@ -52,7 +52,7 @@ static const char *take(void *context, const char *name, const void *record)
 
     if (!same_text(snapshot->boot, loading->stored->boot)) {
         store_remove(&loading->stored->store, name, &ignored);
-        return NULL;
+        return nullptr;
     }
     if (!why && !same_text(name, name_of(snapshot->serial, snapshot->id).text))
         why = "it does not match the file's name";
@@ -60,7 +60,7 @@ static const char *take(void *context, const char *name, const void *record)
         return why;
     restore_record(ledger, snapshot, find_process, loading);
     backup_note(&loading->stored->backup, name, store_text_of(&loading->stored->store, snapshot));
-    return NULL;
+    return nullptr;
 }
 
 static bool recover(struct ledger_store *stored, struct fault *fault)
@@ -132,6 +132,6 @@ bool ledger_store_remove(struct ledger_store *stored, uint64_t serial, const cha
 
     if (!store_remove(&stored->store, name.text, fault))
         return false;
-    backup_note(&stored->backup, name.text, NULL);
+    backup_note(&stored->backup, name.text, nullptr);
     return true;
 }

@@ -120,15 +120,15 @@ static void report(struct store *store, const char *name, const char *why)
     };
 }
 
-/* Returns the file's bytes, none if it cannot be a record; or NULL with errno set. */
+/* Returns the file's bytes, none if it cannot be a record; or nullptr with errno set. */
 static char *read_whole(int directory, const char *file, size_t *length)
 {
     struct stat status;
     int fd = openat(directory, file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    char *text = NULL;
+    char *text = nullptr;
 
     if (fd < 0)
-        return NULL;
+        return nullptr;
     if (fstat(fd, &status) == 0) {
         *length = S_ISREG(status.st_mode) && (uint64_t)status.st_size <= RECORD_MOST
                       ? (size_t)status.st_size
@@ -158,7 +158,7 @@ static const char *load_text(struct store *store, const char *name, const char *
     else if (tree && codec_decode(store->type, tree, record))
         why = "a field is missing or wrong";
     /* A sound record must not be passed over as damaged for want of memory. */
-    must(why && errno == ENOMEM ? NULL : record);
+    must(why && errno == ENOMEM ? nullptr : record);
     if (!why)
         why = loader.take(loader.context, name, record);
     free(record);
@@ -176,7 +176,7 @@ static bool load_file(struct store *store, const char *file, struct loader loade
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot read %s/%s: %s", store->path, file,
                     strerror(errno));
 
-    const char *why = text ? NULL : strerror(errno);
+    const char *why = text ? nullptr : strerror(errno);
     char *name = must(strndup(file, strlen(file) - strlen(suffix)));
     errno = 0;
     if (text)

@@ -33,8 +33,8 @@ bool store_put(struct store *store, const char *name, const void *record, struct
 bool store_remove(struct store *store, const char *name, struct fault *fault);
 
 /*
- * Hands each readable record to `take`, which must copy what it keeps and returns NULL, or what is
- * wrong with it. False if a file could not be read for a reason other than damage.
+ * Hands each readable record to `take`, which must copy what it keeps and returns nullptr, or what
+ * is wrong with it. False if a file could not be read for a reason other than damage.
  */
 bool store_load(struct store *store,
                 const char *(*take)(void *context, const char *name, const void *record),

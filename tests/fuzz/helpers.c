@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct service *service = rig_begin();
 
     script_use((struct bytes){(const char *)data, size});
-    discovery_rescan(service, NULL);
+    discovery_rescan(service, nullptr);
     rig_settle();
     rig_send(0, TEXT("{\"method\":\"io.gpumem.Verify\",\"more\":true}\n"));
     rig_ask_everything();

@@ -66,7 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (char tag; cut_section(&rest, &tag, &body);) {
         const struct method *method = methods[(unsigned char)(tag - 'a') % COUNT_OF(methods)];
         void *reply = malloc(method->reply->size + 1);
-        struct raw_reply raw = {0};
+        struct raw_reply raw = {};
         struct fault fault;
 
         if (raw_reply_decode(&raw, body.start, body.length, method->reply, reply, &fault))

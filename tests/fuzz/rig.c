@@ -33,31 +33,26 @@ static struct client clients[RIG_CLIENTS];
 static char directory[] = "/dev/shm/gpumem-fuzz-XXXXXX";
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved. */
-ssize_t getrandom(void *buffer, size_t length, unsigned flags)
+ssize_t getrandom(void *buffer, size_t length, [[maybe_unused]] unsigned flags)
 {
-    (void)flags;
     memset(buffer, 0, length);
     return (ssize_t)length;
 }
 
 /* No name service is asked about made-up names. It knows those that start with "known". */
-int getpwnam_r(const char *name, struct passwd *entry, char *space, size_t size,
-               struct passwd **found)
+int getpwnam_r(const char *name, struct passwd *entry, [[maybe_unused]] char *space,
+               [[maybe_unused]] size_t size, struct passwd **found)
 {
-    (void)space;
-    (void)size;
     *entry = (struct passwd){.pw_uid = 1001};
-    *found = strncmp(name, "known", 5) == 0 ? entry : NULL;
+    *found = strncmp(name, "known", 5) == 0 ? entry : nullptr;
     return 0;
 }
 
-int getgrnam_r(const char *name, struct group *entry, char *space, size_t size,
-               struct group **found)
+int getgrnam_r(const char *name, struct group *entry, [[maybe_unused]] char *space,
+               [[maybe_unused]] size_t size, struct group **found)
 {
-    (void)space;
-    (void)size;
     *entry = (struct group){.gr_gid = 1001};
-    *found = strncmp(name, "known", 5) == 0 ? entry : NULL;
+    *found = strncmp(name, "known", 5) == 0 ? entry : nullptr;
     return 0;
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
@@ -74,10 +69,9 @@ void rig_write(const char *name, struct bytes text)
     REQUIRE(file && fwrite(text.start, 1, text.length, file) == text.length && fclose(file) == 0);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+static int remove_entry(const char *path, const struct stat *, [[maybe_unused]] int kind,
+                        struct FTW *place)
 {
-    (void)status;
-    (void)kind;
     return place->level > 0 ? remove(path) : 0;
 }
 
@@ -199,17 +193,17 @@ void rig_hang_up(size_t client)
     if (clients[client].socket)
         close(clients[client].socket);
     free(clients[client].unread);
-    clients[client] = (struct client){0};
+    clients[client] = (struct client){};
 }
 
 static void check_device(const struct device *device)
 {
-    struct policy policy = policy_for(device, NULL);
+    struct policy policy = policy_for(device, nullptr);
     struct limits limits;
 
     REQUIRE(table_find(service.table, device->id) == device);
     REQUIRE(device->heap_size <= device->size);
-    REQUIRE(limits_of_device(device, NULL, &policy, (struct program){0}, UNKNOWN, &limits));
+    REQUIRE(limits_of_device(device, nullptr, &policy, (struct program){}, UNKNOWN, &limits));
     REQUIRE(limits.max_alloc_size <= limits.heap_size && limits.heap_size <= device->size);
 }
 
@@ -234,7 +228,7 @@ static void check_books(void)
     REQUIRE(!service.ledger.jobs && !service.ledger.queue.waiters && !service.ledger.queue.places);
     EACH_LINKED (books, service.ledger.books, hh.next)
         REQUIRE(!books->accounts && !books->users && !books->unsettled && !books->pool.holdings &&
-                memcmp(&books->pool.sums, &(struct sums){0}, sizeof(struct sums)) == 0);
+                memcmp(&books->pool.sums, &(struct sums){}, sizeof(struct sums)) == 0);
 }
 
 /* What the daemon rightly keeps for good would pile up over millions of inputs. */
@@ -249,7 +243,7 @@ static void forget_the_past(void)
     }
     service.ledger.last_serial = 0;
     arena_free(&service.discovery.history.arena);
-    service.discovery.history = (struct history){0};
+    service.discovery.history = (struct history){};
     empty_directory("state/proofs");
 }
 
@@ -260,7 +254,7 @@ void rig_end(void)
     while (service.server.connections || service.server.in_flight.unread)
         rig_settle();
     while (service.ledger.reservations)
-        reservation_release(service.ledger.reservations, &(struct fault){0});
+        reservation_release(service.ledger.reservations, &(struct fault){});
     while (service.ledger.processes)
         process_leave(&service.ledger, service.ledger.processes);
     service.ledger.now_ms = UINT32_MAX * UINT64_C(1000);

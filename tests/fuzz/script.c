@@ -47,7 +47,7 @@ static struct bytes section(char wanted)
     for (char tag; cut_section(&rest, &tag, &body);)
         if (tag == wanted)
             return body;
-    return wanted > '0' && wanted <= '9' ? section('0') : (struct bytes){0};
+    return wanted > '0' && wanted <= '9' ? section('0') : (struct bytes){};
 }
 
 static char tag_of(const char *const *arguments, size_t trial)
@@ -59,36 +59,29 @@ static char tag_of(const char *const *arguments, size_t trial)
     return (char)(same_text(arguments[2], "second.so") ? 'b' : '0' + trial);
 }
 
-struct helper *helper_spawn(uv_loop_t *loop, const char *const *arguments, size_t trial,
+struct helper *helper_spawn(uv_loop_t *, const char *const *arguments, size_t trial,
                             struct helper_owner owner)
 {
     struct helper *helper = xcalloc(1, sizeof(*helper));
     char tag = tag_of(arguments, trial);
 
-    (void)loop;
     *helper = (struct helper){.owner = owner, .lines = section(tag), .only_when_asked = tag == 's'};
     DL_APPEND(helpers, helper);
     return helper;
 }
 
-struct helper *helper_connect(uv_loop_t *loop, const char *path, struct helper_owner owner)
+struct helper *helper_connect(uv_loop_t *, [[maybe_unused]] const char *path, struct helper_owner)
 {
-    (void)loop;
-    (void)path;
-    (void)owner;
-    return NULL;
+    return nullptr;
 }
 
-void helper_set_deadline(struct helper *helper, uint64_t timeout_ms)
+void helper_set_deadline(struct helper *, [[maybe_unused]] uint64_t timeout_ms)
 {
-    (void)helper;
-    (void)timeout_ms;
 }
 
-void helper_send(struct helper *helper, const struct codec_type *type, const void *record)
+void helper_send(struct helper *helper, const struct codec_type *,
+                 [[maybe_unused]] const void *record)
 {
-    (void)type;
-    (void)record;
     helper->asked = true;
 }
 

@@ -26,7 +26,7 @@ static inline bool cut(struct bytes *rest, char separator, struct bytes *part)
     const char *end = memchr(rest->start, separator, rest->length);
     size_t taken = end ? (size_t)(end - rest->start) + 1 : rest->length;
 
-    *part = (struct bytes){rest->start, taken - (end != NULL)};
+    *part = (struct bytes){rest->start, taken - (end != nullptr)};
     *rest = (struct bytes){rest->start + taken, rest->length - taken};
     return true;
 }

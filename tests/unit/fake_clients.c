@@ -23,20 +23,20 @@ struct program *start_child(struct program *parent)
 struct program *run(uint64_t uid, uint64_t size)
 {
     struct program *program = start(uid);
-    const char *id = size > 0 ? reserve(program, size) : NULL;
+    const char *id = size > 0 ? reserve(program, size) : nullptr;
 
     assert_true(id || size == 0);
     assert_true(join(program, id));
     return program;
 }
 
-/* With a NULL id, the job that it is in or else a new one. */
+/* With a nullptr id, the job that it is in or else a new one. */
 static struct job *enter(struct program *program, const char *id)
 {
     struct ledger *ledger = &fake.ledger;
 
     if (id && !job_named_for(ledger, id, program->user.uid, &fake.fault))
-        return NULL;
+        return nullptr;
 
     struct job *job = id ? membership_join(ledger, watch(program), id, &fake.fault)
                          : membership_stay(ledger, watch(program), &program->user, &fake.fault);
@@ -54,8 +54,8 @@ bool join(struct program *program, const char *id)
 
 bool attach(struct program *program)
 {
-    struct job *job = enter(program, NULL);
-    struct counters *counters = job ? open_counters(job) : NULL;
+    struct job *job = enter(program, nullptr);
+    struct counters *counters = job ? open_counters(job) : nullptr;
     bool attached = job && membership_attach(job, watch(program), 0, &fake.fault);
 
     if (attached) {
@@ -109,9 +109,8 @@ uint64_t fill(struct program *program)
     return program->charged[program->card];
 }
 
-static struct process *find_maker(struct request *request, struct fault *fault)
+static struct process *find_maker(struct request *request, struct fault *)
 {
-    (void)fault;
     return watch(((struct ticket *)request->context)->caller);
 }
 
@@ -203,7 +202,7 @@ struct job *job_of(const struct program *program)
 {
     const struct member *member = member_of_pid(&fake.ledger, program->pid);
 
-    return member ? member->job : NULL;
+    return member ? member->job : nullptr;
 }
 
 const char *reservation_of(const struct program *program)
@@ -218,7 +217,8 @@ uint64_t available_to(uint64_t uid)
     read_all_charges();
     refresh();
 
-    maybe_u64 size = capacity_of(&fake.ledger, card(0), &(struct user){.uid = uid}, NULL).available;
+    maybe_u64 size =
+        capacity_of(&fake.ledger, card(0), &(struct user){.uid = uid}, nullptr).available;
     assert_true(size.known);
     return size.value;
 }

@@ -29,7 +29,7 @@ void deallocate(struct program *program, uint64_t size);
 /* Allocates all that it can, and returns all that it then holds. */
 uint64_t fill(struct program *program);
 
-/* Reservations. Those that return an id return NULL unless it was granted at once. */
+/* Reservations. Those that return an id return nullptr unless it was granted at once. */
 struct ticket *submit(struct program *caller, struct reserve_request asked);
 #define ask(caller, ...) submit(caller, (struct reserve_request){__VA_ARGS__})
 const char *reserve(struct program *caller, uint64_t size);

@@ -26,17 +26,17 @@ static int compare_records(const struct record *a, const struct record *b)
 
 static struct record record_named(uint64_t serial, const char *id)
 {
-    struct record record = {0};
+    struct record record = {};
 
     snprintf(record.name, sizeof(record.name), "%016" PRIu64 "-%s", serial, id);
     return record;
 }
 
-static bool erase_record(void *context, uint64_t serial, const char *id, struct fault *fault)
+static bool erase_record([[maybe_unused]] void *context, uint64_t serial, const char *id,
+                         struct fault *fault)
 {
     struct record wanted = record_named(serial, id), *record;
 
-    (void)context;
     if (!may_write(fault))
         return false;
     LL_SEARCH(fake.records, record, &wanted, compare_records);
@@ -74,14 +74,13 @@ static void let_racer_charge(const struct counters *counters, size_t index, uint
         return;
     racer->charged[index] += fake.racing_size;
     assert_true(racer->charged[index] <= counters->limits[index]);
-    fake.racer = NULL;
+    fake.racer = nullptr;
 }
 
-static void publish(void *context, struct job *job, const struct account *only)
+static void publish([[maybe_unused]] void *context, struct job *job, const struct account *only)
 {
     struct counters *counters = (struct counters *)job->files;
 
-    (void)context;
     for (size_t i = 0; i < fake.world.table->devices.count; i++) {
         const struct account *account = account_find(job, card(i)->books);
 
@@ -102,9 +101,8 @@ uint64_t charged_in(const struct counters *counters, size_t index)
     return sum;
 }
 
-static void read_charges(void *context, struct job *job)
+static void read_charges([[maybe_unused]] void *context, struct job *job)
 {
-    (void)context;
     for (size_t i = 0; i < fake.world.table->devices.count; i++) {
         struct account *account = account_find(job, card(i)->books);
 
@@ -118,34 +116,32 @@ static struct program *find_living(uint64_t pid)
     struct program *program;
 
     LL_SEARCH_SCALAR(fake.programs, program, pid, pid);
-    return program && !program->ended ? program : NULL;
+    return program && !program->ended ? program : nullptr;
 }
 
-static uint64_t charged_by(void *context, const struct account *account, uint64_t pid)
+static uint64_t charged_by([[maybe_unused]] void *context, const struct account *account,
+                           uint64_t pid)
 {
-    (void)context;
     EACH_LINKED (program, fake.programs, next)
         if (program->pid == pid && program->counters == (struct counters *)account->job->files)
             return program->charged[account->books->device - card(0)];
     return 0;
 }
 
-static bool has_posted(void *context, const struct member *member)
+static bool has_posted([[maybe_unused]] void *context, const struct member *member)
 {
     const struct program *program = find_living(member->process->pid);
 
-    (void)context;
     return program && program->counters == (struct counters *)member->job->files;
 }
 
-static void close_files(void *context, struct job *job)
+static void close_files([[maybe_unused]] void *context, struct job *job)
 {
     struct counters *counters = (struct counters *)job->files;
 
-    (void)context;
     memset(counters->limits, 0, sizeof(counters->limits));
     LL_DELETE(fake.counters, counters);
-    job->files = NULL;
+    job->files = nullptr;
 }
 
 struct counters *open_counters(struct job *job)
@@ -164,23 +160,20 @@ struct counters *open_counters(struct job *job)
     return counters;
 }
 
-static void read_host(void *context)
+static void read_host([[maybe_unused]] void *context)
 {
-    (void)context;
     fake.ledger.host_available = fake.host_available;
 }
 
-static void forget_process(void *context, struct process *process)
+static void forget_process([[maybe_unused]] void *context, struct process *)
 {
-    (void)context;
-    (void)process;
 }
 
 /* Pids rise, so each is its own start time. */
 static uint64_t parent_of(uint64_t pid, uint64_t started)
 {
     const struct program *program = find_living(pid);
-    const struct program *parent = program ? program->parent : NULL;
+    const struct program *parent = program ? program->parent : nullptr;
 
     return parent && !parent->ended && parent->pid >= started ? parent->pid : 0;
 }
@@ -193,9 +186,8 @@ struct process *watch(const struct program *program)
     return process ? process : process_add(&fake.ledger, added);
 }
 
-static bool may_open(const struct device *device, const struct user *user)
+static bool may_open(const struct device *device, const struct user *)
 {
-    (void)user;
     return !same_text(device->id, fake.closed_card);
 }
 
@@ -221,7 +213,7 @@ struct device *card(size_t index)
 
 void read_all_charges(void)
 {
-    read_host(NULL);
+    read_host(nullptr);
     EACH (device, fake.world.table->devices)
         books_read_charges(device->books);
 }
@@ -332,7 +324,7 @@ static void free_places_and_books(struct ledger *ledger)
     }
     for (struct books *next; books; books = next) {
         next = books->hh.next;
-        books_note_identity(books, NULL, NULL);
+        books_note_identity(books, nullptr, nullptr);
         free(books->id);
         free(books);
     }
@@ -355,12 +347,12 @@ static void drop_ledger(void)
     assert_null(fake.quota.users);
 }
 
-static struct process *find_stored_process(void *context, const struct stored_member *stored)
+static struct process *find_stored_process([[maybe_unused]] void *context,
+                                           const struct stored_member *stored)
 {
     const struct program *program = find_living(stored->pid);
 
-    (void)context;
-    return program ? watch(program) : NULL;
+    return program ? watch(program) : nullptr;
 }
 
 static void load_record(const struct record *record)
@@ -370,7 +362,7 @@ static void load_record(const struct record *record)
 
     assert_null(codec_decode(&snapshot_type, object, &snapshot));
     assert_null(restore_check(&fake.ledger, &snapshot));
-    restore_record(&fake.ledger, &snapshot, find_stored_process, NULL);
+    restore_record(&fake.ledger, &snapshot, find_stored_process, nullptr);
     json_object_put(object);
 }
 
@@ -401,7 +393,7 @@ static void open_ledger(bool has_counters)
     EACH (device, fake.world.table->devices)
         device->books = books_open(ledger, device->id);
     EACH_LINKED (job, ledger->jobs, hh.next) {
-        const struct counters *counters = job->enforced[0] ? open_counters(job) : NULL;
+        const struct counters *counters = job->enforced[0] ? open_counters(job) : nullptr;
 
         if (counters && has_counters)
             adopt_limits(job, counters);
@@ -422,13 +414,12 @@ void restart(void)
 void restart_without_counters(void)
 {
     drop_ledger();
-    fake.counters = NULL;
+    fake.counters = nullptr;
     open_ledger(false);
 }
 
-int fake_set_up(void **state)
+int fake_set_up(void **)
 {
-    (void)state;
     fake = (struct fake_service){
         .world.config.max_ttl_ms = HOUR_MS, .quota.descriptors = 65536, .ledger.now_ms = HOUR_MS};
     world_add_device(&fake.world, 80 * GIB);
@@ -449,15 +440,14 @@ static void end_everything(void)
     pass_time(2 * MINUTE_MS);
 }
 
-int fake_tear_down(void **state)
+int fake_tear_down(void **)
 {
-    (void)state;
     end_everything();
     assert_null(fake.ledger.jobs);
     assert_null(fake.records);
     assert_null(fake.counters);
     EACH_LINKED (books, fake.ledger.books, hh.next) {
-        assert_memory_equal(&books->pool.sums, &(struct sums){0}, sizeof(struct sums));
+        assert_memory_equal(&books->pool.sums, &(struct sums){}, sizeof(struct sums));
         assert_null(books->pool.holdings);
     }
     drop_ledger();

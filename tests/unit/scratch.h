@@ -18,9 +18,8 @@
 static struct arena arena;
 static char *scratch;
 
-static inline int scratch_enter(void **state)
+static inline int scratch_enter(void **)
 {
-    (void)state;
     scratch = arena_strdup(&arena, "/tmp/gpumem-unit-XXXXXX");
     return mkdtemp(scratch) ? chdir(scratch) : -1;
 }
@@ -32,11 +31,10 @@ static inline int scratch_remove(const char *path, const struct stat *file, int 
     return remove(path);
 }
 
-static inline int scratch_leave(void **state)
+static inline int scratch_leave(void **)
 {
     int result = nftw(scratch, scratch_remove, 16, FTW_DEPTH | FTW_PHYS);
 
-    (void)state;
     arena_free(&arena);
     return result;
 }

@@ -43,15 +43,13 @@ static void set_acl(unsigned guest, unsigned mask, unsigned other)
     }
 }
 
-static void a_missing_node_admits_everyone(void **state)
+static void a_missing_node_admits_everyone(void **)
 {
-    (void)state;
     assert_true(admits(STRANGER, STRANGER));
 }
 
-static void the_mode_decides_without_an_acl(void **state)
+static void the_mode_decides_without_an_acl(void **)
 {
-    (void)state;
     make_node(0664);
     assert_true(admits(0, STRANGER));
     assert_true(admits(geteuid(), STRANGER));
@@ -64,9 +62,8 @@ static void the_mode_decides_without_an_acl(void **state)
     assert_true(admits(STRANGER, STRANGER));
 }
 
-static void an_acl_admits_named_users_and_groups(void **state)
+static void an_acl_admits_named_users_and_groups(void **)
 {
-    (void)state;
     make_node(0600);
     set_acl(READ_WRITE, READ_WRITE, 0);
     assert_true(admits(GUEST, STRANGER));
@@ -76,9 +73,8 @@ static void an_acl_admits_named_users_and_groups(void **state)
     assert_false(admits(STRANGER, getegid()));
 }
 
-static void the_mask_and_a_named_user_outrank_the_rest(void **state)
+static void the_mask_and_a_named_user_outrank_the_rest(void **)
 {
-    (void)state;
     make_node(0600);
     set_acl(READ_WRITE, ACL_READ, READ_WRITE);
     assert_false(admits(GUEST, STRANGER));
@@ -97,5 +93,5 @@ int main(void)
         scratch_test(the_mask_and_a_named_user_outrank_the_rest),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

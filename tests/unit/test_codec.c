@@ -52,7 +52,7 @@ static void assert_encodes_as(const struct codec_type *type, const void *record,
     json_object_put(expected);
 }
 
-static void every_kind_goes_both_ways(void **state)
+static void every_kind_goes_both_ways(void **)
 {
     static const char text[] =
         "{'text':'a','maybe':0,'flag':true,'map':{'K':'v'},'words':['x','y'],"
@@ -60,7 +60,6 @@ static void every_kind_goes_both_ways(void **state)
     struct json_object *object = json(text);
     struct sample sample;
 
-    (void)state;
     assert_null(codec_decode(&sample_type, object, &sample));
     assert_true(sample.maybe.known);
     assert_string_equal(sample.map.items[0].value, "v");
@@ -71,12 +70,11 @@ static void every_kind_goes_both_ways(void **state)
     json_object_put(object);
 }
 
-static void unknown_is_null_and_empty_is_not(void **state)
+static void unknown_is_null_and_empty_is_not(void **)
 {
     struct json_object *object = json("{'leaf':{'n':0},'maybe':null,'words':[]}");
     struct sample sample;
 
-    (void)state;
     assert_null(codec_decode(&sample_type, object, &sample));
     assert_false(sample.maybe.known);
     assert_encodes_as(&sample_type, &sample,
@@ -85,7 +83,7 @@ static void unknown_is_null_and_empty_is_not(void **state)
     json_object_put(object);
 }
 
-static void the_wrong_field_is_named(void **state)
+static void the_wrong_field_is_named(void **)
 {
     static const char *const cases[][2] = {
         {"{'text':1}", "text"},
@@ -103,7 +101,6 @@ static void the_wrong_field_is_named(void **state)
         {"{'leaf':{'n':1},'leaves':[7]}", "leaves"},
     };
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct json_object *object = json(cases[i][0]);
         struct sample sample;
@@ -114,21 +111,19 @@ static void the_wrong_field_is_named(void **state)
     }
 }
 
-static void strangers_are_passed_over_but_can_be_found(void **state)
+static void strangers_are_passed_over_but_can_be_found(void **)
 {
     struct json_object *object = json("{'n':1,'m':2}");
     struct leaf leaf;
 
-    (void)state;
     assert_null(codec_decode(&leaf_type, object, &leaf));
     assert_string_equal(codec_find_stranger(&leaf_type, object), "m");
-    assert_null(codec_find_stranger(&leaf_type, NULL));
+    assert_null(codec_find_stranger(&leaf_type, nullptr));
     json_object_put(object);
 }
 
-static void a_huge_number_never_turns_negative(void **state)
+static void a_huge_number_never_turns_negative(void **)
 {
-    (void)state;
     assert_encodes_as(&leaf_type, &(struct leaf){UINT64_MAX}, "{'n':9007199254740992}");
 }
 
@@ -142,5 +137,5 @@ int main(void)
         cmocka_unit_test(a_huge_number_never_turns_negative),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

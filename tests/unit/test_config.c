@@ -35,7 +35,7 @@ static int leave_directory(void **state)
 
     free(*state);
     config_free(config);
-    config = NULL;
+    config = nullptr;
     return result;
 }
 
@@ -91,9 +91,8 @@ static const char *repeated(const char *head, const char *unit, size_t count, co
     return text;
 }
 
-static void no_file_gives_the_defaults(void **state)
+static void no_file_gives_the_defaults(void **)
 {
-    (void)state;
     assert_refused("main: ", "No such file");
     assert_true(reread(false));
     assert_int_equal(config->rules.count, 0);
@@ -103,9 +102,8 @@ static void no_file_gives_the_defaults(void **state)
     assert_false(config->admins_reserve);
 }
 
-static void every_key_reaches_its_field(void **state)
+static void every_key_reaches_its_field(void **)
 {
-    (void)state;
     const struct rule *rule = accepted("[daemon]\nprobe_timeout = 5\nverify_timeout = 2m\n"
                                        "max_ttl = 1h\nreservations = Admins\n"
                                        "[Device Big Cards]\nmatch_id = a*\nmatch_name = b\n"
@@ -130,7 +128,7 @@ static void every_key_reaches_its_field(void **state)
     assert_int_equal(rule->settings.host_memory_size.value, 2 * GIB);
 }
 
-static void files_work_as_people_save_them(void **state)
+static void files_work_as_people_save_them(void **)
 {
     static const char *const files[] = {
         "[defaults]\nheap_size=1.5G",
@@ -143,7 +141,6 @@ static void files_work_as_people_save_them(void **state)
         "[defaults]\nheap_size = 1.5G# caf\xe9 in Latin-1\n",
     };
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         const struct size_setting *heap = &accepted(files[i])->settings.heap_size;
 
@@ -153,9 +150,8 @@ static void files_work_as_people_save_them(void **state)
     }
 }
 
-static void comment_signs_stay_in_words_and_quotes(void **state)
+static void comment_signs_stay_in_words_and_quotes(void **)
 {
-    (void)state;
     const struct rule *rule = accepted("[device]\nmatch_id = a#1\nmatch_name = \"GPU #2 ; x\"\n"
                                        "match_vendor = O'Brien\u00a0[x]\u200b = y # z\n");
     assert_string_equal(rule->match_ids.items[0], "a#1");
@@ -163,9 +159,8 @@ static void comment_signs_stay_in_words_and_quotes(void **state)
     assert_string_equal(rule->match_vendor, "O'Brien [x] = y");
 }
 
-static void long_lines_stay_whole(void **state)
+static void long_lines_stay_whole(void **)
 {
-    (void)state;
     for (size_t length = 180; length < 220; length++) {
         const struct rule *rule = accepted(repeated("[defaults]\n#", " ", length, "heap_size=1G"));
         assert_null(rule->settings.heap_size.origin);
@@ -181,9 +176,8 @@ static void long_lines_stay_whole(void **state)
         accepted(repeated("[device]\nmatch_user=", "7, ", 50000, "8"))->users.ids.items[50000], 8);
 }
 
-static void accounts_are_names_or_numbers(void **state)
+static void accounts_are_names_or_numbers(void **)
 {
-    (void)state;
     const struct rule *rule = accepted("[device]\nmatch_user = root,1234 'no-such-user'\n"
                                        "match_user = \"5 6\"\nmatch_group = \"root\", \"7\"\n");
     assert_int_equal(rule->users.names.count, 5);
@@ -197,7 +191,7 @@ static void accounts_are_names_or_numbers(void **state)
 
 #define UUID "GPU-5f2c81d0-93ab-4e17-b6c4-0a1d7e3f9b52"
 
-static void ids_come_in_lists_and_as_nvidia_smi_prints_them(void **state)
+static void ids_come_in_lists_and_as_nvidia_smi_prints_them(void **)
 {
     static const char *const cases[][3] = {
         {"GPU 0: NVIDIA H100 80GB HBM3 (UUID: " UUID ")", UUID},
@@ -209,7 +203,6 @@ static void ids_come_in_lists_and_as_nvidia_smi_prints_them(void **state)
         {"\"01:00.0\", '02:00.0'", "01:00.0", "02:00.0"},
     };
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         string_list ids =
             accepted(repeated("[device]\nmatch_id = ", cases[i][0], 1, ""))->match_ids;
@@ -221,7 +214,7 @@ static void ids_come_in_lists_and_as_nvidia_smi_prints_them(void **state)
     }
 }
 
-static void what_may_be_misread_loads_with_a_warning(void **state)
+static void what_may_be_misread_loads_with_a_warning(void **)
 {
     static const char *const cases[][2] = {
         {"match_user = 7 ; root", "user \"root\" is left out"},
@@ -230,18 +223,17 @@ static void what_may_be_misread_loads_with_a_warning(void **state)
         {"match_id = GPU-5f2c81d0", "whole id"},
         {"match_id = H100", "match_name"},
         {"alloc_percent = 1", "100% for all"},
-        {"match_user = 0 ; root", NULL},
-        {"match_user = 7 ; no-such-user", NULL},
-        {"match_user = 7; the new intern", NULL},
-        {"match_user = 7;8;", NULL},
-        {"match_user = 7# root", NULL},
-        {"alloc_percent = 1.0%; small", NULL},
+        {"match_user = 0 ; root", nullptr},
+        {"match_user = 7 ; no-such-user", nullptr},
+        {"match_user = 7; the new intern", nullptr},
+        {"match_user = 7;8;", nullptr},
+        {"match_user = 7# root", nullptr},
+        {"alloc_percent = 1.0%; small", nullptr},
     };
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         accepted(repeated("[device]\nmatch_name = *\n", cases[i][0], 1, ""));
-        assert_int_equal(config->warnings.count, cases[i][1] != NULL);
+        assert_int_equal(config->warnings.count, cases[i][1] != nullptr);
         EACH (warning, config->warnings)
             assert_true(starts_with(*warning, "main:3: ") && strstr(*warning, cases[i][1]));
     }
@@ -313,18 +305,16 @@ static const char *const mistakes[][3] = {
     {"[device a]\nmatch_id = a\nsame_as = b*", "main:1:", "one device"},
 };
 
-static void mistakes_get_their_line_and_advice(void **state)
+static void mistakes_get_their_line_and_advice(void **)
 {
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(mistakes); i++) {
         write_text("main", mistakes[i][0]);
         assert_refused(mistakes[i][1], mistakes[i][2]);
     }
 }
 
-static void what_is_not_a_text_file_is_refused(void **state)
+static void what_is_not_a_text_file_is_refused(void **)
 {
-    (void)state;
     write_bytes("main", "\xff\xfe[\0d\0", 6);
     assert_refused("main:1:", "UTF-16");
     write_bytes("main", "\0[\0d", 4);
@@ -339,9 +329,8 @@ static void what_is_not_a_text_file_is_refused(void **state)
     assert_false(reread(false));
 }
 
-static void drop_ins_follow_in_byte_order(void **state)
+static void drop_ins_follow_in_byte_order(void **)
 {
-    (void)state;
     assert_false(mkdir("main.d", 0700) || symlink("/dev/null", "main.d/off.conf"));
     write_text("main.d/a.conf", "[defaults]");
     write_text("main.d/B.conf", "[defaults]");
@@ -361,9 +350,8 @@ static void drop_ins_follow_in_byte_order(void **state)
     assert_refused("main.d/0.conf: ", "cannot read");
 }
 
-static void limits_hold_exactly(void **state)
+static void limits_hold_exactly(void **)
 {
-    (void)state;
     accepted(repeated("", "#", CONFIG_FILE_MAX, ""));
     write_text("main", repeated("", "#", CONFIG_FILE_MAX + 1, ""));
     assert_refused("main: ", "8 MiB");
@@ -401,5 +389,5 @@ int main(void)
         TEST(limits_hold_exactly),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -14,7 +14,7 @@ static struct device_info devices[MOST];
 static struct driver drivers[MOST][2];
 static struct devices_reply table;
 
-static int start_afresh(void **state)
+static int start_afresh(void **)
 {
     static const char *const variables[] = {"CUDA_VISIBLE_DEVICES",
                                             "CUDA_DEVICE_ORDER",
@@ -24,7 +24,6 @@ static int start_afresh(void **state)
                                             DEVICES_VARIABLE,
                                             "LIST"};
 
-    (void)state;
     table = (struct devices_reply){.devices = {devices, 0}};
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         unsetenv(variables[i]);
@@ -90,9 +89,8 @@ static const char *visible_with(const char *variable, const char *value)
 #define ORDINAL(value) visible_with("GPU_DEVICE_ORDINAL", value)
 #define MASK(value) visible_with("ZE_AFFINITY_MASK", value)
 
-static void cuda_lists_end_at_the_first_bad_item(void **state)
+static void cuda_lists_end_at_the_first_bad_item(void **)
 {
-    (void)state;
     add_three("nvidia");
     assert_string_equal(visible(), "aa1 aa2 bb3");
     assert_string_equal(CUDA("2, 0"), "aa1 bb3");
@@ -105,38 +103,34 @@ static void cuda_lists_end_at_the_first_bad_item(void **state)
     assert_string_equal(CUDA("99999999999999999999999"), "");
 }
 
-static void a_uuid_may_be_cut_while_it_stays_unique(void **state)
+static void a_uuid_may_be_cut_while_it_stays_unique(void **)
 {
-    (void)state;
     add_three("cuda");
     assert_string_equal(CUDA("GPU-aa2,GPU-B"), "aa2 bb3");
     assert_string_equal(CUDA("GPU-aa"), "");
     assert_string_equal(CUDA("MIG-bb3"), "");
 }
 
-static void indices_count_only_accessible_cards(void **state)
+static void indices_count_only_accessible_cards(void **)
 {
-    (void)state;
     add_three("nvidia");
     lock_out(&devices[0]);
-    lock_out(add("cpu", NULL, "pocl", 0));
+    lock_out(add("cpu", nullptr, "pocl", 0));
     assert_string_equal(visible(), "aa2 bb3");
     assert_string_equal(CUDA("0"), "aa2");
     assert_string_equal(CUDA("GPU-aa1"), "");
 }
 
-static void cuda_counts_the_fastest_first_unless_told(void **state)
+static void cuda_counts_the_fastest_first_unless_told(void **)
 {
-    (void)state;
     add_driver(add("slow", "0000:01:00.0", "cuda", 0), "nvidia", 1);
     add_driver(add("fast", "0000:02:00.0", "cuda", 1), "nvidia", 0);
     assert_string_equal(CUDA("0"), "fast");
     assert_string_equal(visible_with("CUDA_DEVICE_ORDER", "PCI_BUS_ID"), "slow");
 }
 
-static void slices_share_their_cards_index(void **state)
+static void slices_share_their_cards_index(void **)
 {
-    (void)state;
     add("s1", "0000:01:00.0", "cuda", 0)->partition = true;
     add("s2", "0000:01:00.0", "cuda", 1)->partition = true;
     add("whole", "0000:02:00.0", "cuda", 2);
@@ -148,9 +142,8 @@ static void slices_share_their_cards_index(void **state)
     assert_string_equal(CUDA("MIG-GPU-0123/1/0"), "s2");
 }
 
-static void the_ordinal_picks_from_what_rocr_shows(void **state)
+static void the_ordinal_picks_from_what_rocr_shows(void **)
 {
-    (void)state;
     add_three("rocr");
     assert_string_equal(ROCR(""), "");
     assert_string_equal(ROCR("1,1,2"), "aa2");
@@ -162,9 +155,8 @@ static void the_ordinal_picks_from_what_rocr_shows(void **state)
     assert_string_equal(ORDINAL("1,x,0"), "aa2");
 }
 
-static void intel_passes_over_bad_items(void **state)
+static void intel_passes_over_bad_items(void **)
 {
-    (void)state;
     add_three("intel");
     assert_string_equal(MASK(""), "aa1 aa2 bb3");
     assert_string_equal(MASK("default"), "aa1 aa2 bb3");
@@ -176,12 +168,11 @@ static void add_one_of_each(void)
     add("n", "0000:01:00.0", "nvidia", 0);
     add_driver(add("r", "0000:02:00.0", "rusticl", 0), "rocr", 0);
     add("i", "0000:03:00.0", "intel", 0);
-    add("cpu", NULL, "intel", 0)->type = "cpu";
+    add("cpu", nullptr, "intel", 0)->type = "cpu";
 }
 
-static void each_variable_hides_only_its_vendors_cards(void **state)
+static void each_variable_hides_only_its_vendors_cards(void **)
 {
-    (void)state;
     add_one_of_each();
     assert_string_equal(CUDA(""), "r i cpu");
     assert_string_equal(ROCR(""), "i cpu");
@@ -207,27 +198,25 @@ static void showing_only_some_is_the_inverse(void **state)
         start_afresh(state);
         add_three(families[i]);
         assert_string_equal(visible_after_showing("bb3", "aa1"), "aa1 bb3");
-        assert_string_equal(visible_after_showing("elsewhere", NULL), "");
+        assert_string_equal(visible_after_showing("elsewhere", nullptr), "");
         lock_out(&devices[0]);
-        assert_string_equal(visible_after_showing("aa2", NULL), "aa2");
+        assert_string_equal(visible_after_showing("aa2", nullptr), "aa2");
     }
 }
 
-static void showing_one_card_hides_other_vendors_and_stale_indices(void **state)
+static void showing_one_card_hides_other_vendors_and_stale_indices(void **)
 {
-    (void)state;
     add_one_of_each();
     setenv("GPU_DEVICE_ORDINAL", "3", true);
     setenv("HIP_VISIBLE_DEVICES", "3", true);
-    assert_string_equal(visible_after_showing("r", NULL), "r cpu");
+    assert_string_equal(visible_after_showing("r", nullptr), "r cpu");
     assert_null(getenv("HIP_VISIBLE_DEVICES"));
-    assert_string_equal(visible_after_showing("n", NULL), "n cpu");
+    assert_string_equal(visible_after_showing("n", nullptr), "n cpu");
     assert_string_equal(getenv("CUDA_VISIBLE_DEVICES"), "GPU-n");
 }
 
-static void a_shared_address_names_no_device(void **state)
+static void a_shared_address_names_no_device(void **)
 {
-    (void)state;
     add("s1", "0000:01:00.0", "cuda", 0);
     add("s2", "0000:01:00.0", "cuda", 1);
     add("abc", "0000:0a:00.0", "cuda", 2);
@@ -243,11 +232,10 @@ static void a_shared_address_names_no_device(void **state)
     assert_null(devices_find(&table, "both"));
 }
 
-static void a_list_gets_an_entry_once(void **state)
+static void a_list_gets_an_entry_once(void **)
 {
     struct fault fault;
 
-    (void)state;
     assert_true(environment_prepend("LIST", "/ab", &fault));
     assert_true(environment_prepend("LIST", "/a", &fault));
     assert_true(environment_prepend("LIST", "/a", &fault));
@@ -274,5 +262,5 @@ int main(void)
         TEST(a_list_gets_an_entry_once),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

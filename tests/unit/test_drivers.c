@@ -18,9 +18,8 @@ static const char *libraries(struct installed_drivers found)
     return names;
 }
 
-static void each_library_comes_once_in_name_order(void **state)
+static void each_library_comes_once_in_name_order(void **)
 {
-    (void)state;
     put("lib/c.so.1", "");
     assert_int_equal(symlink("c.so.1", "lib/c.so"), 0);
     put("vendors/b.icd", " libb.so \r\nignored\n");
@@ -37,9 +36,8 @@ static void each_library_comes_once_in_name_order(void **state)
     assert_false(found.chosen);
 }
 
-static void the_variable_names_a_folder_a_file_or_a_library(void **state)
+static void the_variable_names_a_folder_a_file_or_a_library(void **)
 {
-    (void)state;
     put("vendors/a.icd", "liba.so\n");
     put("other/b.icd", "libb.so\n");
     put("c.icd", "libc.so\n");
@@ -51,9 +49,8 @@ static void the_variable_names_a_folder_a_file_or_a_library(void **state)
     assert_true(find("other", "").chosen);
 }
 
-static void a_bad_file_is_a_problem_and_hides_no_other(void **state)
+static void a_bad_file_is_a_problem_and_hides_no_other(void **)
 {
-    (void)state;
     assert_int_equal(mkdir("vendors", 0755), 0);
     assert_int_equal(symlink("nowhere", "vendors/a.icd"), 0);
     put("vendors/b\x1b.icd", "\n");
@@ -68,11 +65,10 @@ static void a_bad_file_is_a_problem_and_hides_no_other(void **state)
     assert_string_equal(found.problems.items[1].source, "vendors/b?.icd");
 }
 
-static void no_driver_at_all_is_said(void **state)
+static void no_driver_at_all_is_said(void **)
 {
     struct installed_drivers found = find("", "");
 
-    (void)state;
     assert_int_equal(found.problems.count, 1);
     assert_non_null(strstr(found.problems.items[0].message, "no OpenCL driver is installed"));
 }
@@ -86,5 +82,5 @@ int main(void)
         scratch_test(no_driver_at_all_is_said),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -20,9 +20,8 @@ static struct fault sent_and_received(const struct fault *sent)
     return received;
 }
 
-static void every_kind_that_travels_arrives(void **state)
+static void every_kind_that_travels_arrives(void **)
 {
-    (void)state;
     for (enum fault_kind kind = FAULT_NONE + 1; kind < FAULT_NO_DAEMON; kind++) {
         struct fault fault = {.kind = kind, .subject = "it", .message = "why"};
 
@@ -33,11 +32,10 @@ static void every_kind_that_travels_arrives(void **state)
     }
 }
 
-static void particulars_arrive_too(void **state)
+static void particulars_arrive_too(void **)
 {
     struct fault fault = {.kind = FAULT_NOT_ENOUGH_MEMORY, .message = "full", .requested = 5};
 
-    (void)state;
     fault = sent_and_received(&fault);
     assert_true(fault.requested == 5 && !fault.available.known);
     assert_string_equal(fault.message, "full");
@@ -52,21 +50,19 @@ static void particulars_arrive_too(void **state)
     assert_string_equal(fault.message, "no such device: gpu7");
 }
 
-static void an_unknown_error_is_a_bad_reply(void **state)
+static void an_unknown_error_is_a_bad_reply(void **)
 {
     struct fault fault;
 
-    (void)state;
-    fault_decode("io.gpumem.Newer", NULL, &fault);
+    fault_decode("io.gpumem.Newer", nullptr, &fault);
     assert_int_equal(fault.kind, FAULT_BAD_REPLY);
     assert_non_null(strstr(fault.message, "io.gpumem.Newer"));
 }
 
-static void a_message_is_one_printable_line(void **state)
+static void a_message_is_one_printable_line(void **)
 {
     struct fault fault;
 
-    (void)state;
     (fail)(&fault, FAULT_CONFLICT, "a\n\x1b");
     (fail)(&fault, FAULT_CONFLICT, "while b: %s", fault.message);
     assert_string_equal(fault.message, "while b: a??");
@@ -84,5 +80,5 @@ int main(void)
         cmocka_unit_test(a_message_is_one_printable_line),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

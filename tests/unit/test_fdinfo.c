@@ -19,7 +19,7 @@ static struct drm_client parse(const char *fdinfo)
     return client;
 }
 
-static void the_cards_own_regions_are_told_from_the_others(void **state)
+static void the_cards_own_regions_are_told_from_the_others(void **)
 {
     struct drm_client xe = parse(HEADER "drm-total-vram0:\t9 MiB\ndrm-resident-vram0:\t2 MiB\n"
                                         "drm-shared-vram0:\t512\ndrm-resident-gtt:\t7 MiB\n"
@@ -28,7 +28,6 @@ static void the_cards_own_regions_are_told_from_the_others(void **state)
         parse(HEADER "drm-resident-system0:\t5 MiB\ndrm-resident-local0:\t4096\n"
                      "drm-resident-stolen-local0:\t1 MiB\n");
 
-    (void)state;
     assert_known(xe.on_card.resident, 3 * MIB);
     assert_int_equal(xe.on_card.shared, 512);
     assert_known(i915.on_card.resident, 4096);
@@ -36,20 +35,18 @@ static void the_cards_own_regions_are_told_from_the_others(void **state)
     assert_known(i915.anywhere.resident, 6 * MIB + 4096);
 }
 
-static void amdgpus_two_names_are_not_added(void **state)
+static void amdgpus_two_names_are_not_added(void **)
 {
-    (void)state;
     assert_known(parse(HEADER "drm-memory-vram:\t8 KiB\n").on_card.resident, 8 * KIB);
     assert_known(
         parse(HEADER "drm-memory-vram:\t8 KiB\ndrm-resident-vram:\t8 KiB\n").on_card.resident,
         8 * KIB);
 }
 
-static void what_is_not_told_is_unknown(void **state)
+static void what_is_not_told_is_unknown(void **)
 {
     struct drm_client client;
 
-    (void)state;
     assert_false(parse(HEADER "drm-engine-render:\t5 ns\n").on_card.resident.known);
     assert_false(parse(HEADER "drm-resident-vram:\t-5\n").on_card.resident.known);
     assert_false(parse(HEADER "drm-resident-vram").on_card.resident.known);
@@ -57,20 +54,18 @@ static void what_is_not_told_is_unknown(void **state)
     assert_false(drm_client_parse("drm-client-id:\t1\n", &client));
 }
 
-static void a_program_that_draws_is_not_computing(void **state)
+static void a_program_that_draws_is_not_computing(void **)
 {
-    (void)state;
     assert_true(parse(HEADER "drm-engine-gfx:\t0 ns\ndrm-engine-compute:\t9 ns\n").computing);
     assert_true(parse(HEADER "drm-cycles-ccs:\t9\n").computing);
     assert_false(parse(HEADER "drm-engine-gfx:\t1 ns\ndrm-engine-compute:\t9 ns\n").computing);
     assert_false(parse(HEADER "drm-engine-capacity-compute:\t4\n").computing);
 }
 
-static void an_unreadable_process_makes_a_scan_partial(void **state)
+static void an_unreadable_process_makes_a_scan_partial(void **)
 {
     struct fdinfo_scanner scanner = {.key = DRM_CLIENT_KEY};
 
-    (void)state;
     put("proc/100/fdinfo/3", HEADER);
     put("proc/20/fdinfo/0", "pos:\t0\n");
     put("proc/20/fdinfo/7", HEADER);
@@ -95,22 +90,21 @@ static uint64_t scan_counters(struct fdinfo_scanner *scanner, pid_t pid)
 
     EACH (descriptor, scan.descriptors)
         if (descriptor->pid == (uint64_t)pid)
-            sum += strtoull(strchr(strstr(descriptor->fdinfo, scanner->key), ':') + 1, NULL, 16);
+            sum += strtoull(strchr(strstr(descriptor->fdinfo, scanner->key), ':') + 1, nullptr, 16);
     return sum;
 }
 
 static void wait_for_stop(pid_t child)
 {
-    assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
+    assert_int_equal(waitpid(child, nullptr, WUNTRACED), child);
 }
 
-static void a_process_is_followed_whether_it_runs_or_not(void **state)
+static void a_process_is_followed_whether_it_runs_or_not(void **)
 {
     struct fdinfo_scanner scanner = {.key = "eventfd-count"};
     int shared = eventfd(1, 0);
     pid_t child = fork();
 
-    (void)state;
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         raise(SIGSTOP);
@@ -142,5 +136,5 @@ int main(void)
         scratch_test(a_process_is_followed_whether_it_runs_or_not),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -15,12 +15,11 @@ static void put_device(const char *pci, const char *class, const char *driver)
                          0);
 }
 
-static void numbers_carry_their_unit_and_never_wrap(void **state)
+static void numbers_carry_their_unit_and_never_wrap(void **)
 {
     static const char *const bad[] = {
         "", "-1", " 1", "max", "18446744073709551616", "18014398509481984 KiB"};
 
-    (void)state;
     assert_known(text_number("010\n"), 10);
     assert_known(text_number("0x10de\n"), 0x10de);
     assert_known(text_number("8388608 kB"), 8 * GIB);
@@ -30,36 +29,33 @@ static void numbers_carry_their_unit_and_never_wrap(void **state)
         assert_false(text_number(bad[i]).known);
 }
 
-static void a_field_is_a_whole_key_at_the_start_of_a_line(void **state)
+static void a_field_is_a_whole_key_at_the_start_of_a_line(void **)
 {
     static const char text[] = "subdomain 1\ndomains 2\ndomain 3\nempty:\n4\n";
 
-    (void)state;
     assert_known(text_field_number(text, "domain"), 3);
     assert_false(text_field_number(text, "main").known);
     assert_false(text_field_number(text, "empty").known);
 }
 
-static void an_empty_root_has_nothing_known(void **state)
+static void an_empty_root_has_nothing_known(void **)
 {
     struct host host = host_read(".", &arena);
 
-    (void)state;
     assert_int_equal(host.gpus.count, 0);
     assert_false(host.memory_size.known);
     assert_false(host_memory_available(".").known);
 }
 
-static void gpus_come_in_address_order(void **state)
+static void gpus_come_in_address_order(void **)
 {
     static const char *const expected[] = {"0000:0a:00.0", "0000:10:00.0", "ffff:01:00.0",
                                            "10000:01:00.0"};
 
-    (void)state;
-    put_device("10000:01:00.0", "0x030000\n", NULL);
-    put_device("ffff:01:00.0", "0x120000\n", NULL);
-    put_device("0000:10:00.0", "0x030200\n", NULL);
-    put_device("0000:0a:00.0", "0x038000\n", NULL);
+    put_device("10000:01:00.0", "0x030000\n", nullptr);
+    put_device("ffff:01:00.0", "0x120000\n", nullptr);
+    put_device("0000:10:00.0", "0x030200\n", nullptr);
+    put_device("0000:0a:00.0", "0x038000\n", nullptr);
     put_device("0000:0a:00.1", "0x040300\n", "snd_hda_intel");
 
     struct host host = host_read(".", &arena);
@@ -71,9 +67,8 @@ static void gpus_come_in_address_order(void **state)
     }
 }
 
-static void a_card_has_its_sizes_nodes_and_display(void **state)
+static void a_card_has_its_sizes_nodes_and_display(void **)
 {
-    (void)state;
     put_device("0000:03:00.0", "0x030000\n", "amdgpu");
     put(DEVICES "0000:03:00.0/mem_info_vram_total", "8589934592\n");
     put(DEVICES "0000:03:00.0/mem_info_gtt_total", "4294967296\n");
@@ -94,9 +89,8 @@ static void a_card_has_its_sizes_nodes_and_display(void **state)
     assert_true(host_read(".", &arena).gpus.items->drives_display);
 }
 
-static void kfd_tells_cards_apart_by_domain(void **state)
+static void kfd_tells_cards_apart_by_domain(void **)
 {
-    (void)state;
     put_device("0000:02:00.0", "0x120000\n", "amdgpu");
     put_device("0001:02:00.0", "0x120000\n", "amdgpu");
     put_device("0002:02:00.0", "0x120000\n", "amdgpu");
@@ -112,9 +106,8 @@ static void kfd_tells_cards_apart_by_domain(void **state)
     assert_false(gpus[2].kfd_rank.known);
 }
 
-static void a_strict_commit_limit_bounds_host_memory(void **state)
+static void a_strict_commit_limit_bounds_host_memory(void **)
 {
-    (void)state;
     put("proc/meminfo", "MemTotal:  900 kB\nMemAvailable:  700 kB\n"
                         "CommitLimit:  500 kB\nCommitted_AS:  200 kB\n");
     put("proc/sys/vm/overcommit_memory", "0\n");
@@ -136,5 +129,5 @@ int main(void)
         scratch_test(a_strict_commit_limit_bounds_host_memory),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -24,13 +24,12 @@ static void race(struct program *program, uint64_t size)
     fake.racing_size = size;
 }
 
-static void the_pool_is_what_is_neither_promised_nor_in_use(void **state)
+static void the_pool_is_what_is_neither_promised_nor_in_use(void **)
 {
     struct program *early = run_holding(ALICE, 0, 30 * GIB);
     struct program *reserved = run(BOB, 48 * GIB);
     struct program *late = run(ALICE, 0);
 
-    (void)state;
     assert_int_equal(told_limit(start(BOB)), 2 * GIB);
     assert_int_equal(told_limit(early), 32 * GIB);
     assert_int_equal(fill(late), 2 * GIB);
@@ -38,9 +37,8 @@ static void the_pool_is_what_is_neither_promised_nor_in_use(void **state)
     assert_int_equal(fill(reserved), 48 * GIB);
 }
 
-static void the_heap_holds_in_sum(void **state)
+static void the_heap_holds_in_sum(void **)
 {
-    (void)state;
     set_heap_size(20 * GIB);
     run_holding(ALICE, 0, GIB);
     run_holding(BOB, 0, GIB);
@@ -48,109 +46,98 @@ static void the_heap_holds_in_sum(void **state)
     assert_available(ROOT, 0);
 }
 
-static void a_limit_grows_in_steps_so_that_a_job_seldom_asks(void **state)
+static void a_limit_grows_in_steps_so_that_a_job_seldom_asks(void **)
 {
     struct program *program = run(ALICE, 0);
 
-    (void)state;
     for (int i = 0; i < 4096; i++)
         assert_true(allocate(program, MIB));
     assert_in_range(program->n_extends, 2, 16);
     assert_available(BOB, 76 * GIB);
 }
 
-static void a_job_never_asks_while_its_reservation_has_room(void **state)
+static void a_job_never_asks_while_its_reservation_has_room(void **)
 {
     struct program *program = run(ALICE, 4 * GIB);
 
-    (void)state;
     for (int i = 0; i < 4096; i++)
         assert_true(allocate(program, MIB));
     assert_int_equal(program->n_extends, 0);
     assert_false(allocate(program, 1));
 }
 
-static void a_reservation_takes_slack_back(void **state)
+static void a_reservation_takes_slack_back(void **)
 {
     struct program *pooled = run_with_slack(ALICE);
     struct program *reserved = run(BOB, 79 * GIB);
 
-    (void)state;
     assert_int_equal(fill(pooled), GIB);
     assert_int_equal(fill(reserved), 79 * GIB);
 }
 
-static void another_job_takes_slack_back(void **state)
+static void another_job_takes_slack_back(void **)
 {
     struct program *pooled = run_with_slack(ALICE);
 
-    (void)state;
     assert_int_equal(fill(run(BOB, 0)), 79 * GIB);
     assert_int_equal(fill(pooled), GIB);
 }
 
-static void slack_that_nobody_needs_is_left_alone(void **state)
+static void slack_that_nobody_needs_is_left_alone(void **)
 {
     struct program *pooled = run_with_slack(ALICE);
 
-    (void)state;
     run(BOB, 10 * GIB);
     pooled->n_extends = 0;
     assert_true(allocate(pooled, 59 * GIB));
     assert_int_equal(pooled->n_extends, 0);
 }
 
-static void a_charge_that_races_a_grant_is_seen(void **state)
+static void a_charge_that_races_a_grant_is_seen(void **)
 {
-    (void)state;
     race(run_with_slack(ALICE), 50 * GIB);
     assert_null(reserve(start(BOB), 50 * GIB));
     assert_null(fake.racer);
     assert_available(BOB, 29 * GIB);
 }
 
-static void a_charge_that_races_another_jobs_step_is_seen(void **state)
+static void a_charge_that_races_another_jobs_step_is_seen(void **)
 {
-    (void)state;
     race(run_with_slack(ALICE), 50 * GIB);
     assert_false(allocate(start(BOB), 50 * GIB));
     assert_null(fake.racer);
     assert_available(BOB, 29 * GIB);
 }
 
-static void a_charge_that_races_a_nested_grant_is_seen(void **state)
+static void a_charge_that_races_a_nested_grant_is_seen(void **)
 {
     struct program *outer = run_holding(ALICE, 40 * GIB, GIB);
 
-    (void)state;
     race(outer, 30 * GIB);
     assert_null(reserve(start_child(outer), 30 * GIB));
     assert_null(fake.racer);
     assert_int_equal(fill(outer), 40 * GIB);
 }
 
-static void a_charge_that_races_a_shrinking_is_seen(void **state)
+static void a_charge_that_races_a_shrinking_is_seen(void **)
 {
     struct program *program = run_holding(ALICE, 40 * GIB, GIB);
 
-    (void)state;
     race(program, 30 * GIB);
     assert_true(resize(reservation_of(program), 10 * GIB));
     assert_available(BOB, 49 * GIB);
 }
 
-static void a_smaller_heap_holds_for_slack_too(void **state)
+static void a_smaller_heap_holds_for_slack_too(void **)
 {
     struct program *pooled = run_with_slack(ALICE);
 
-    (void)state;
     set_heap_size(12 * GIB);
     assert_int_equal(fill(pooled), 12 * GIB);
 }
 
-static void a_cap_holds_over_all_of_a_users_jobs(void **state)
+static void a_cap_holds_over_all_of_a_users_jobs(void **)
 {
-    (void)state;
     set_cap(ALICE, 20 * GIB);
     run(ALICE, 8 * GIB);
     run_holding(ALICE, 0, 5 * GIB);
@@ -161,20 +148,18 @@ static void a_cap_holds_over_all_of_a_users_jobs(void **state)
     assert_available(BOB, 60 * GIB);
 }
 
-static void a_cap_that_is_added_later_holds_in_sum(void **state)
+static void a_cap_that_is_added_later_holds_in_sum(void **)
 {
     struct program *one = run_with_slack(ALICE);
     struct program *two = run_holding(ALICE, 0, GIB);
 
-    (void)state;
     set_cap(ALICE, 10 * GIB);
     assert_int_equal(fill(one), 9 * GIB);
     assert_int_equal(fill(two), GIB);
 }
 
-static void where_only_admins_reserve_there_is_no_pool(void **state)
+static void where_only_admins_reserve_there_is_no_pool(void **)
 {
-    (void)state;
     fake.world.config.admins_reserve = true;
     reload();
     assert_available(ALICE, 0);
@@ -183,11 +168,10 @@ static void where_only_admins_reserve_there_is_no_pool(void **state)
     assert_available(ROOT, 80 * GIB);
 }
 
-static void memory_counts_after_a_release_until_it_is_freed(void **state)
+static void memory_counts_after_a_release_until_it_is_freed(void **)
 {
     struct program *program = run_holding(ALICE, 40 * GIB, 30 * GIB);
 
-    (void)state;
     assert_true(release(reservation_of(program)));
     assert_available(BOB, 50 * GIB);
     deallocate(program, 20 * GIB);
@@ -197,11 +181,10 @@ static void memory_counts_after_a_release_until_it_is_freed(void **state)
     assert_available(BOB, 80 * GIB);
 }
 
-static void memory_counts_after_a_shrinking_until_it_is_freed(void **state)
+static void memory_counts_after_a_shrinking_until_it_is_freed(void **)
 {
     struct program *program = run_holding(ALICE, 40 * GIB, 30 * GIB);
 
-    (void)state;
     assert_true(resize(reservation_of(program), 10 * GIB));
     assert_available(BOB, 50 * GIB);
     assert_false(allocate(program, 1));
@@ -210,23 +193,21 @@ static void memory_counts_after_a_shrinking_until_it_is_freed(void **state)
     assert_int_equal(fill(program), 10 * GIB);
 }
 
-static void a_reservation_grows_back_over_what_its_job_still_holds(void **state)
+static void a_reservation_grows_back_over_what_its_job_still_holds(void **)
 {
     struct program *program = run_holding(ALICE, 40 * GIB, 30 * GIB);
     const char *id = reservation_of(program);
 
-    (void)state;
     assert_true(resize(id, 10 * GIB));
     run(BOB, 50 * GIB);
     assert_false(resize(id, 30 * GIB + 1));
     assert_true(resize(id, 30 * GIB));
 }
 
-static void memory_counts_against_the_cap_after_an_expiry(void **state)
+static void memory_counts_against_the_cap_after_an_expiry(void **)
 {
     struct program *program = start(ALICE);
 
-    (void)state;
     set_cap(ALICE, 20 * GIB);
     assert_true(
         join(program, ask(program, .size = 19 * GIB, .name = "brief", .ttl_ms = known(1000))->id));
@@ -239,13 +220,12 @@ static void memory_counts_against_the_cap_after_an_expiry(void **state)
     assert_available(ALICE, 20 * GIB);
 }
 
-static void memory_counts_against_the_parent_after_a_release(void **state)
+static void memory_counts_against_the_parent_after_a_release(void **)
 {
     struct program *outer = run(ALICE, 40 * GIB);
     struct program *inner = start_child(outer);
     const char *id = reserve(inner, 30 * GIB);
 
-    (void)state;
     assert_true(allocate(inner, 28 * GIB));
     assert_true(release(id));
     assert_null(reserve(start_child(outer), 12 * GIB + 1));
@@ -254,12 +234,11 @@ static void memory_counts_against_the_parent_after_a_release(void **state)
     assert_int_equal(fill(outer), 40 * GIB);
 }
 
-static void a_nested_jobs_memory_counts_after_its_parent_is_released(void **state)
+static void a_nested_jobs_memory_counts_after_its_parent_is_released(void **)
 {
     struct program *outer = run(ALICE, 40 * GIB);
     struct program *inner = start_child(outer);
 
-    (void)state;
     assert_non_null(reserve(inner, 30 * GIB));
     assert_true(allocate(inner, 28 * GIB));
     assert_true(release(reservation_of(outer)));
@@ -268,13 +247,12 @@ static void a_nested_jobs_memory_counts_after_its_parent_is_released(void **stat
     assert_available(BOB, 80 * GIB);
 }
 
-static void reservations_expire_on_time_and_in_order(void **state)
+static void reservations_expire_on_time_and_in_order(void **)
 {
     const char *late =
         ask(start(ALICE), .size = 10 * GIB, .name = "late", .ttl_ms = known(3000))->id;
     const char *soon = ask(start(ALICE), .size = 20 * GIB, .ttl_ms = known(1000))->id;
 
-    (void)state;
     assert_int_equal(ledger_next_expiry(&fake.ledger).value, fake.ledger.now_ms + 1000);
     pass_time(999);
     assert_true(exists(soon));
@@ -287,12 +265,11 @@ static void reservations_expire_on_time_and_in_order(void **state)
     assert_false(ledger_next_expiry(&fake.ledger).known);
 }
 
-static void only_an_admins_named_reservation_outlasts_max_ttl(void **state)
+static void only_an_admins_named_reservation_outlasts_max_ttl(void **)
 {
     const char *users = reserve_named(ALICE, "hers", GIB);
     const char *admins = reserve_named(ROOT, "service", GIB);
 
-    (void)state;
     assert_string_equal(
         ask(start(ALICE), .size = GIB, .name = "long", .ttl_ms = known(HOUR_MS + 1))->fault.subject,
         "max_ttl");
@@ -331,5 +308,5 @@ int main(void)
         LEDGER_TEST(only_an_admins_named_reservation_outlasts_max_ttl),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

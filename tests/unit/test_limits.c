@@ -16,13 +16,13 @@ static struct limits limits_of(const struct device *device, struct program progr
     struct policy policy = policy_for(device, &someone);
     struct limits limits;
 
-    assert_true(limits_of_device(device, NULL, &policy, program, job_limit, &limits));
+    assert_true(limits_of_device(device, nullptr, &policy, program, job_limit, &limits));
     return limits;
 }
 
 static void assert_sizes(struct world *world, uint64_t heap_size, uint64_t max_alloc_size)
 {
-    struct limits limits = limits_of(world_build(world), (struct program){0}, UNKNOWN);
+    struct limits limits = limits_of(world_build(world), (struct program){}, UNKNOWN);
 
     assert_int_equal(limits.heap_size, heap_size);
     assert_int_equal(limits.max_alloc_size, max_alloc_size);
@@ -48,7 +48,7 @@ static void the_last_match_wins_for_each_key(void **state)
 
 static void only_devices_of_one_gpu_instance_share_memory(void **state)
 {
-    static const char *const instances[] = {"a/gi1", "a/gi2", "a/gi1", NULL};
+    static const char *const instances[] = {"a/gi1", "a/gi2", "a/gi1", nullptr};
     struct world *world = *state;
 
     world->probed.is_nvml = true;
@@ -133,7 +133,7 @@ static void narrow_pointers_keep_sizes_under_4_gib(void **state)
     world_add_rule(world)->settings.pointer_bits = (struct number_setting){"a", 32};
     assert_sizes(world, MOST_IN_32_BITS, MOST_IN_32_BITS);
     assert_int_equal(
-        limits_of(world->table->devices.items, (struct program){0}, UNKNOWN).address_bits, 64);
+        limits_of(world->table->devices.items, (struct program){}, UNKNOWN).address_bits, 64);
 }
 
 static void a_proof_raises_buffers_but_not_svm_and_leaves_room_for_the_driver(void **state)
@@ -153,7 +153,7 @@ static void a_proof_raises_buffers_but_not_svm_and_leaves_room_for_the_driver(vo
     assert_sizes(world, 80 * GIB, 78 * GIB);
 
     struct limits limits =
-        limits_of(world->table->devices.items, (struct program){0}, known(30 * GIB));
+        limits_of(world->table->devices.items, (struct program){}, known(30 * GIB));
     assert_in_range(limits.max_alloc_size, 28 * GIB, 29 * GIB);
     assert_int_equal(limits.max_svm_alloc_size.value, 20 * GIB);
     assert_true(limits.proved);
@@ -162,12 +162,11 @@ static void a_proof_raises_buffers_but_not_svm_and_leaves_room_for_the_driver(vo
     assert_sizes(world, 80 * GIB, 20 * GIB);
 }
 
-static void every_plan_covers_the_data_within_the_limits(void **state)
+static void every_plan_covers_the_data_within_the_limits(void **)
 {
     const struct limits limits = {.heap_size = 2 * GIB + 5, .max_alloc_size = 512 * MIB + 3};
     const uint64_t overhead = 100 * MIB + 1;
 
-    (void)state;
     for (uint64_t size = 1; size <= WIRE_INT_MAX; size += size / 64 + 1) {
         struct fit fit = fit_plan(&limits, overhead, 4096, size);
 
@@ -180,7 +179,7 @@ static void every_plan_covers_the_data_within_the_limits(void **state)
     assert_string_equal(fit_plan(&limits, 0, 4096, 2 * GIB).verdict, "pieces");
     assert_int_equal(fit_plan(&limits, 0, 4096, 2 * GIB).pieces, 4);
     assert_int_equal(fit_plan(&limits, 0, 4096, 5 * GIB).passes, 3);
-    assert_string_equal(fit_plan(&(struct limits){0}, 0, 4096, 1).verdict, "never");
+    assert_string_equal(fit_plan(&(struct limits){}, 0, 4096, 1).verdict, "never");
 }
 
 static int make_world(void **state)
@@ -211,5 +210,5 @@ int main(void)
         WORLD_TEST(a_proof_raises_buffers_but_not_svm_and_leaves_room_for_the_driver),
         cmocka_unit_test(every_plan_covers_the_data_within_the_limits),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -26,7 +26,7 @@ static struct json_object *parse(const char *text)
     return message;
 }
 
-static void only_one_whole_object_parses(void **state)
+static void only_one_whole_object_parses(void **)
 {
     static const char *const good[] = {"{}", " {} \r\n", "{\"a\":\"\\\\u0000\"}"};
     static const char *const bad[] = {"",
@@ -41,7 +41,6 @@ static void only_one_whole_object_parses(void **state)
                                       "{\"a\":\"\xc0\xaf\"}",
                                       "{\"a\\u0000z\":1}"};
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(good); i++)
         assert_true(parses(good[i], strlen(good[i])));
     for (size_t i = 0; i < COUNT_OF(bad); i++)
@@ -60,14 +59,13 @@ static bool parses_at_depth(size_t depth)
     return parses(text, (size_t)(end - text));
 }
 
-static void depth_is_limited(void **state)
+static void depth_is_limited(void **)
 {
-    (void)state;
     assert_true(parses_at_depth(MESSAGE_MAX_DEPTH));
     assert_false(parses_at_depth(MESSAGE_MAX_DEPTH + 1));
 }
 
-static void a_call_is_one_line_and_opens_again(void **state)
+static void a_call_is_one_line_and_opens_again(void **)
 {
     struct json_object *sent =
         message_new_call(&method_resize, &(struct resize_request){.id = "a/\n", .size = 7}, true);
@@ -75,7 +73,6 @@ static void a_call_is_one_line_and_opens_again(void **state)
     struct fault fault;
     size_t length;
 
-    (void)state;
     assert_string_equal(message_print(sent, &length), "{\"method\":\"io.gpumem.Resize\","
                                                       "\"parameters\":{\"id\":\"a/\\n\",\"size\":7,"
                                                       "\"name\":null,\"uid\":null},\"more\":true}");
@@ -85,7 +82,7 @@ static void a_call_is_one_line_and_opens_again(void **state)
     json_object_put(sent);
 }
 
-static void a_bad_envelope_names_its_member(void **state)
+static void a_bad_envelope_names_its_member(void **)
 {
     static const char *const cases[][2] = {
         {"{}", "\"method\""},
@@ -94,7 +91,6 @@ static void a_bad_envelope_names_its_member(void **state)
         {"{\"method\":\"a\",\"params\":{}}", "\"params\""},
     };
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct json_object *message = parse(cases[i][0]);
         struct call_envelope call;
@@ -109,8 +105,8 @@ static void a_bad_envelope_names_its_member(void **state)
 
 static enum fault_kind open_count(struct json_object *message, uint64_t *number, bool *continues)
 {
-    struct fault fault = {0};
-    struct count count = {0};
+    struct fault fault = {};
+    struct count count = {};
     bool opened = message_open_reply(message, &count_type, &count, continues, &fault);
 
     assert_true(opened == (fault.kind == FAULT_NONE));
@@ -119,13 +115,12 @@ static enum fault_kind open_count(struct json_object *message, uint64_t *number,
     return fault.kind;
 }
 
-static void a_reply_is_a_record_or_a_fault(void **state)
+static void a_reply_is_a_record_or_a_fault(void **)
 {
     struct json_object *good = message_new_reply(&count_type, &(struct count){"why", 3}, true);
     uint64_t number;
     bool continues;
 
-    (void)state;
     assert_int_equal(open_count(good, &number, &continues), FAULT_NONE);
     assert_true(number == 3 && continues);
     assert_int_equal(open_count(parse("{\"error\":\"io.gpumem.NotReady\"}"), &number, &continues),
@@ -144,5 +139,5 @@ int main(void)
         cmocka_unit_test(a_reply_is_a_record_or_a_fault),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

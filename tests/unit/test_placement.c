@@ -8,9 +8,8 @@ static void measure_from_now_on(void)
     measure();
 }
 
-static void the_emptiest_card_is_chosen(void **state)
+static void the_emptiest_card_is_chosen(void **)
 {
-    (void)state;
     add_card(60 * GIB);
     assert_int_equal(granted_on(reserve(start(ALICE), 30 * GIB), 0), 30 * GIB);
     assert_int_equal(granted_on(reserve(start(ALICE), 30 * GIB), 1), 30 * GIB);
@@ -19,27 +18,24 @@ static void the_emptiest_card_is_chosen(void **state)
     assert_int_equal(fake.fault.available.value, 30 * GIB);
 }
 
-static void the_choice_keeps_to_the_cards_offered(void **state)
+static void the_choice_keeps_to_the_cards_offered(void **)
 {
-    (void)state;
     add_card(10 * GIB);
     assert_int_equal(
         granted_on(ask(start(ALICE), .size = GIB, .among = NAMES("gone", SECOND))->id, 1), GIB);
     assert_null(ask(start(ALICE), .size = 10 * GIB, .among = NAMES(SECOND))->id);
 }
 
-static void a_card_on_which_the_user_is_at_the_cap_is_passed_over(void **state)
+static void a_card_on_which_the_user_is_at_the_cap_is_passed_over(void **)
 {
-    (void)state;
     add_card(20 * GIB);
     set_cap(ALICE, 10 * GIB);
     assert_int_equal(granted_on(reserve(start(ALICE), 10 * GIB), 0), 10 * GIB);
     assert_int_equal(granted_on(reserve(start(ALICE), 10 * GIB), 1), 10 * GIB);
 }
 
-static void a_card_that_the_user_cannot_open_is_not_theirs_to_take(void **state)
+static void a_card_that_the_user_cannot_open_is_not_theirs_to_take(void **)
 {
-    (void)state;
     add_card(10 * GIB);
     fake.closed_card = FIRST;
     assert_int_equal(granted_on(reserve(start(ALICE), GIB), 1), GIB);
@@ -49,9 +45,8 @@ static void a_card_that_the_user_cannot_open_is_not_theirs_to_take(void **state)
     assert_available(ROOT, 80 * GIB);
 }
 
-static void several_cards_are_all_or_nothing(void **state)
+static void several_cards_are_all_or_nothing(void **)
 {
-    (void)state;
     add_card(10 * GIB);
     assert_null(ask(start(ALICE), .size = 11 * GIB, .devices = NAMES(FIRST, SECOND))->id);
     assert_available(BOB, 80 * GIB);
@@ -62,29 +57,26 @@ static void several_cards_are_all_or_nothing(void **state)
     assert_int_equal(granted_on(id, 1), 10 * GIB);
 }
 
-static void a_card_must_exist_and_be_named_once(void **state)
+static void a_card_must_exist_and_be_named_once(void **)
 {
-    (void)state;
     assert_int_equal(ask(start(ALICE), .size = GIB, .devices = NAMES(SECOND))->fault.kind,
                      FAULT_NO_SUCH_DEVICE);
     assert_int_equal(ask(start(ALICE), .size = GIB, .devices = NAMES(FIRST, FIRST))->fault.kind,
                      FAULT_INVALID_PARAMETER);
 }
 
-static void a_job_keeps_to_its_card_and_so_do_those_inside_it(void **state)
+static void a_job_keeps_to_its_card_and_so_do_those_inside_it(void **)
 {
     struct program *outer = run(ALICE, 70 * GIB);
 
-    (void)state;
     add_card(80 * GIB);
     assert_int_equal(granted_on(reserve(start_child(outer), GIB), 0), GIB);
     outer->card = 1;
     assert_int_equal(fill(outer), 0);
 }
 
-static void a_card_that_comes_back_is_still_promised(void **state)
+static void a_card_that_comes_back_is_still_promised(void **)
 {
-    (void)state;
     add_card(10 * GIB);
     assert_non_null(ask(start(ALICE), .size = 6 * GIB, .devices = NAMES(SECOND))->id);
     fake.world.probed.trials[TRIAL_UNTOUCHED].count--;
@@ -94,9 +86,8 @@ static void a_card_that_comes_back_is_still_promised(void **state)
     assert_non_null(ask(start(BOB), .size = 4 * GIB, .devices = NAMES(SECOND))->id);
 }
 
-static void devices_in_host_memory_share_what_the_host_has(void **state)
+static void devices_in_host_memory_share_what_the_host_has(void **)
 {
-    (void)state;
     fake.source = SOURCE_HOST;
     fake.host_available = known(50 * GIB);
     add_card(80 * GIB);
@@ -105,20 +96,18 @@ static void devices_in_host_memory_share_what_the_host_has(void **state)
     assert_available(BOB, 20 * GIB);
 }
 
-static void use_outside_any_job_is_not_promised(void **state)
+static void use_outside_any_job_is_not_promised(void **)
 {
-    (void)state;
     start(BOB)->touched[0] = 30 * GIB;
     measure_from_now_on();
     assert_available(ALICE, 50 * GIB);
     assert_int_equal(fill(start(ALICE)), 50 * GIB);
 }
 
-static void a_job_counts_as_the_larger_of_its_reservation_and_its_use(void **state)
+static void a_job_counts_as_the_larger_of_its_reservation_and_its_use(void **)
 {
     struct program *child = start_child(run(ALICE, 10 * GIB));
 
-    (void)state;
     child->touched[0] = 6 * GIB;
     measure_from_now_on();
     assert_available(BOB, 70 * GIB);
@@ -127,11 +116,10 @@ static void a_job_counts_as_the_larger_of_its_reservation_and_its_use(void **sta
     assert_available(BOB, 55 * GIB);
 }
 
-static void memory_counts_once_before_and_after_it_is_touched(void **state)
+static void memory_counts_once_before_and_after_it_is_touched(void **)
 {
     struct program *program = start(ALICE);
 
-    (void)state;
     measure_from_now_on();
     assert_true(allocate(program, 60 * GIB));
     measure();
@@ -141,9 +129,8 @@ static void memory_counts_once_before_and_after_it_is_touched(void **state)
     assert_available(BOB, 20 * GIB);
 }
 
-static void nothing_is_promised_on_a_card_until_it_is_measured(void **state)
+static void nothing_is_promised_on_a_card_until_it_is_measured(void **)
 {
-    (void)state;
     fake.source = SOURCE_NVML;
     reload();
     assert_null(reserve(start(ALICE), 1));
@@ -170,5 +157,5 @@ int main(void)
         LEDGER_TEST(nothing_is_promised_on_a_card_until_it_is_measured),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

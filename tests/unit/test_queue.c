@@ -13,13 +13,12 @@ static struct ticket *wait_again(struct program *caller, uint64_t size)
     return ask(caller, .size = size, .token = token, .wait_ms = known(HOUR_MS));
 }
 
-static void waiters_are_served_in_order(void **state)
+static void waiters_are_served_in_order(void **)
 {
     struct program *holder = run(ALICE, 80 * GIB);
     struct ticket *first = wait_for(BOB, 50 * GIB);
     struct ticket *second = wait_for(ALICE, 50 * GIB);
 
-    (void)state;
     assert_true(is_waiting(first));
     finish(holder);
     assert_non_null(first->id);
@@ -28,28 +27,25 @@ static void waiters_are_served_in_order(void **state)
     assert_non_null(second->id);
 }
 
-static void a_waiter_that_a_service_keeps_out_holds_nobody_up(void **state)
+static void a_waiter_that_a_service_keeps_out_holds_nobody_up(void **)
 {
-    (void)state;
     assert_non_null(reserve_named(ROOT, "service", 40 * GIB));
     assert_true(is_waiting(wait_for(ALICE, 60 * GIB)));
     assert_available(BOB, 40 * GIB);
     assert_int_equal(fill(start(BOB)), 40 * GIB);
 }
 
-static void a_process_that_waits_for_its_own_memory_holds_nobody_up(void **state)
+static void a_process_that_waits_for_its_own_memory_holds_nobody_up(void **)
 {
     struct program *program = start(ALICE);
 
-    (void)state;
     assert_non_null(reserve(program, 45 * GIB));
     assert_true(is_waiting(ask(program, .size = 45 * GIB, .wait_ms = known(HOUR_MS))));
     assert_available(BOB, 35 * GIB);
 }
 
-static void a_waiter_that_its_cap_keeps_out_holds_nobody_up(void **state)
+static void a_waiter_that_its_cap_keeps_out_holds_nobody_up(void **)
 {
-    (void)state;
     set_cap(ALICE, 50 * GIB);
     run(ALICE, 20 * GIB);
     assert_true(is_waiting(wait_for(ALICE, 40 * GIB)));
@@ -57,13 +53,12 @@ static void a_waiter_that_its_cap_keeps_out_holds_nobody_up(void **state)
     assert_available(BOB, 30 * GIB);
 }
 
-static void a_waiter_holds_others_up_once_only_later_arrivals_are_in_its_way(void **state)
+static void a_waiter_holds_others_up_once_only_later_arrivals_are_in_its_way(void **)
 {
     struct program *earlier = run(ALICE, 40 * GIB);
     struct ticket *waiter = wait_for(BOB, 60 * GIB);
     struct program *later = run(ALICE, 30 * GIB);
 
-    (void)state;
     assert_available(ALICE, 10 * GIB);
     finish(earlier);
     assert_true(is_waiting(waiter));
@@ -73,13 +68,12 @@ static void a_waiter_holds_others_up_once_only_later_arrivals_are_in_its_way(voi
     assert_available(ALICE, 20 * GIB);
 }
 
-static void jobs_with_no_reservation_count_as_arrivals(void **state)
+static void jobs_with_no_reservation_count_as_arrivals(void **)
 {
     struct program *earlier = run(ALICE, 40 * GIB);
     struct ticket *waiter = wait_for(BOB, 60 * GIB);
     struct program *later = run(ALICE, 0);
 
-    (void)state;
     assert_true(allocate(later, 30 * GIB));
     finish(earlier);
     assert_int_equal(told_limit(start(ALICE)), 0);
@@ -92,24 +86,22 @@ static void jobs_with_no_reservation_count_as_arrivals(void **state)
     assert_non_null(waiter->id);
 }
 
-static void a_job_that_came_before_the_waiter_may_still_grow(void **state)
+static void a_job_that_came_before_the_waiter_may_still_grow(void **)
 {
     struct program *pooled = run(ALICE, 0);
     struct program *earlier = run(ALICE, 40 * GIB);
     struct ticket *waiter = wait_for(BOB, 60 * GIB);
 
-    (void)state;
     run(ALICE, 30 * GIB);
     finish(earlier);
     assert_true(is_waiting(waiter));
     assert_int_equal(fill(pooled), 50 * GIB);
 }
 
-static void memory_freed_unseen_goes_to_the_waiter_before_a_newcomer(void **state)
+static void memory_freed_unseen_goes_to_the_waiter_before_a_newcomer(void **)
 {
     struct program *pooled = start(ALICE);
 
-    (void)state;
     assert_true(allocate(pooled, 70 * GIB));
 
     struct ticket *waiter = wait_for(BOB, 60 * GIB);
@@ -118,22 +110,20 @@ static void memory_freed_unseen_goes_to_the_waiter_before_a_newcomer(void **stat
     assert_non_null(waiter->id);
 }
 
-static void a_resize_does_not_jump_the_queue(void **state)
+static void a_resize_does_not_jump_the_queue(void **)
 {
     struct program *earlier = run(ALICE, 40 * GIB);
     struct ticket *waiter = wait_for(BOB, 60 * GIB);
     struct program *later = run(ALICE, 30 * GIB);
 
-    (void)state;
     finish(earlier);
     assert_false(resize(reservation_of(later), 31 * GIB));
     assert_true(resize(reservation_of(later), 20 * GIB));
     assert_non_null(waiter->id);
 }
 
-static void a_waiter_for_any_card_holds_up_only_one(void **state)
+static void a_waiter_for_any_card_holds_up_only_one(void **)
 {
-    (void)state;
     add_card(80 * GIB);
 
     struct program *earlier = run(ALICE, 40 * GIB);
@@ -147,11 +137,10 @@ static void a_waiter_for_any_card_holds_up_only_one(void **state)
     assert_null(ask(start(ALICE), .size = 1, .devices = NAMES(SECOND))->id);
 }
 
-static void arrivals_on_a_device_that_shares_its_memory_do_not_starve_a_waiter(void **state)
+static void arrivals_on_a_device_that_shares_its_memory_do_not_starve_a_waiter(void **)
 {
     struct program *earlier = start(ALICE);
 
-    (void)state;
     fake.source = SOURCE_HOST;
     fake.host_available = known(80 * GIB);
     add_card(80 * GIB);
@@ -163,12 +152,11 @@ static void arrivals_on_a_device_that_shares_its_memory_do_not_starve_a_waiter(v
     assert_null(ask(start(ALICE), .size = 30 * GIB, .devices = NAMES(SECOND))->id);
 }
 
-static void a_waiter_that_leaves_holds_nobody_up(void **state)
+static void a_waiter_that_leaves_holds_nobody_up(void **)
 {
     struct program *earlier = run(ALICE, 40 * GIB);
     struct ticket *waiter = wait_for(BOB, 60 * GIB);
 
-    (void)state;
     run(ALICE, 30 * GIB);
     finish(earlier);
 
@@ -180,9 +168,8 @@ static void a_waiter_that_leaves_holds_nobody_up(void **state)
     assert_available(ALICE, 40 * GIB);
 }
 
-static void a_wait_ends_at_its_deadline(void **state)
+static void a_wait_ends_at_its_deadline(void **)
 {
-    (void)state;
     run(ALICE, 70 * GIB);
 
     struct ticket *patient = wait_for(BOB, 20 * GIB);
@@ -195,9 +182,8 @@ static void a_wait_ends_at_its_deadline(void **state)
     assert_true(is_waiting(patient));
 }
 
-static void an_expiry_serves_a_waiter_whose_ttl_starts_then(void **state)
+static void an_expiry_serves_a_waiter_whose_ttl_starts_then(void **)
 {
-    (void)state;
     assert_non_null(ask(start(ALICE), .size = 80 * GIB, .ttl_ms = known(1234))->id);
 
     struct ticket *waiter =
@@ -210,9 +196,8 @@ static void an_expiry_serves_a_waiter_whose_ttl_starts_then(void **state)
     assert_false(exists(waiter->id));
 }
 
-static void what_can_never_fit_does_not_wait(void **state)
+static void what_can_never_fit_does_not_wait(void **)
 {
-    (void)state;
     assert_int_equal(wait_for(ALICE, 80 * GIB + 1)->fault.kind, FAULT_NOT_ENOUGH_MEMORY);
     run(ALICE, 40 * GIB);
 
@@ -221,9 +206,8 @@ static void what_can_never_fit_does_not_wait(void **state)
     assert_int_equal(waiter->fault.kind, FAULT_NOT_ENOUGH_MEMORY);
 }
 
-static void a_waiter_is_refused_once_only_admins_may_reserve(void **state)
+static void a_waiter_is_refused_once_only_admins_may_reserve(void **)
 {
-    (void)state;
     run(ROOT, 80 * GIB);
 
     struct ticket *waiter = wait_for(BOB, GIB);
@@ -232,11 +216,10 @@ static void a_waiter_is_refused_once_only_admins_may_reserve(void **state)
     assert_int_equal(waiter->fault.kind, FAULT_PERMISSION_DENIED);
 }
 
-static void a_waiter_inside_a_job_ends_with_that_job(void **state)
+static void a_waiter_inside_a_job_ends_with_that_job(void **)
 {
     const char *outer = reserve_named(ALICE, "outer", 10 * GIB);
 
-    (void)state;
     assert_non_null(ask(start(ALICE), .size = 10 * GIB, .parent = outer)->id);
 
     struct ticket *waiter =
@@ -246,12 +229,11 @@ static void a_waiter_inside_a_job_ends_with_that_job(void **state)
     assert_int_equal(waiter->fault.kind, FAULT_NO_SUCH_RESERVATION);
 }
 
-static void on_a_measured_card_a_waiter_is_served_only_on_a_fresh_sample(void **state)
+static void on_a_measured_card_a_waiter_is_served_only_on_a_fresh_sample(void **)
 {
     struct program *holder = run(ALICE, 80 * GIB);
     struct ticket *waiter = wait_for(BOB, 60 * GIB);
 
-    (void)state;
     fake.source = SOURCE_NVML;
     reload();
     measure();
@@ -262,12 +244,11 @@ static void on_a_measured_card_a_waiter_is_served_only_on_a_fresh_sample(void **
     assert_non_null(waiter->id);
 }
 
-static void order_survives_a_restart(void **state)
+static void order_survives_a_restart(void **)
 {
     struct program *holder = run(ALICE, 80 * GIB);
     struct ticket *waiters[8];
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(waiters); i++)
         waiters[i] = wait_again(start(BOB), 50 * GIB);
     restart();
@@ -283,9 +264,8 @@ static void order_survives_a_restart(void **state)
     assert_non_null(newcomer->id);
 }
 
-static void a_waiter_that_does_not_come_back_holds_others_up_only_briefly(void **state)
+static void a_waiter_that_does_not_come_back_holds_others_up_only_briefly(void **)
 {
-    (void)state;
     run(ALICE, 70 * GIB);
     wait_again(start(BOB), 50 * GIB);
     restart();
@@ -296,12 +276,11 @@ static void a_waiter_that_does_not_come_back_holds_others_up_only_briefly(void *
     assert_non_null(newcomer->id);
 }
 
-static void a_waiter_that_comes_back_late_still_has_its_place(void **state)
+static void a_waiter_that_comes_back_late_still_has_its_place(void **)
 {
     struct program *holder = run(ALICE, 80 * GIB);
     struct ticket *slow = wait_again(start(BOB), 50 * GIB);
 
-    (void)state;
     restart();
     pass_time(10000);
 
@@ -338,5 +317,5 @@ int main(void)
         LEDGER_TEST(a_waiter_that_comes_back_late_still_has_its_place),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

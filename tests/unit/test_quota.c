@@ -27,12 +27,11 @@ static const struct {
     [RESOURCE_BUFFERED_BYTES] = {"buffered bytes", 64 * MIB},
 };
 
-static void each_limit_is_exact_and_binds_one_user(void **state)
+static void each_limit_is_exact_and_binds_one_user(void **)
 {
     struct quota quota = {.own_uid = DAEMON, .descriptors = 524288};
     struct fault fault;
 
-    (void)state;
     for (enum resource resource = 0; resource < N_RESOURCES; resource++) {
         assert_true(quota_allows(&quota, USER, resource, documented[resource].most, &fault));
         quota_charge(&quota, USER, resource, documented[resource].most);
@@ -57,13 +56,12 @@ static uint64_t take_all(struct quota *quota, uint64_t uid)
     return taken;
 }
 
-static void a_user_gets_half_of_the_spare_descriptors_and_an_admin_the_rest(void **state)
+static void a_user_gets_half_of_the_spare_descriptors_and_an_admin_the_rest(void **)
 {
     static const uint64_t uids[] = {USER, USER + 1, DAEMON};
     static const uint64_t shares[] = {500, 250, 250 + 64};
     struct quota quota = {.own_uid = DAEMON, .descriptors = 1000 + 64};
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(uids); i++)
         assert_int_equal(take_all(&quota, uids[i]), shares[i]);
     for (size_t i = 0; i < COUNT_OF(uids); i++)
@@ -77,5 +75,5 @@ int main(void)
         cmocka_unit_test(a_user_gets_half_of_the_spare_descriptors_and_an_admin_the_rest),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -21,16 +21,14 @@
 
 static int file;
 
-static int make_file(void **state)
+static int make_file(void **)
 {
-    (void)state;
     file = memfd_create("counters", 0);
     return ftruncate(file, (off_t)sizeof(struct counters));
 }
 
-static int close_file(void **state)
+static int close_file(void **)
 {
-    (void)state;
     return close(file);
 }
 
@@ -60,12 +58,11 @@ static uint64_t daemons_view(void)
     return charged[SLOT];
 }
 
-static void grants_the_limit_and_not_a_byte_more(void **state)
+static void grants_the_limit_and_not_a_byte_more(void **)
 {
     struct row a = open_row();
     struct row b = open_row();
 
-    (void)state;
     assert_true(row_take(&a, SLOT, 60, 100));
     assert_false(row_take(&b, SLOT, 41, 100));
     assert_true(row_take(&b, SLOT, 40, 100));
@@ -76,12 +73,11 @@ static void grants_the_limit_and_not_a_byte_more(void **state)
     row_close(&b);
 }
 
-static void a_signature_of_an_earlier_stay_is_not_that_of_this_one(void **state)
+static void a_signature_of_an_earlier_stay_is_not_that_of_this_one(void **)
 {
     struct row row = open_row();
     uint64_t charged[JOB_SLOTS], earlier = counters_signature(7, 1), now = counters_signature(7, 2);
 
-    (void)state;
     assert_true(row_take(&row, SLOT, 5, 100));
     row_sign(&row, earlier);
     assert_false(counters_read(file, CLOCKS_PER_SEC, now, JOB_SLOTS, charged));
@@ -91,12 +87,11 @@ static void a_signature_of_an_earlier_stay_is_not_that_of_this_one(void **state)
     row_close(&row);
 }
 
-static void a_process_is_charged_its_own_rows_and_those_that_name_nobody(void **state)
+static void a_process_is_charged_its_own_rows_and_those_that_name_nobody(void **)
 {
     struct row rows[] = {open_row(), open_row(), open_row()};
     uint64_t charged[JOB_SLOTS];
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         assert_true(row_take(&rows[i], SLOT, 1 << i, 100));
     row_sign(&rows[0], 1);
@@ -110,11 +105,10 @@ static void a_process_is_charged_its_own_rows_and_those_that_name_nobody(void **
         row_close(&rows[i]);
 }
 
-static void totals_may_wrap(void **state)
+static void totals_may_wrap(void **)
 {
     struct row row = open_row();
 
-    (void)state;
     assert_true(row_take(&row, SLOT, 7, 7));
     for (int i = 0; i < 5000; i++) {
         assert_true(row_take(&row, SLOT, WIRE_INT_MAX, WIRE_INT_MAX + 7));
@@ -124,13 +118,12 @@ static void totals_may_wrap(void **state)
     row_close(&row);
 }
 
-static void only_the_dead_are_refunded(void **state)
+static void only_the_dead_are_refunded(void **)
 {
     struct row dying = open_row();
     struct row living = open_row();
     struct row reaper = open_row();
 
-    (void)state;
     row_take(&dying, SLOT, 1, 100);
     row_take(&living, SLOT, 2, 100);
     row_take(&reaper, SLOT, 4, 100);
@@ -150,13 +143,12 @@ static void only_the_dead_are_refunded(void **state)
 }
 
 /* The state of a process that stalls just after it won its turn. */
-static void a_binding_bid_counts_before_its_owner_goes_on(void **state)
+static void a_binding_bid_counts_before_its_owner_goes_on(void **)
 {
     struct row other = open_row();
     struct row stalled = open_row();
     struct counters_column *column = &stalled.counters->columns[SLOT];
 
-    (void)state;
     column->cells[stalled.number].bid[1] = 80;
     column->turn = COUNTERS_ROWS + stalled.number;
     assert_false(row_take(&other, SLOT, 21, 100));
@@ -166,7 +158,7 @@ static void a_binding_bid_counts_before_its_owner_goes_on(void **state)
     row_close(&other);
 }
 
-static _Noreturn void take_until_refused(uint64_t limit, _Atomic uint64_t *granted)
+[[noreturn]] static void take_until_refused(uint64_t limit, _Atomic uint64_t *granted)
 {
     struct row row = open_row();
 
@@ -181,22 +173,21 @@ static _Noreturn void take_until_refused(uint64_t limit, _Atomic uint64_t *grant
 static void end(pid_t process)
 {
     kill(process, SIGKILL);
-    waitpid(process, NULL, 0);
+    waitpid(process, nullptr, 0);
 }
 
-static void racing_processes_lose_and_gain_nothing(void **state)
+static void racing_processes_lose_and_gain_nothing(void **)
 {
     const uint64_t limit = 1000000;
     _Atomic uint64_t *granted =
-        mmap(NULL, sizeof(*granted), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, sizeof(*granted), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t workers[WORKERS];
 
-    (void)state;
     for (size_t i = 0; i < WORKERS; i++)
         if ((workers[i] = fork()) == 0)
             take_until_refused(limit, granted);
     for (size_t i = 0; i < WORKERS; i++)
-        waitpid(workers[i], NULL, WUNTRACED);
+        waitpid(workers[i], nullptr, WUNTRACED);
 
     uint64_t charged = daemons_view();
 
@@ -207,12 +198,11 @@ static void racing_processes_lose_and_gain_nothing(void **state)
     munmap(granted, sizeof(*granted));
 }
 
-static void a_kill_at_any_moment_leaves_nothing_behind(void **state)
+static void a_kill_at_any_moment_leaves_nothing_behind(void **)
 {
     _Atomic uint64_t granted = 0;
     struct row survivor = open_row();
 
-    (void)state;
     for (int round = 0; round < 200; round++) {
         pid_t victim = fork();
 
@@ -228,13 +218,12 @@ static void a_kill_at_any_moment_leaves_nothing_behind(void **state)
     row_close(&survivor);
 }
 
-static void a_damaged_file_is_safe_to_read(void **state)
+static void a_damaged_file_is_safe_to_read(void **)
 {
     struct row row = open_row();
     struct fault fault;
     int fd = reopen();
 
-    (void)state;
     for (int byte = 0; byte <= UINT8_MAX; byte += 51) {
         memset(row.counters, byte, sizeof(struct counters));
         row.counters->columns[SLOT].cells[row.number].returned = 0;
@@ -249,11 +238,10 @@ static void a_damaged_file_is_safe_to_read(void **state)
     close(fd);
 }
 
-static void only_what_living_rows_have_touched_counts(void **state)
+static void only_what_living_rows_have_touched_counts(void **)
 {
     struct row rows[3] = {open_row(), open_row(), open_row()};
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         row_post_touched(&rows[i], 10 << i);
     row_close(&rows[2]);
@@ -282,5 +270,5 @@ int main(void)
         TEST(a_damaged_file_is_safe_to_read),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

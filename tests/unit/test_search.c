@@ -21,22 +21,20 @@ static unsigned run(struct search *search, uint64_t truth)
     return trials;
 }
 
-static void the_answer_is_close_and_never_too_high(void **state)
+static void the_answer_is_close_and_never_too_high(void **)
 {
     struct search search;
 
-    (void)state;
     for (uint64_t truth = 64 * MIB; truth < BOUND; truth += 37 * MIB + 1) {
         assert_in_range(run(&search, truth), 1, 15);
         assert_in_range(search.works, truth - BOUND / 2048, truth);
     }
 }
 
-static void the_usual_answers_are_exact_and_quick(void **state)
+static void the_usual_answers_are_exact_and_quick(void **)
 {
     struct search search;
 
-    (void)state;
     assert_int_equal(run(&search, BOUND), 1);
     assert_false(search.fails.known);
     assert_int_equal(run(&search, REPORTED), 4);
@@ -51,5 +49,5 @@ int main(void)
         cmocka_unit_test(the_usual_answers_are_exact_and_quick),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

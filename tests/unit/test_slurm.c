@@ -28,30 +28,28 @@ static void assert_expands(const char *list, const char *expected)
     assert_string_equal(names, expected);
 }
 
-static void lists_expand_in_order(void **state)
+static void lists_expand_in_order(void **)
 {
-    (void)state;
     assert_expands("", "");
     assert_expands("n[9-11,3],login", "n9 n10 n11 n3 login ");
     assert_expands("gpu[008-010]", "gpu008 gpu009 gpu010 ");
     assert_expands("r[1-2]n[0-1]x", "r1n0x r1n1x r2n0x r2n1x ");
 }
 
-static void a_list_contains_its_names_however_vast(void **state)
+static void a_list_contains_its_names_however_vast(void **)
 {
     static const char list[] = "login,n[01-20,150],r[9-11]x[0-1],c[1-2][0-999999999]-ib,bad[1";
     static const char *const in[] = {"login", "n07", "n150", "r9x0", "r11x1", "c2999999999-ib"};
     static const char *const out[] = {"",     "log",   "logins", "n7",    "n007",  "n21", "n",
                                       "r9x2", "r09x0", "r9x",    "c1-ib", "c3-ib", "bad1"};
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(in); i++)
         assert_true(hostlist_contains(list, in[i]));
     for (size_t i = 0; i < COUNT_OF(out); i++)
         assert_false(hostlist_contains(list, out[i]));
 }
 
-static void malformed_and_vast_lists_fail(void **state)
+static void malformed_and_vast_lists_fail(void **)
 {
     static const char *const lists[] = {"n[1",
                                         "n[]",
@@ -62,9 +60,8 @@ static void malformed_and_vast_lists_fail(void **state)
                                         "n[0-99999999999999999999]",
                                         "n[0-9999][0-9999][0-9999]"};
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(lists); i++)
-        assert_false(hostlist_each(lists[i], pass_over, NULL));
+        assert_false(hostlist_each(lists[i], pass_over, nullptr));
 }
 
 static struct fault fault;
@@ -82,7 +79,7 @@ static bool parse(const char *name, const char *resources, struct slurm_allocati
     return allocation_parse(report, "n2", allocation, &fault);
 }
 
-static void each_form_of_allocation_is_read(void **state)
+static void each_form_of_allocation_is_read(void **)
 {
     static const struct {
         const char *resources;
@@ -97,7 +94,6 @@ static void each_form_of_allocation_is_read(void **state)
         {"", {false, 0}},
     };
 
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct slurm_allocation allocation;
 
@@ -107,12 +103,11 @@ static void each_form_of_allocation_is_read(void **state)
     }
 }
 
-static void what_cannot_be_trusted_or_granted_is_refused(void **state)
+static void what_cannot_be_trusted_or_granted_is_refused(void **)
 {
     struct slurm_allocation allocation;
     char pending[] = "JobId=7 JobName=job\n";
 
-    (void)state;
     assert_false(parse("job", "shard:6(2/78,4/78)", &allocation));
     assert_non_null(strstr(fault.message, "unevenly"));
     assert_false(
@@ -131,5 +126,5 @@ int main(void)
         cmocka_unit_test(what_cannot_be_trusted_or_granted_is_refused),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -26,9 +26,8 @@ static void assert_refused(parser *parse, const char *text, const char *advice)
         fail_msg("%s: wanted \"%s\", got %s", text, advice, error ? error : "no error");
 }
 
-static void sizes_are_binary_and_exact(void **state)
+static void sizes_are_binary_and_exact(void **)
 {
-    (void)state;
     assert_int_equal(parsed(parse_size, "12G"), 12 * GIB);
     assert_int_equal(parsed(parse_size, "512 mb"), 512 * MIB);
     assert_int_equal(parsed(parse_size, "1.5\u00a0GiB"), 1536 * MIB);
@@ -38,29 +37,26 @@ static void sizes_are_binary_and_exact(void **state)
     assert_int_equal(parsed(parse_size, "0.99999999999999999999999G"), GIB - 1);
 }
 
-static void sizes_stop_at_what_the_wire_holds(void **state)
+static void sizes_stop_at_what_the_wire_holds(void **)
 {
-    (void)state;
     assert_int_equal(parsed(parse_size, "8P"), WIRE_INT_MAX);
     assert_refused(parse_size, "9007199254740993B", "too large");
     assert_refused(parse_size, "18446744073709551617B", "too large");
     assert_refused(parse_size, "17179869185G", "too large");
 }
 
-static void what_is_no_size_gets_advice(void **state)
+static void what_is_no_size_gets_advice(void **)
 {
     static const char *const nonsense[] = {"", "G", ".G", "-1G", "1e3M", "0x10G", "1.2.3G", "1G1"};
 
-    (void)state;
     assert_refused(parse_size, "50", "needs a unit");
     assert_refused(parse_size, "1,5G", "comma");
     for (size_t i = 0; i < COUNT_OF(nonsense); i++)
         assert_refused(parse_size, nonsense[i], "not a size");
 }
 
-static void percentages_lie_above_zero_and_up_to_all(void **state)
+static void percentages_lie_above_zero_and_up_to_all(void **)
 {
-    (void)state;
     assert_int_equal(parsed(parse_percent, "100"), SHARE_WHOLE);
     assert_int_equal(parsed(parse_percent, "12.5 %"), SHARE_WHOLE / 8);
     assert_int_equal(parsed(parse_percent, "0.0001%"), 1);
@@ -69,9 +65,8 @@ static void percentages_lie_above_zero_and_up_to_all(void **state)
     assert_int_equal(share_of(UINT64_MAX, SHARE_WHOLE / 2), UINT64_MAX / 2);
 }
 
-static void times_default_to_seconds(void **state)
+static void times_default_to_seconds(void **)
 {
-    (void)state;
     assert_int_equal(parsed(parse_duration, "30"), 30000);
     assert_int_equal(parsed(parse_duration, "250ms"), 250);
     assert_int_equal(parsed(parse_duration, "1.5 min"), 90000);
@@ -79,9 +74,8 @@ static void times_default_to_seconds(void **state)
     assert_refused(parse_duration, "soon", "not a time");
 }
 
-static void printing_never_rounds_up(void **state)
+static void printing_never_rounds_up(void **)
 {
-    (void)state;
     assert_string_equal(format_size(0).text, "0 B");
     assert_string_equal(format_size(1023).text, "1023 B");
     assert_string_equal(format_size(1536 * MIB).text, "1.5 GiB");
@@ -105,5 +99,5 @@ int main(void)
         cmocka_unit_test(printing_never_rounds_up),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -23,32 +23,29 @@ static struct usage with_context(maybe_u64 used)
     return usage;
 }
 
-static void a_measurement_replaces_the_estimate(void **state)
+static void a_measurement_replaces_the_estimate(void **)
 {
     struct usage usage = with_context(known(CONTEXT));
 
-    (void)state;
     assert_int_equal(usage_total(&usage), CONTEXT);
     usage_measure(&usage, usage_mark(&usage), known(3), true);
     assert_int_equal(usage_total(&usage), 3);
 }
 
-static void with_no_measurement_the_estimate_counts_once(void **state)
+static void with_no_measurement_the_estimate_counts_once(void **)
 {
     struct usage usage = with_context(UNKNOWN);
 
-    (void)state;
     usage.opening++;
     assert_int_equal(usage_total(&usage), ESTIMATE);
     usage_end_context(&usage, usage_mark(&usage), UNKNOWN);
     assert_int_equal(usage_total(&usage), ESTIMATE);
 }
 
-static void untouched_buffers_do_not_hide_a_second_context(void **state)
+static void untouched_buffers_do_not_hide_a_second_context(void **)
 {
     struct usage usage = with_context(known(CONTEXT));
 
-    (void)state;
     usage_add(&usage, &lazy);
     usage_measure(&usage, usage_mark(&usage), known(CONTEXT), false);
     assert_int_equal(usage_total(&usage), lazy.size + ESTIMATE);
@@ -57,11 +54,10 @@ static void untouched_buffers_do_not_hide_a_second_context(void **state)
     assert_int_equal(usage_total(&usage), lazy.size + CONTEXT + CONTEXT);
 }
 
-static void memory_on_its_way_out_is_not_taken_for_code(void **state)
+static void memory_on_its_way_out_is_not_taken_for_code(void **)
 {
     struct usage usage = with_context(known(CONTEXT));
 
-    (void)state;
     usage_add(&usage, &lazy);
     usage_add(&usage, &lazy);
     usage_remove(&usage, &lazy);
@@ -71,11 +67,10 @@ static void memory_on_its_way_out_is_not_taken_for_code(void **state)
     assert_int_equal(usage_total(&usage), ESTIMATE + lazy.size);
 }
 
-static void an_allocation_under_way_does_not_hide_the_context(void **state)
+static void an_allocation_under_way_does_not_hide_the_context(void **)
 {
     struct usage usage = with_context(known(CONTEXT));
 
-    (void)state;
     usage_add(&usage, &eager);
     usage_measure(&usage, usage_mark(&usage), known(CONTEXT), false);
     assert_int_equal(usage_total(&usage), eager.size + CONTEXT);
@@ -84,11 +79,10 @@ static void an_allocation_under_way_does_not_hide_the_context(void **state)
     assert_int_equal(usage_total(&usage), eager.size + 100);
 }
 
-static void unmeasured_memory_counts_on_top(void **state)
+static void unmeasured_memory_counts_on_top(void **)
 {
     struct usage usage = with_context(known(CONTEXT));
 
-    (void)state;
     usage_add(&usage, &(struct budget_charge){.size = 5000, .unmeasured = true});
     usage_measure(&usage, usage_mark(&usage), known(2000), false);
     assert_int_equal(usage_total(&usage), 7000);
@@ -105,5 +99,5 @@ int main(void)
         cmocka_unit_test(unmeasured_memory_counts_on_top),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

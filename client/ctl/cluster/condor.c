@@ -77,7 +77,7 @@ static int run_cron(struct invocation *invocation)
 /* The startd ignores the exit status, so the error goes where condor_status shows it. */
 static int run_inventory(struct invocation *invocation)
 {
-    struct offered_devices offered = {0};
+    struct offered_devices offered = {};
     struct fault fault;
     bool taken = client_await_probes(invocation->client, PROBE_WAIT_MS, &fault) &&
                  offered_read(&offered, invocation->client, &fault);

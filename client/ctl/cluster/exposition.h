@@ -15,9 +15,9 @@ struct metric_family {
 struct metric_family gauge(FILE *out, const char *name, const char *help);
 struct metric_family counter(FILE *out, const char *name, const char *help);
 
-/* Pairs of a name and a value. A label whose value is NULL is left out. */
-#define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define NO_LABELS ((const char *const[]){NULL})
+/* Pairs of a name and a value. A label whose value is nullptr is left out. */
+#define LABELS(...) ((const char *const[]){__VA_ARGS__, nullptr})
+#define NO_LABELS ((const char *const[]){nullptr})
 
 /* An unknown value gives no sample. */
 void sample(struct metric_family family, maybe_u64 value, const char *const labels[]);

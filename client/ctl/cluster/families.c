@@ -76,7 +76,7 @@ static int by_device_and_user(const void *left, const void *right)
 
 static grant_list sorted_grants(const struct reservations_reply *ledger)
 {
-    grant_list grants = {0};
+    grant_list grants = {};
     size_t count = 0;
 
     EACH_LISTED (reservation, *ledger)
@@ -211,7 +211,7 @@ static void print_problem_families(FILE *out, problem_list problems)
 
 void families_print(FILE *out, const struct readings *readings)
 {
-    sample(gauge(out, "up", "Whether gpumemd answered."), known(readings != NULL), NO_LABELS);
+    sample(gauge(out, "up", "Whether gpumemd answered."), known(readings != nullptr), NO_LABELS);
     if (!readings)
         return;
     print_devices(out, &readings->table);

@@ -13,5 +13,5 @@ struct readings {
     struct statistics_reply statistics;
 };
 
-/* With NULL, only that the daemon is down. */
+/* With nullptr, only that the daemon is down. */
 void families_print(FILE *out, const struct readings *readings);

@@ -40,7 +40,7 @@ static int run_sensor(struct invocation *invocation)
 {
     char own_name[HOST_NAME_MAX + 1] = "";
     const char *host = option_text(invocation, "host");
-    char *line = NULL;
+    char *line = nullptr;
     size_t size = 0;
 
     gethostname(own_name, sizeof(own_name) - 1);

@@ -8,25 +8,25 @@
 
 static bool take_readings(struct invocation *invocation, struct readings *all, struct fault *fault)
 {
-    return try_ask(invocation, &method_list_devices, NULL, &all->table, fault) &&
+    return try_ask(invocation, &method_list_devices, nullptr, &all->table, fault) &&
            try_ask(invocation, &method_get_limits, &(struct limits_request){.when_idle = true},
                    &all->limits, fault) &&
-           try_ask(invocation, &method_get_capacity, &(struct device_request){0}, &all->capacities,
+           try_ask(invocation, &method_get_capacity, &(struct device_request){}, &all->capacities,
                    fault) &&
-           try_ask(invocation, &method_list_reservations, NULL, &all->ledger, fault) &&
-           try_ask(invocation, &method_get_statistics, NULL, &all->statistics, fault);
+           try_ask(invocation, &method_list_reservations, nullptr, &all->ledger, fault) &&
+           try_ask(invocation, &method_get_statistics, nullptr, &all->statistics, fault);
 }
 
 static void write_file(struct invocation *invocation, const char *path,
                        const struct readings *readings)
 {
-    char *text = NULL;
+    char *text = nullptr;
     size_t length;
     struct fault fault;
     FILE *out = must(open_memstream(&text, &length));
 
     families_print(out, readings);
-    must(fclose(out) == 0 ? text : NULL);
+    must(fclose(out) == 0 ? text : nullptr);
 
     bool written = replace_file(path, text, length, &fault);
     free(text);
@@ -43,9 +43,9 @@ static int run_metrics(struct invocation *invocation)
     bool up = take_readings(invocation, &readings, &fault);
 
     if (path)
-        write_file(invocation, path, up ? &readings : NULL);
+        write_file(invocation, path, up ? &readings : nullptr);
     else
-        families_print(stdout, up ? &readings : NULL);
+        families_print(stdout, up ? &readings : nullptr);
     if (!up)
         die(invocation, &fault);
     return STATUS_OK;

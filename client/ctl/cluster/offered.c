@@ -46,11 +46,11 @@ static void gather(struct offered_devices *offered)
 
 bool offered_read(struct offered_devices *offered, struct client *client, struct fault *fault)
 {
-    *offered = (struct offered_devices){0};
-    if (!client_call(client, &method_list_devices, NULL, &offered->table, &offered->raws[0],
+    *offered = (struct offered_devices){};
+    if (!client_call(client, &method_list_devices, nullptr, &offered->table, &offered->raws[0],
                      fault) ||
-        !client_call(client, &method_get_capacity, &(struct device_request){0},
-                     &offered->capacities, &offered->raws[1], fault))
+        !client_call(client, &method_get_capacity, &(struct device_request){}, &offered->capacities,
+                     &offered->raws[1], fault))
         return false;
     gather(offered);
     return true;

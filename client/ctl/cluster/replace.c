@@ -26,7 +26,7 @@ bool replace_file(const char *path, const char *text, size_t length, struct faul
     if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot replace %s: it is not a regular file",
                     path);
-    draft = must(asprintf(&draft, "%s.XXXXXX", path) < 0 ? NULL : draft);
+    draft = must(asprintf(&draft, "%s.XXXXXX", path) < 0 ? nullptr : draft);
 
     int fd = mkostemp(draft, O_CLOEXEC);
     bool replaced = fd >= 0 && fill(fd, text, length) && rename(draft, path) == 0;

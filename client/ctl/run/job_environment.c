@@ -18,13 +18,12 @@ static bool find_module(const char *name, char path[PATH_MAX])
     return layout_find(layout_program(), BIN_TO_MODULES, name, path);
 }
 
-static bool hold_opencl(const struct devices_reply *table, string_list ids, struct fault *fault)
+static bool hold_opencl(const struct devices_reply *, [[maybe_unused]] string_list ids,
+                        struct fault *fault)
 {
     const char *const needed[] = {BUDGET_MODULE, LAYER_MODULE};
     char path[PATH_MAX];
 
-    (void)table;
-    (void)ids;
     for (size_t i = 0; i < COUNT_OF(needed); i++)
         if (!find_module(needed[i], path))
             return fail(fault, FAULT_SYSTEM_FAILURE,
@@ -126,7 +125,7 @@ static bool serve_devices(struct invocation *invocation, const struct devices_re
 
 static string_map read_environment(struct invocation *invocation)
 {
-    string_map variables = {0};
+    string_map variables = {};
     size_t count = 0;
 
     while (environ && environ[count])
@@ -148,7 +147,7 @@ static const char *value_in(string_map variables, const char *name)
     EACH (variable, variables)
         if (same_text(variable->name, name))
             return variable->value;
-    return NULL;
+    return nullptr;
 }
 
 static string_map changes_since(struct invocation *invocation, string_map before)
@@ -159,7 +158,7 @@ static string_map changes_since(struct invocation *invocation, string_map before
 
     EACH (variable, before)
         if (!getenv(variable->name))
-            changes.items[changes.count++] = (struct variable_value){variable->name, NULL};
+            changes.items[changes.count++] = (struct variable_value){variable->name, nullptr};
     EACH (variable, after)
         if (!same_text(value_in(before, variable->name), variable->value))
             changes.items[changes.count++] = *variable;

@@ -38,21 +38,21 @@ int await_event(void)
     return watched[SIGNALS_FD].revents ? SIGNALS_FD : CHANNEL_FD;
 }
 
-static _Noreturn void give_up(const char *why)
+[[noreturn]] static void give_up(const char *why)
 {
     complain("cannot start the command: %s", why);
     _exit(STATUS_RUN_FAILED);
 }
 
-static _Noreturn void become(char *const command[], const struct inheritance *inheritance,
-                             pid_t keeper)
+[[noreturn]] static void become(char *const command[], const struct inheritance *inheritance,
+                                pid_t keeper)
 {
     /* Without the keeper, nobody would be left to end the command or to report on it. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != keeper)
         _exit(STATUS_RUN_FAILED);
-    sigaction(SIGCHLD, &inheritance->on_child, NULL);
-    sigprocmask(SIG_SETMASK, &inheritance->blocked, NULL);
+    sigaction(SIGCHLD, &inheritance->on_child, nullptr);
+    sigprocmask(SIG_SETMASK, &inheritance->blocked, nullptr);
     execvp(command[0], command);
 
     int error = errno;
@@ -68,7 +68,7 @@ static void drop_early_signals(void)
 
     sigfillset(&signals);
     sigdelset(&signals, SIGCHLD);
-    while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0)
+    while (sigtimedwait(&signals, nullptr, &(struct timespec){}) > 0)
         continue;
 }
 
@@ -177,7 +177,7 @@ void keeper_run(struct client *client, char *const command[], const struct inher
     drop_early_signals();
     keep_only(channel, signals);
     attend(run, child);
-    while (wait(NULL) > 0)
+    while (wait(nullptr) > 0)
         continue;
     _exit(0);
 }

@@ -29,8 +29,8 @@ struct inheritance {
 #define STATUS_RUN_FAILED 125
 
 /* The keeper's whole life, in a new child with every signal blocked. */
-_Noreturn void keeper_run(struct client *client, char *const command[],
-                          const struct inheritance *inheritance, pid_t run, int channel);
+[[noreturn]] void keeper_run(struct client *client, char *const command[],
+                             const struct inheritance *inheritance, pid_t run, int channel);
 
 /*
  * Closes every descriptor but `channel` and `signals`, which become CHANNEL_FD and SIGNALS_FD. A

@@ -21,7 +21,7 @@ static void pass_on_signal(void)
     send(CHANNEL_FD, &message, sizeof(message), MSG_NOSIGNAL);
 }
 
-static _Noreturn void end_as(int status)
+[[noreturn]] static void end_as(int status)
 {
     sigset_t fatal;
 
@@ -33,7 +33,7 @@ static _Noreturn void end_as(int status)
     raise(WTERMSIG(status));
     sigemptyset(&fatal);
     sigaddset(&fatal, WTERMSIG(status));
-    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+    sigprocmask(SIG_UNBLOCK, &fatal, nullptr);
     /* A container's first process cannot be killed by its own signal. */
     _exit(128 + WTERMSIG(status));
 }

@@ -4,4 +4,4 @@
 #include "client/ctl/command.h"
 
 /* Runs the operands, passes signals on to them, and ends as they do. */
-_Noreturn void relay_for_command(struct invocation *invocation);
+[[noreturn]] void relay_for_command(struct invocation *invocation);

@@ -61,7 +61,7 @@ static bool call(struct attachment *attachment, const struct method *method, con
     pthread_mutex_unlock(&budget_lock);
     while (!(answered = client_call(client, method, request, reply, raw, &fault)) && waits &&
            now_ms() - start < patience_ms(&fault, in_job))
-        poll(NULL, 0, RESTART_POLL_MS);
+        poll(nullptr, 0, RESTART_POLL_MS);
     pthread_mutex_lock(&budget_lock);
 
     attachment->has_waited = !answered && (attachment->has_waited || waits);
@@ -117,20 +117,20 @@ static const struct job_limits *map_limits(const struct raw_reply *raw, struct f
 {
     if (raw->n_fds <= COUNTERS_FD) {
         fail(fault, FAULT_BAD_REPLY, "the job's files did not arrive; are too many files open?");
-        return NULL;
+        return nullptr;
     }
 
     const struct job_limits *limits =
-        mmap(NULL, sizeof(*limits), PROT_READ, MAP_SHARED, raw->fds[LIMITS_FD], 0);
+        mmap(nullptr, sizeof(*limits), PROT_READ, MAP_SHARED, raw->fds[LIMITS_FD], 0);
     if (limits == MAP_FAILED) {
         fail(fault, FAULT_SYSTEM_FAILURE, "cannot map the job's limits: %s", strerror(errno));
-        return NULL;
+        return nullptr;
     }
     if (limits->version == JOB_LIMITS_VERSION)
         return limits;
     fail(fault, FAULT_BAD_REPLY, "the daemon is of another version than this installation");
     unmap_limits(limits);
-    return NULL;
+    return nullptr;
 }
 
 static struct json_object *table_of(const struct attach_terms *terms)
@@ -164,7 +164,7 @@ static bool attach(struct attachment *attachment, const struct limits_request *r
     const struct job_limits *limits =
         call(attachment, &method_attach, request, &terms->reply, &terms->raw, patient)
             ? map_limits(&terms->raw, &attachment->trouble)
-            : NULL;
+            : nullptr;
     if (!limits || !adopt_counters(attachment, &terms->reply, &terms->raw.fds[COUNTERS_FD])) {
         unmap_limits(limits);
         raw_reply_free(&terms->raw);
@@ -209,7 +209,7 @@ bool attachment_extend(struct attachment *attachment, const char *device, uint64
 {
     struct extend_request request = {device, size};
 
-    *raw = (struct raw_reply){0};
+    *raw = (struct raw_reply){};
     if (size == 0 && now_ms() < attachment->quiet_until_ms)
         return false;
     if (call(attachment, &method_extend, &request, reply, raw, size > 0))
@@ -222,7 +222,7 @@ bool attachment_extend(struct attachment *attachment, const char *device, uint64
 static void finish_move(struct attachment *attachment)
 {
     struct extend_reply reply;
-    struct raw_reply raw = {0};
+    struct raw_reply raw = {};
 
     if (!attachment->moving || !attachment->old_row.counters)
         return;
@@ -239,7 +239,7 @@ static void finish_move(struct attachment *attachment)
 
 static void join(struct attachment *attachment, bool patient)
 {
-    bool joined = attachment->client || (attachment->client = client_new(NULL)) ||
+    bool joined = attachment->client || (attachment->client = client_new(nullptr)) ||
                   fail_no_memory(&attachment->trouble);
 
     for (enum api api = 0; joined && api < N_APIS; api++)
@@ -275,11 +275,11 @@ void attachment_renew(struct attachment *attachment, bool urgent)
 
 void attachment_measure(struct attachment *attachment, struct use_reply *use, struct raw_reply *raw)
 {
-    *raw = (struct raw_reply){0};
+    *raw = (struct raw_reply){};
     attachment->measured_at_ms = now_ms();
     if (now_ms() < attachment->quiet_until_ms ||
-        !call(attachment, &method_get_use, NULL, use, raw, false))
-        *use = (struct use_reply){0};
+        !call(attachment, &method_get_use, nullptr, use, raw, false))
+        *use = (struct use_reply){};
     attachment->measured_at_ms = now_ms();
 }
 
@@ -293,7 +293,7 @@ void attachment_leave(struct attachment *attachment)
     row_close(&attachment->row);
     row_close(&attachment->old_row);
     unmap_limits(attachment->limits);
-    attachment->limits = NULL;
+    attachment->limits = nullptr;
     attachment->settled = attachment->has_waited = false;
     attachment->quiet_until_ms = 0;
 }

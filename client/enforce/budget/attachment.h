@@ -15,7 +15,7 @@ extern pthread_mutex_t budget_lock;
 
 /* A zeroed one has joined nothing. */
 struct attachment {
-    const struct job_limits *limits; /* NULL until the job is joined */
+    const struct job_limits *limits; /* nullptr until the job is joined */
     struct row row;
     struct row old_row; /* in the job that it has left, until its charges stand in the new one */
     bool moving;        /* the daemon has yet to hear that they do */

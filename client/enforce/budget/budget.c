@@ -65,7 +65,7 @@ static void after_fork_in_child(void)
     static struct handle *inherited __attribute__((used, unused));
 
     inherited = handles.table;
-    handles = (struct handles){0};
+    handles = (struct handles){};
     views_disown(&views);
     refunded = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     pthread_mutex_unlock(&budget_lock);
@@ -97,7 +97,7 @@ static const struct devices_reply *devices(void)
     LOCKED;
 
     attachment_renew(&views.attachment, false);
-    return views.attachment.limits ? views.attachment.terms->table : NULL;
+    return views.attachment.limits ? views.attachment.terms->table : nullptr;
 }
 
 static unsigned find_view(const char *device, const char *platform)

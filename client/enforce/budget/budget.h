@@ -86,9 +86,8 @@ struct budget_charge {
     bool lazy; /* the driver may put off taking the memory, so a measurement may not show it */
     bool unmeasured; /* no measurement ever shows it, so it counts on top: managed memory */
     bool quiet;      /* a refusal prints nothing, since the caller will make room and try again */
-    bool on_cpu
-        : 1; /* it lies in the process's own memory, from remember() until it is forgotten */
-    bool filled : 1;         /* and was all touched at its creation */
+    bool on_cpu : 1; /* it lies in the process's own memory for as long as it is remembered */
+    bool filled : 1; /* and was all touched at its creation */
     bool alloc_host_ptr : 1; /* the OpenCL layer's own note: the program gave that flag */
 };
 
@@ -122,7 +121,7 @@ struct budget {
      */
     bool (*attach)(enum api api);
 
-    /* The daemon's devices, which stay valid for good. NULL while the job cannot be joined. */
+    /* The daemon's devices, which stay valid for good. nullptr while the job cannot be joined. */
     const struct devices_reply *(*devices)(void);
 
     /*
@@ -189,7 +188,7 @@ struct budget {
 
 /*
  * Loads the module that lies beside the caller's own file; link libbudgetloader.la, which needs
- * only libc. If that fails it says why, and returns NULL.
+ * only libc. If that fails it says why, and returns nullptr.
  */
 const struct budget *budget_load(void);
 

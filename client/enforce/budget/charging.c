@@ -15,8 +15,8 @@ static void begin_reading(struct views *views, struct use_reading *reading)
 {
     bool any_measured = false;
 
-    reading->reply = (struct use_reply){0};
-    reading->raw = (struct raw_reply){0};
+    reading->reply = (struct use_reply){};
+    reading->raw = (struct raw_reply){};
     reading->n_devices = views->n_devices;
     for (unsigned i = 0; i < views->n_devices; i++) {
         reading->before[i] = usage_mark(&views->devices[i].usage);
@@ -64,10 +64,10 @@ void charging_context_ended(struct views *views)
 
 static const struct budget_view *too_large(struct views *views, const struct budget_charge *charge)
 {
-    const struct budget_view *exceeded = NULL;
+    const struct budget_view *exceeded = nullptr;
 
     if (charge->shape == BUDGET_BULK)
-        return NULL;
+        return nullptr;
     EACH_VIEW (view, views, &charge->views) {
         uint64_t most = view_most(views, view, charge->shape);
 
@@ -75,7 +75,7 @@ static const struct budget_view *too_large(struct views *views, const struct bud
         if (most > 0 && charge->size > most)
             exceeded = view;
         else if (charge->shape != BUDGET_SVM)
-            return NULL;
+            return nullptr;
     }
     return exceeded;
 }
@@ -96,7 +96,7 @@ static uint64_t uncertainty(const struct views *views, const struct budget_view 
                : add_capped(usage->grown, usage->freed);
 }
 
-/* A charge, or with NULL a context. */
+/* A charge, or with nullptr a context. */
 static struct usage usage_with(const struct budget_view *view, const struct budget_charge *charge)
 {
     struct usage wanted = view->held->usage;
@@ -144,7 +144,7 @@ static const struct budget_view *take_all(struct views *views, const struct view
                 refund_one(views, earlier->held, charge);
         return view;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void reconcile(struct views *views, const struct view_set *set)
@@ -172,7 +172,7 @@ static enum budget_verdict try_once(struct views *views, const struct view_set *
                                     const struct budget_charge *charge,
                                     const struct budget_view **refuser)
 {
-    *refuser = charge ? too_large(views, charge) : NULL;
+    *refuser = charge ? too_large(views, charge) : nullptr;
     if (*refuser)
         return BUDGET_TOO_LARGE;
     *refuser = take_all(views, set, charge, false);
@@ -245,21 +245,21 @@ void charging_set_live(struct views *views, const struct budget_charge *charge, 
 
 const struct budget_view *charging_begin_context(struct views *views, const struct view_set *set)
 {
-    const struct budget_view *refuser = NULL;
+    const struct budget_view *refuser = nullptr;
     bool lazy = false;
 
     /* Beside lazy memory, a context's size shows only as the difference of two measurements. */
     EACH_VIEW (view, views, set)
         lazy = lazy || (view->held && view->held->usage.lazy);
-    if (lazy || take_all(views, set, NULL, false))
-        take_slowly(views, set, NULL, &refuser);
+    if (lazy || take_all(views, set, nullptr, false))
+        take_slowly(views, set, nullptr, &refuser);
     return refuser;
 }
 
 const struct budget_view *charging_end_context(struct views *views, const struct view_set *set)
 {
-    const struct budget_view *overrun = NULL;
-    struct view_set grown = {0};
+    const struct budget_view *overrun = nullptr;
+    struct view_set grown = {};
     struct use_reading reading;
 
     begin_reading(views, &reading);

@@ -7,7 +7,7 @@
 enum budget_verdict charging_take(struct views *views, const struct budget_charge *charge,
                                   const struct budget_view **refuser);
 
-/* These two return the view that stands in the way, or NULL. */
+/* These two return the view that stands in the way, or nullptr. */
 const struct budget_view *charging_begin_context(struct views *views, const struct view_set *set);
 const struct budget_view *charging_end_context(struct views *views, const struct view_set *set);
 

@@ -4,7 +4,7 @@
 #include "client/enforce/budget/budget.h"
 #include "proto/layout.h"
 
-/* NULL in the module of version 0.1.0. */
+/* nullptr in the module of version 0.1.0. */
 static void (*_Atomic refresh)(unsigned view);
 static void (*_Atomic count_touched)(void);
 
@@ -16,15 +16,15 @@ const struct budget *budget_load(void)
 
     if (!dladdr(&here, &self) || !layout_find(self.dli_fname, ".", BUDGET_MODULE, path)) {
         fprintf(stderr, "gpumem: limits are not enforced: %s is not installed\n", BUDGET_MODULE);
-        return NULL;
+        return nullptr;
     }
 
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    const struct budget *budget = module ? dlsym(module, BUDGET_SYMBOL) : NULL;
+    const struct budget *budget = module ? dlsym(module, BUDGET_SYMBOL) : nullptr;
 
     if (!budget) {
         fprintf(stderr, "gpumem: limits are not enforced: %s\n", dlerror());
-        return NULL;
+        return nullptr;
     }
     refresh = (void (*)(unsigned))dlsym(module, "gpumem_budget_refresh");
     count_touched = (void (*)(void))dlsym(module, "gpumem_budget_count_touched");

@@ -192,7 +192,8 @@ bool row_open(struct row *row, int fd, struct fault *fault)
         return false;
 
     /* The mapping keeps the lock alive, even if the program closes every descriptor. */
-    void *counters = mmap(NULL, sizeof(struct counters), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *counters =
+        mmap(nullptr, sizeof(struct counters), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     if (counters == MAP_FAILED)
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot map the job's counters: %s",
@@ -222,5 +223,5 @@ void row_close(struct row *row)
     if (row_has_descriptor(row))
         close(row->fd);
     munmap(row->counters, sizeof(struct counters));
-    row->counters = NULL;
+    row->counters = nullptr;
 }

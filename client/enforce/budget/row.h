@@ -11,7 +11,7 @@
 #include "proto/job_counters.h"
 
 struct row {
-    struct counters *counters; /* NULL while closed */
+    struct counters *counters; /* nullptr while closed */
     size_t number;
     int fd;
     dev_t file_system;

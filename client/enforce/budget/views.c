@@ -14,7 +14,7 @@ struct budget_view *views_next(struct views *views, const struct view_set *set,
     for (size_t i = after ? (size_t)(after - views->list) + 1 : 0; i < views->n_views; i++)
         if (set->bits[i / 64] >> i % 64 & 1)
             return &views->list[i];
-    return NULL;
+    return nullptr;
 }
 
 static uint64_t slot_limit(const struct views *views, const struct held_device *held)
@@ -136,7 +136,7 @@ void views_disown(struct views *views)
     attachment_leave(&views->attachment);
     leave_row(views);
     for (unsigned i = 0; i < views->n_devices; i++)
-        views->devices[i].usage = (struct usage){0};
+        views->devices[i].usage = (struct usage){};
 }
 
 static struct held_device *held_of(struct views *views, const struct device_info *device)
@@ -168,8 +168,8 @@ unsigned views_find(struct views *views, const char *name, const char *platform)
 {
     const struct attachment *attachment = &views->attachment;
     const struct device_info *device =
-        attachment->limits ? devices_find(attachment->terms->table, name) : NULL;
-    const struct driver *driver = device ? device_driver(device, platform) : NULL;
+        attachment->limits ? devices_find(attachment->terms->table, name) : nullptr;
+    const struct driver *driver = device ? device_driver(device, platform) : nullptr;
 
     return driver ? view_of(views, device, driver->platform) : BUDGET_STRANGER;
 }
@@ -247,7 +247,7 @@ uint64_t view_job_total(struct views *views, const struct budget_view *view)
 bool view_extend(struct views *views, const struct budget_view *view, uint64_t size)
 {
     struct held_device *held = view->held;
-    struct extend_reply reply = {0};
+    struct extend_reply reply = {};
     struct raw_reply raw;
 
     if (!view->inside || view_slot(views, view)->bound == LIMIT_RESERVATION ||

@@ -18,7 +18,7 @@ struct held_device {
 
 /* One device under one driver. */
 struct budget_view {
-    struct held_device *held; /* NULL for BUDGET_STRANGER */
+    struct held_device *held; /* nullptr for BUDGET_STRANGER */
     const char *platform;
     bool inside;          /* the job */
     struct bounds bounds; /* if so; its texts are not kept */
@@ -38,7 +38,7 @@ struct views {
 
 /* Declares `item` and points it at each member of a struct view_set in turn. */
 #define EACH_VIEW(item, views, set) \
-    for (struct budget_view * (item) = NULL; ((item) = views_next(views, set, item));)
+    for (struct budget_view * (item) = nullptr; ((item) = views_next(views, set, item));)
 
 struct budget_view *views_next(struct views *views, const struct view_set *set,
                                const struct budget_view *after);

@@ -5,10 +5,10 @@
  */
 #include "client/enforce/cuda/blocks.h"
 
-/* `levels` is NULL unless it is mipmapped. Returns 0 if the driver does not say. */
+/* `levels` is nullptr unless it is mipmapped. Returns 0 if the driver does not say. */
 static uint64_t size_of(CUDA_ARRAY3D_DESCRIPTOR twin, const unsigned *levels)
 {
-    CUDA_ARRAY_MEMORY_REQUIREMENTS needs = {0};
+    CUDA_ARRAY_MEMORY_REQUIREMENTS needs = {};
     CUmipmappedArray mipmapped;
     CUarray plain;
     CUdevice device = 0;
@@ -31,7 +31,7 @@ static bool charge_array(struct block *block, const CUDA_ARRAY3D_DESCRIPTOR *sha
     bool has_memory =
         shape && !(shape->flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING));
 
-    block->budget = NULL;
+    block->budget = nullptr;
     return !has_memory || !job_budget() || block_charge(block, size_of(*shape, levels), false);
 }
 
@@ -45,7 +45,7 @@ static bool may_stay(struct block *block, CUresult result, const void *array)
 
 static CUresult plain_created(struct block *block, CUresult result, const CUarray *array)
 {
-    if (may_stay(block, result, result ? NULL : *array))
+    if (may_stay(block, result, result ? nullptr : *array))
         return result;
     cuArrayDestroy(*array);
     return CUDA_ERROR_OUT_OF_MEMORY;
@@ -63,7 +63,7 @@ CUresult cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *shape)
                                     .format = shape->format,
                                     .channels = shape->channels};
 
-    if (!charge_array(&block, &flat, NULL))
+    if (!charge_array(&block, &flat, nullptr))
         return CUDA_ERROR_OUT_OF_MEMORY;
     return plain_created(&block, driver()->cuArrayCreate_v2(array, shape), array);
 }
@@ -72,7 +72,7 @@ CUresult cuArray3DCreate_v2(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape
 {
     struct block block;
 
-    if (!charge_array(&block, shape, NULL))
+    if (!charge_array(&block, shape, nullptr))
         return CUDA_ERROR_OUT_OF_MEMORY;
     return plain_created(&block, driver()->cuArray3DCreate_v2(array, shape), array);
 }
@@ -87,7 +87,7 @@ CUresult cuMipmappedArrayCreate(CUmipmappedArray *array, const CUDA_ARRAY3D_DESC
 
     CUresult result = driver()->cuMipmappedArrayCreate(array, shape, levels);
 
-    if (may_stay(&block, result, result ? NULL : *array))
+    if (may_stay(&block, result, result ? nullptr : *array))
         return result;
     cuMipmappedArrayDestroy(*array);
     return CUDA_ERROR_OUT_OF_MEMORY;

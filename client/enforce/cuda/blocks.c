@@ -35,7 +35,7 @@ bool block_charge(struct block *block, uint64_t size, bool managed)
     block->budget = job_budget();
     if (!block->budget || driver()->cuCtxGetCurrent(&context) != CUDA_SUCCESS ||
         driver()->cuCtxGetDevice(&device) != CUDA_SUCCESS) {
-        block->budget = NULL;
+        block->budget = nullptr;
         return true;
     }
     block->charge = (struct budget_charge){
@@ -61,14 +61,14 @@ void block_forget(struct block *block, unsigned kind, uint64_t handle)
 {
     const struct budget *budget = job_budget();
 
-    block->budget = budget && budget->forget(kind, handle, &block->charge) ? budget : NULL;
+    block->budget = budget && budget->forget(kind, handle, &block->charge) ? budget : nullptr;
     block->kind = kind;
     block->handle = handle;
 }
 
 CUresult block_freed(struct block *block, CUresult result)
 {
-    static _Thread_local uint64_t unsure;
+    static thread_local uint64_t unsure;
 
     if (!block->budget)
         return result;

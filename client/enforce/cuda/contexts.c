@@ -14,7 +14,7 @@ static bool begin(struct creation *creation, CUdevice device)
     /* The driver has its own error for a device that does not exist. */
     if (!creation->budget ||
         driver()->cuDeviceGetAttribute(&unused, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device)) {
-        creation->budget = NULL;
+        creation->budget = nullptr;
         return true;
     }
     creation->views = budget_only(job_view(device));
@@ -88,7 +88,7 @@ static bool primary_is_active(CUdevice device)
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
     const struct budget *budget = job_budget();
-    struct creation creation = {0};
+    struct creation creation = {};
 
     if (!primary_is_active(device) && !begin(&creation, device))
         return CUDA_ERROR_OUT_OF_MEMORY;

@@ -44,8 +44,8 @@ static void *find(void *library, const char *name)
 FIRST_USE static const struct libcuda *load(void)
 {
     void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    struct libcuda *functions = library ? malloc(sizeof(*functions)) : NULL;
-    const struct libcuda *none = NULL;
+    struct libcuda *functions = library ? malloc(sizeof(*functions)) : nullptr;
+    const struct libcuda *none = nullptr;
 
     if (functions) {
 #define FIND(name, ...) .name = find(library, #name),

@@ -12,13 +12,13 @@ static atomic_bool decided;
 /* The child cannot use CUDA, and must not wait for a lock that another thread held. */
 static void step_aside(void)
 {
-    budget = NULL;
+    budget = nullptr;
 }
 
 static void attach(void)
 {
     if (module && module->attach(API_CUDA)) {
-        pthread_atfork(NULL, NULL, step_aside);
+        pthread_atfork(nullptr, nullptr, step_aside);
         budget = module;
     }
     decided = true;
@@ -30,7 +30,7 @@ FIRST_USE static const struct budget *decide(void)
     int count;
 
     if (driver()->cuDeviceGetCount(&count) != CUDA_SUCCESS)
-        return NULL;
+        return nullptr;
     /* Not within `once`, for which a thread that holds the dynamic loader's lock may be waiting. */
     module = budget_load();
     pthread_once(&once, attach);

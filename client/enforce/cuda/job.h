@@ -16,10 +16,10 @@ enum {
 };
 
 /*
- * Joins the job on first use. NULL means that hooks pass calls straight on: there is no job, or the
- * driver itself will refuse them, as it does before cuInit and in a child forked after it.
+ * Joins the job on first use. nullptr means that hooks pass calls straight on: there is no job, or
+ * the driver itself will refuse them, as it does before cuInit and in a child forked after it.
  */
 const struct budget *job_budget(void);
 
-/* Only where job_budget() is not NULL. */
+/* Only where job_budget() is not nullptr. */
 unsigned job_view(CUdevice device);

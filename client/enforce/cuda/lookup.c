@@ -42,7 +42,7 @@ static void *dlsym_or_hook(void *handle, const char *name)
 {
     void *function = next_dlsym()(handle, name);
 
-    return function ? hook_for(function) : NULL;
+    return function ? hook_for(function) : nullptr;
 }
 
 dlsym_function *choose_dlsym(void *handle, const char *name);

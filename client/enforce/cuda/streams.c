@@ -7,7 +7,7 @@
 #include "client/enforce/cuda/pools.h"
 
 /* This thread's latest capture. */
-static _Thread_local struct {
+static thread_local struct {
     uint64_t id;
     uint64_t live;
 } capture;
@@ -80,7 +80,7 @@ CUresult cuMemAllocAsync(CUdeviceptr *pointer, size_t size, CUstream stream)
 
     if (!budget)
         return driver()->cuMemAllocAsync(pointer, size, stream);
-    return allocate(budget, (struct pool_request){pointer, size, NULL, stream});
+    return allocate(budget, (struct pool_request){pointer, size, nullptr, stream});
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t size, CUmemoryPool pool,

@@ -21,21 +21,21 @@ void *refuse(cl_int *error, cl_int code)
 {
     if (error)
         *error = code;
-    return NULL;
+    return nullptr;
 }
 
 bool context_devices_get(cl_context context, struct context_devices *devices)
 {
-    __typeof__(clGetContextInfo) *get = beneath(context)->clGetContextInfo;
+    typeof(clGetContextInfo) *get = beneath(context)->clGetContextInfo;
     size_t size = 0;
 
     devices->items = devices->few;
     devices->count = 0;
     if (get(context, CL_CONTEXT_DEVICES, sizeof(devices->few), devices->few, &size) != CL_SUCCESS) {
-        if (get(context, CL_CONTEXT_DEVICES, 0, NULL, &size) != CL_SUCCESS)
+        if (get(context, CL_CONTEXT_DEVICES, 0, nullptr, &size) != CL_SUCCESS)
             return true;
         devices->items = malloc(size);
-        if (!devices->items || get(context, CL_CONTEXT_DEVICES, size, devices->items, NULL))
+        if (!devices->items || get(context, CL_CONTEXT_DEVICES, size, devices->items, nullptr))
             return false;
     }
     devices->count = size / sizeof(cl_device_id);
@@ -52,16 +52,16 @@ void *extension_beneath(cl_context context, const char *name)
 {
     const cl_icd_dispatch *next = beneath(context);
     struct context_devices devices;
-    cl_platform_id platform = NULL;
+    cl_platform_id platform = nullptr;
 
-    /* A driver whose table was taken over has nothing beneath it that would reject NULL. */
+    /* A driver whose table was taken over has nothing beneath it that would reject nullptr. */
     if (!context)
-        return NULL;
+        return nullptr;
     if (context_devices_get(context, &devices) && devices.count > 0)
         next->clGetDeviceInfo(devices.items[0], CL_DEVICE_PLATFORM, sizeof(cl_platform_id),
-                              &platform, NULL);
+                              &platform, nullptr);
     context_devices_free(&devices);
-    return platform ? next->clGetExtensionFunctionAddressForPlatform(platform, name) : NULL;
+    return platform ? next->clGetExtensionFunctionAddressForPlatform(platform, name) : nullptr;
 }
 
 /* Adds any flags among the properties to the allocation's. False for memory that is imported. */
@@ -204,7 +204,7 @@ void *allocation_deliver_pointer(const struct allocation *allocation, void *poin
 {
     struct budget_charge charge = allocation->charge;
 
-    charge.address = charge.on_cpu ? pointer : NULL;
+    charge.address = charge.on_cpu ? pointer : nullptr;
     charge.filled = false;
     if (!pointer)
         allocation_cancel(allocation);

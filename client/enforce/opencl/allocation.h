@@ -7,7 +7,7 @@
 /* What a program asks a driver for. A size of 0 is charged nothing. */
 struct allocation {
     cl_context context;
-    cl_device_id device; /* NULL for all of the context's */
+    cl_device_id device; /* nullptr for all of the context's */
     cl_mem_flags flags;
     const cl_mem_properties *properties;
     const void *host_ptr;
@@ -28,7 +28,7 @@ struct context_devices {
 bool context_devices_get(cl_context context, struct context_devices *devices);
 void context_devices_free(struct context_devices *devices);
 
-/* The extension function of the context's own driver, or NULL. */
+/* The extension function of the context's own driver, or nullptr. */
 void *extension_beneath(cl_context context, const char *name);
 
 /* Returns false, having stored the error that the specification gives for a memory object. */
@@ -36,9 +36,9 @@ bool allocation_charge(struct allocation *allocation, cl_int *error);
 
 void allocation_cancel(const struct allocation *allocation);
 
-/* These take what the driver returned, NULL included, and return what the program gets. */
+/* These take what the driver returned, nullptr included, and return what the program gets. */
 cl_mem allocation_deliver_object(const struct allocation *allocation, cl_mem object, cl_int *error);
 void *allocation_deliver_pointer(const struct allocation *allocation, void *pointer);
 
-/* Stores `code` if the program wants it. Returns NULL. */
+/* Stores `code` if the program wants it. Returns nullptr. */
 void *refuse(cl_int *error, cl_int code);

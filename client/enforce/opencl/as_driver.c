@@ -24,8 +24,9 @@
 static void take_over_driver(const char *file)
 {
     void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    void *(*find)(const char *) = library ? dlsym(library, "clGetExtensionFunctionAddress") : NULL;
-    __typeof__(clGetPlatformIDs) *list = find ? find("clIcdGetPlatformIDsKHR") : NULL;
+    void *(*find)(const char *) =
+        library ? dlsym(library, "clGetExtensionFunctionAddress") : nullptr;
+    typeof(clGetPlatformIDs) *list = find ? find("clIcdGetPlatformIDsKHR") : nullptr;
     cl_platform_id platforms[MOST_PLATFORMS];
     cl_uint count = 0;
 
@@ -108,17 +109,16 @@ static const char *as_loader_reads(const void *loader, const char *variable)
 {
     const char *value = secure_getenv(variable);
 
-    return value && segments_mention(loader, variable) ? value : NULL;
+    return value && segments_mention(loader, variable) ? value : nullptr;
 }
 
-static cl_int CL_API_CALL list_no_platforms(cl_uint num_entries, cl_platform_id *platforms,
+static cl_int CL_API_CALL list_no_platforms([[maybe_unused]] cl_uint num_entries,
+                                            [[maybe_unused]] cl_platform_id *platforms,
                                             cl_uint *num_platforms)
 {
     const void *loader = __builtin_return_address(0);
     char *list = secure_getenv(DRIVERS_VARIABLE);
 
-    (void)num_entries;
-    (void)platforms;
     if (num_platforms)
         *num_platforms = 0;
     if (!list)
@@ -135,5 +135,5 @@ static cl_int CL_API_CALL list_no_platforms(cl_uint num_entries, cl_platform_id 
 
 EXPORTED void *CL_API_CALL clGetExtensionFunctionAddress(const char *func_name)
 {
-    return same_text(func_name, "clIcdGetPlatformIDsKHR") ? (void *)list_no_platforms : NULL;
+    return same_text(func_name, "clIcdGetPlatformIDsKHR") ? (void *)list_no_platforms : nullptr;
 }

@@ -42,13 +42,10 @@ EXPORTED cl_int CL_API_CALL clInitLayer(cl_uint num_entries, const cl_icd_dispat
     return CL_SUCCESS;
 }
 
-EXPORTED cl_int CL_API_CALL clInitLayerWithProperties(cl_uint num_entries,
-                                                      const cl_icd_dispatch *target_dispatch,
-                                                      cl_uint *num_entries_ret,
-                                                      const cl_icd_dispatch **layer_dispatch_ret,
-                                                      const cl_properties *properties)
+EXPORTED cl_int CL_API_CALL clInitLayerWithProperties(
+    cl_uint num_entries, const cl_icd_dispatch *target_dispatch, cl_uint *num_entries_ret,
+    const cl_icd_dispatch **layer_dispatch_ret, [[maybe_unused]] const cl_properties *properties)
 {
-    (void)properties;
     return clInitLayer(num_entries, target_dispatch, num_entries_ret, layer_dispatch_ret);
 }
 

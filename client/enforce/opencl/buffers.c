@@ -20,17 +20,17 @@ static struct allocation buffer_allocation(cl_context context, const cl_mem_prop
 static cl_mem CL_API_CALL create_buffer(cl_context context, cl_mem_flags flags, size_t size,
                                         void *host_ptr, cl_int *error)
 {
-    struct allocation allocation = buffer_allocation(context, NULL, flags, size, host_ptr);
+    struct allocation allocation = buffer_allocation(context, nullptr, flags, size, host_ptr);
 
     if (!allocation_charge(&allocation, error))
-        return NULL;
+        return nullptr;
     storage_provide(&allocation, &flags, &host_ptr);
     return allocation_deliver_object(
         &allocation, beneath(context)->clCreateBuffer(context, flags, size, host_ptr, error),
         error);
 }
 
-static cl_mem create_through(__typeof__(clCreateBufferWithProperties) *create, cl_context context,
+static cl_mem create_through(typeof(clCreateBufferWithProperties) *create, cl_context context,
                              const cl_mem_properties *properties, cl_mem_flags flags, size_t size,
                              void *host_ptr, cl_int *error)
 {
@@ -39,7 +39,7 @@ static cl_mem create_through(__typeof__(clCreateBufferWithProperties) *create, c
     if (!create)
         return refuse(error, CL_INVALID_CONTEXT);
     if (!allocation_charge(&allocation, error))
-        return NULL;
+        return nullptr;
     storage_provide(&allocation, &flags, &host_ptr);
     return allocation_deliver_object(
         &allocation, create(context, properties, flags, size, host_ptr, error), error);
@@ -66,14 +66,14 @@ static cl_mem CL_API_CALL create_nvidia(cl_context context, cl_mem_flags flags,
                                         cl_bitfield nvidia_flags, size_t size, void *host_ptr,
                                         cl_int *error)
 {
-    __typeof__(create_nvidia) *create = extension_beneath(context, "clCreateBufferNV");
+    typeof(create_nvidia) *create = extension_beneath(context, "clCreateBufferNV");
     struct allocation allocation = buffer_allocation(
-        context, NULL, flags, nvidia_flags & MEM_LOCATION_HOST_NV ? 0 : size, host_ptr);
+        context, nullptr, flags, nvidia_flags & MEM_LOCATION_HOST_NV ? 0 : size, host_ptr);
 
     if (!create)
         return refuse(error, CL_INVALID_CONTEXT);
     if (!allocation_charge(&allocation, error))
-        return NULL;
+        return nullptr;
     return allocation_deliver_object(
         &allocation, create(context, flags, nvidia_flags, size, host_ptr, error), error);
 }
@@ -86,7 +86,7 @@ static cl_mem CL_API_CALL create_pipe(cl_context context, cl_mem_flags flags, cl
         .context = context, .size = (uint64_t)packet_size * packets, .shape = BUDGET_BULK};
 
     if (!allocation_charge(&allocation, error))
-        return NULL;
+        return nullptr;
     return allocation_deliver_object(
         &allocation,
         beneath(context)->clCreatePipe(context, flags, packet_size, packets, properties, error),
@@ -111,7 +111,7 @@ static cl_int CL_API_CALL release_object(cl_mem object)
 const struct extension buffer_extensions[] = {
     {"clCreateBufferWithPropertiesINTEL", create_intel},
     {"clCreateBufferNV", create_nvidia},
-    {0},
+    {},
 };
 
 void buffers_hook(cl_icd_dispatch *table)

@@ -11,7 +11,7 @@ typedef void(CL_CALLBACK *program_notifier)(cl_program, void *);
 /* False leaves the list for the driver to reject. */
 static bool find_views(cl_uint count, const cl_device_id *devices, struct view_set *views)
 {
-    *views = (struct view_set){0};
+    *views = (struct view_set){};
     if (!devices || !the_budget())
         return false;
     for (cl_uint i = 0; i < count; i++) {
@@ -26,7 +26,7 @@ static cl_context CL_API_CALL create_context(const cl_context_properties *proper
                                              const cl_device_id *devices, context_notifier notify,
                                              void *data, cl_int *error)
 {
-    const cl_icd_dispatch *next = beneath(count > 0 && devices ? devices[0] : NULL);
+    const cl_icd_dispatch *next = beneath(count > 0 && devices ? devices[0] : nullptr);
     struct view_set views;
     bool charged = find_views(count, devices, &views);
 
@@ -47,7 +47,7 @@ static const cl_context_properties *find_platform(const cl_context_properties *p
     for (; properties && properties[0]; properties += 2)
         if (properties[0] == CL_CONTEXT_PLATFORM)
             return &properties[1];
-    return NULL;
+    return nullptr;
 }
 
 static cl_context CL_API_CALL create_context_from_type(const cl_context_properties *properties,
@@ -55,8 +55,8 @@ static cl_context CL_API_CALL create_context_from_type(const cl_context_properti
                                                        void *data, cl_int *error)
 {
     const cl_context_properties *named = find_platform(properties);
-    cl_platform_id platform = named ? NULL : visibility_default_platform();
-    struct visible_cl_devices list = {0};
+    cl_platform_id platform = named ? nullptr : visibility_default_platform();
+    struct visible_cl_devices list = {};
     cl_context context;
 
     if (named)
@@ -87,7 +87,7 @@ static cl_int CL_API_CALL release_context(cl_context context)
     cl_uint references = 0;
 
     next->clGetContextInfo(context, CL_CONTEXT_REFERENCE_COUNT, sizeof(references), &references,
-                           NULL);
+                           nullptr);
 
     cl_int status = next->clReleaseContext(context);
 

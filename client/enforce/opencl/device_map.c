@@ -19,7 +19,7 @@ struct entry {
 
 static const struct budget *budget;
 static _Atomic(struct entry *) entries;
-static _Thread_local bool asking;
+static thread_local bool asking;
 
 static void join_job(void)
 {
@@ -110,13 +110,13 @@ static struct mapped_device identify(cl_device_id handle)
 struct mapped_device device_map_find(cl_device_id device)
 {
     for (;;) {
-        cl_device_id parent = NULL;
+        cl_device_id parent = nullptr;
 
         for (const struct entry *entry = entries; entry; entry = entry->older)
             if (entry->device == device)
                 return entry->mapped;
         if (beneath(device)->clGetDeviceInfo(device, CL_DEVICE_PARENT_DEVICE, sizeof(cl_device_id),
-                                             &parent, NULL) != CL_SUCCESS ||
+                                             &parent, nullptr) != CL_SUCCESS ||
             !parent)
             return identify(device);
         device = parent;

@@ -4,7 +4,7 @@
 #include "client/enforce/budget/budget.h"
 #include "client/enforce/opencl/dispatch.h"
 
-/* Joins the job at the first call. NULL if calls are to pass through unchanged. */
+/* Joins the job at the first call. nullptr if calls are to pass through unchanged. */
 const struct budget *the_budget(void);
 
 /* Whether the program has come upon a CPU device. */

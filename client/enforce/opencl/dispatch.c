@@ -56,7 +56,7 @@ static cl_icd_dispatch *table_of(const void *object)
 
 static const struct original *find_original(const void *object)
 {
-    const struct original *original = object ? originals : NULL;
+    const struct original *original = object ? originals : nullptr;
 
     while (original && original->live != table_of(object))
         original = original->older;
@@ -72,8 +72,8 @@ const cl_icd_dispatch *beneath(const void *object)
 
 cl_platform_id dispatch_first_platform(bool (*unwanted)(cl_platform_id platform))
 {
-    cl_platform_id first = NULL;
-    cl_platform_id first_wanted = NULL;
+    cl_platform_id first = nullptr;
+    cl_platform_id first_wanted = nullptr;
 
     for (const struct original *original = originals; original; original = original->older) {
         first = original->platform;
@@ -89,9 +89,9 @@ static size_t table_size(cl_platform_id platform)
     char version[1024] = "";
 
     table_of(platform)->clGetPlatformInfo(platform, CL_PLATFORM_VERSION, sizeof(version) - 1,
-                                          version, NULL);
+                                          version, nullptr);
 
-    long major = strtol(version + strlen("OpenCL "), NULL, 10);
+    long major = strtol(version + strlen("OpenCL "), nullptr, 10);
 
     if (major >= 3)
         return sizeof(cl_icd_dispatch);
@@ -106,8 +106,8 @@ static bool write_hooks(cl_icd_dispatch *live, size_t size)
     void **theirs = (void **)live;
 
     /* These take no object, so a loader never calls them through a driver's table. */
-    wanted.clGetPlatformIDs = NULL;
-    wanted.clGetExtensionFunctionAddress = NULL;
+    wanted.clGetPlatformIDs = nullptr;
+    wanted.clGetExtensionFunctionAddress = nullptr;
     for (size_t i = 0; i < size / sizeof(void *); i++)
         if (ours[i] && theirs[i] && !segments_write(&theirs[i], ours[i]))
             return false;

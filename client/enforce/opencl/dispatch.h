@@ -20,7 +20,7 @@ void storage_hook(cl_icd_dispatch *table);
 void waits_hook(cl_icd_dispatch *table);
 void extensions_hook(cl_icd_dispatch *table);
 
-/* Entries that the layer does not hook are NULL. */
+/* Entries that the layer does not hook are nullptr. */
 const cl_icd_dispatch *dispatch_hooks(void);
 
 /* As a layer: calls go on to `target`, which has that many entries. */
@@ -29,8 +29,8 @@ void dispatch_stack_on(const cl_icd_dispatch *target, size_t n_entries);
 /* Under a loader that has no layers: writes the hooks into the driver's own table. */
 bool dispatch_take_over(cl_platform_id platform);
 
-/* The functions that come after ours for a call on this OpenCL object, which may be NULL. */
+/* The functions that come after ours for a call on this OpenCL object, which may be nullptr. */
 const cl_icd_dispatch *beneath(const void *object);
 
-/* The first platform that was taken over, or NULL. An `unwanted` one is the last resort. */
+/* The first platform that was taken over, or nullptr. An `unwanted` one is the last resort. */
 cl_platform_id dispatch_first_platform(bool (*unwanted)(cl_platform_id platform));

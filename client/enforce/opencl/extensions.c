@@ -16,7 +16,7 @@ static void *hook_for(const char *name, void *function)
 
 static void *CL_API_CALL get_function(const char *name)
 {
-    return hook_for(name, beneath(NULL)->clGetExtensionFunctionAddress(name));
+    return hook_for(name, beneath(nullptr)->clGetExtensionFunctionAddress(name));
 }
 
 static void *CL_API_CALL get_function_for_platform(cl_platform_id platform, const char *name)

@@ -29,7 +29,7 @@ static void narrow(cl_device_id device, cl_device_info name, size_t size, void *
         return;
     }
     beneath(device)->clGetDeviceInfo(device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(total), &total,
-                                     NULL);
+                                     nullptr);
 
     /* If the program lowered the driver's own figures, those are the most to report. */
     cl_ulong ceiling = UINT64_MAX;

@@ -95,7 +95,7 @@ static uint64_t pixels_on(cl_device_id device, const struct shape *shape, const 
 
         if (!shape->limits[i])
             continue;
-        beneath(device)->clGetDeviceInfo(device, shape->limits[i], sizeof(most), &most, NULL);
+        beneath(device)->clGetDeviceInfo(device, shape->limits[i], sizeof(most), &most, nullptr);
         pixels = extents[i] <= most ? mul_capped(pixels, extents[i]) : 0;
     }
     return pixels;

@@ -21,13 +21,13 @@ static cl_mem deliver(struct allocation *allocation, const cl_image_desc *desc, 
     size_t size = 0;
 
     if (image && !desc->buffer)
-        beneath(image)->clGetMemObjectInfo(image, CL_MEM_SIZE, sizeof(size), &size, NULL);
+        beneath(image)->clGetMemObjectInfo(image, CL_MEM_SIZE, sizeof(size), &size, nullptr);
     if (size > allocation->size) {
         allocation_cancel(allocation);
         allocation->size = size;
         if (!allocation_charge(allocation, error)) {
             beneath(image)->clReleaseMemObject(image);
-            return NULL;
+            return nullptr;
         }
     }
     return allocation_deliver_object(allocation, image, error);
@@ -40,13 +40,13 @@ static cl_mem CL_API_CALL create_image(cl_context context, cl_mem_flags flags,
     struct allocation allocation = image_allocation(context, flags, format, desc, host_ptr);
 
     if (!allocation_charge(&allocation, error))
-        return NULL;
+        return nullptr;
     return deliver(&allocation, desc,
                    beneath(context)->clCreateImage(context, flags, format, desc, host_ptr, error),
                    error);
 }
 
-static cl_mem create_through(__typeof__(clCreateImageWithProperties) *create, cl_context context,
+static cl_mem create_through(typeof(clCreateImageWithProperties) *create, cl_context context,
                              const cl_mem_properties *properties, cl_mem_flags flags,
                              const cl_image_format *format, const cl_image_desc *desc,
                              void *host_ptr, cl_int *error)
@@ -58,7 +58,7 @@ static cl_mem create_through(__typeof__(clCreateImageWithProperties) *create, cl
 
     allocation.properties = properties;
     if (!allocation_charge(&allocation, error))
-        return NULL;
+        return nullptr;
     return deliver(&allocation, desc,
                    create(context, properties, flags, format, desc, host_ptr, error), error);
 }
@@ -90,7 +90,7 @@ static cl_mem CL_API_CALL create_2d(cl_context context, cl_mem_flags flags,
     struct allocation allocation = image_allocation(context, flags, format, &desc, host_ptr);
 
     if (!allocation_charge(&allocation, error))
-        return NULL;
+        return nullptr;
     return deliver(&allocation, &desc,
                    beneath(context)->clCreateImage2D(context, flags, format, width, height,
                                                      row_pitch, host_ptr, error),
@@ -109,7 +109,7 @@ static cl_mem CL_API_CALL create_3d(cl_context context, cl_mem_flags flags,
     struct allocation allocation = image_allocation(context, flags, format, &desc, host_ptr);
 
     if (!allocation_charge(&allocation, error))
-        return NULL;
+        return nullptr;
     return deliver(&allocation, &desc,
                    beneath(context)->clCreateImage3D(context, flags, format, width, height, depth,
                                                      row_pitch, slice_pitch, host_ptr, error),
@@ -118,7 +118,7 @@ static cl_mem CL_API_CALL create_3d(cl_context context, cl_mem_flags flags,
 
 const struct extension image_extensions[] = {
     {"clCreateImageWithPropertiesINTEL", create_intel},
-    {0},
+    {},
 };
 
 void images_hook(cl_icd_dispatch *table)

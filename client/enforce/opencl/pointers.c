@@ -11,18 +11,18 @@ static bool forget(const void *pointer, struct budget_charge *charge)
     return the_budget() && the_budget()->forget(BUDGET_OPENCL_POINTER, (uintptr_t)pointer, charge);
 }
 
-static void *svm_alloc_through(__typeof__(clSVMAlloc) *allocate, cl_context context,
+static void *svm_alloc_through(typeof(clSVMAlloc) *allocate, cl_context context,
                                cl_svm_mem_flags flags, size_t size, cl_uint alignment)
 {
     struct allocation allocation = {
         .context = context, .flags = flags, .size = size, .shape = BUDGET_SVM};
 
-    if (!allocate || !allocation_charge(&allocation, NULL))
-        return NULL;
+    if (!allocate || !allocation_charge(&allocation, nullptr))
+        return nullptr;
     return allocation_deliver_pointer(&allocation, allocate(context, flags, size, alignment));
 }
 
-static void svm_free_through(__typeof__(clSVMFree) *release, cl_context context, void *pointer)
+static void svm_free_through(typeof(clSVMFree) *release, cl_context context, void *pointer)
 {
     struct budget_charge charge;
 
@@ -67,33 +67,31 @@ static void CL_API_CALL svm_free_arm(cl_context context, void *pointer)
 }
 
 /* Left to itself the driver would free these unseen, so it is given a function to do it with. */
-static void CL_CALLBACK free_queued(cl_command_queue queue, cl_uint count, void *pointers[],
+static void CL_CALLBACK free_queued(cl_command_queue, cl_uint count, void *pointers[],
                                     void *context)
 {
-    (void)queue;
     for (cl_uint i = 0; i < count; i++)
         svm_free(context, pointers[i]);
 }
 
-static void CL_CALLBACK free_queued_arm(cl_command_queue queue, cl_uint count, void *pointers[],
+static void CL_CALLBACK free_queued_arm(cl_command_queue, cl_uint count, void *pointers[],
                                         void *context)
 {
-    (void)queue;
     for (cl_uint i = 0; i < count; i++)
         svm_free_arm(context, pointers[i]);
 }
 
 static cl_context context_of(cl_command_queue queue)
 {
-    cl_context context = NULL;
+    cl_context context = nullptr;
 
     if (queue)
         beneath(queue)->clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context,
-                                              NULL);
+                                              nullptr);
     return context;
 }
 
-static cl_int enqueue_free_through(__typeof__(clEnqueueSVMFree) *enqueue, cl_command_queue queue,
+static cl_int enqueue_free_through(typeof(clEnqueueSVMFree) *enqueue, cl_command_queue queue,
                                    cl_uint count, void *pointers[], svm_freer freer, void *data,
                                    cl_uint n_waits, const cl_event *waits, cl_event *event)
 {
@@ -128,7 +126,7 @@ static cl_int CL_API_CALL enqueue_svm_free_arm(cl_command_queue queue, cl_uint c
                                                cl_event *event)
 {
     cl_context context = context_of(queue);
-    __typeof__(clEnqueueSVMFree) *enqueue = extension_beneath(context, "clEnqueueSVMFreeARM");
+    typeof(clEnqueueSVMFree) *enqueue = extension_beneath(context, "clEnqueueSVMFreeARM");
 
     if (!enqueue)
         return CL_INVALID_COMMAND_QUEUE;
@@ -155,7 +153,7 @@ static void *CL_API_CALL host_alloc(cl_context context, const cl_mem_properties 
         .context = context, .flags = CL_MEM_ALLOC_HOST_PTR, .properties = properties, .size = size};
 
     if (!charge_usm(&allocation, allocate, error))
-        return NULL;
+        return nullptr;
     return allocation_deliver_pointer(&allocation,
                                       allocate(context, properties, size, alignment, error));
 }
@@ -169,7 +167,7 @@ static void *usm_alloc(const char *name, cl_context context, cl_device_id device
         .context = context, .device = device, .properties = properties, .size = size};
 
     if (!charge_usm(&allocation, allocate, error))
-        return NULL;
+        return nullptr;
     return allocation_deliver_pointer(
         &allocation, allocate(context, device, properties, size, alignment, error));
 }
@@ -225,7 +223,7 @@ const struct extension pointer_extensions[] = {
     {"clSharedMemAllocINTEL", shared_alloc},
     {"clMemFreeINTEL", usm_free},
     {"clMemBlockingFreeINTEL", usm_blocking_free},
-    {0},
+    {},
 };
 
 void pointers_hook(cl_icd_dispatch *table)

@@ -32,11 +32,10 @@ static bool library_holds(const struct dl_phdr_info *library, uintptr_t address)
     return false;
 }
 
-static int find_text(struct dl_phdr_info *library, size_t size, void *data)
+static int find_text(struct dl_phdr_info *library, [[maybe_unused]] size_t size, void *data)
 {
     struct segment_search *search = data;
 
-    (void)size;
     if (!library_holds(library, search->address))
         return 0;
     for (size_t i = 0; i < library->dlpi_phnum && !search->found; i++) {
@@ -58,11 +57,10 @@ bool segments_mention(const void *address, const char *text)
 }
 
 /* The dynamic linker protects whole pages, rounding both ends of the segment down. */
-static int find_protected(struct dl_phdr_info *library, size_t size, void *data)
+static int find_protected(struct dl_phdr_info *library, [[maybe_unused]] size_t size, void *data)
 {
     const uintptr_t *address = data;
 
-    (void)size;
     for (size_t i = 0; i < library->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
         uintptr_t start = library->dlpi_addr + segment->p_vaddr;

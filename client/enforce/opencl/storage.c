@@ -11,7 +11,7 @@ static size_t get_number(cl_device_id device, cl_device_info name)
 {
     cl_uint number = 0;
 
-    beneath(device)->clGetDeviceInfo(device, name, sizeof(number), &number, NULL);
+    beneath(device)->clGetDeviceInfo(device, name, sizeof(number), &number, nullptr);
     return number;
 }
 
@@ -47,12 +47,12 @@ void storage_provide(struct allocation *allocation, cl_mem_flags *flags, void **
 /* A sub-buffer, or an image over a buffer, lies in that buffer's memory and has its flags. */
 static bool find_storage(cl_mem object, struct budget_charge *charge)
 {
-    cl_mem parent = NULL;
+    cl_mem parent = nullptr;
 
     if (the_budget()->recall(BUDGET_OPENCL_OBJECT, (uintptr_t)object, charge))
         return charge->address;
     beneath(object)->clGetMemObjectInfo(object, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem),
-                                        &parent, NULL);
+                                        &parent, nullptr);
     return parent && find_storage(parent, charge);
 }
 

@@ -7,15 +7,15 @@
 static cl_int list_type(cl_platform_id platform, cl_device_type type,
                         struct visible_cl_devices *list)
 {
-    __typeof__(clGetDeviceIDs) *get = beneath(platform)->clGetDeviceIDs;
+    typeof(clGetDeviceIDs) *get = beneath(platform)->clGetDeviceIDs;
     cl_uint count = 0;
-    cl_int status = get(platform, type, 0, NULL, &count);
+    cl_int status = get(platform, type, 0, nullptr, &count);
 
-    *list = (struct visible_cl_devices){0};
+    *list = (struct visible_cl_devices){};
     if (status != CL_SUCCESS || count == 0)
         return status;
     list->items = calloc(count, sizeof(cl_device_id));
-    status = list->items ? get(platform, type, count, list->items, NULL) : CL_OUT_OF_HOST_MEMORY;
+    status = list->items ? get(platform, type, count, list->items, nullptr) : CL_OUT_OF_HOST_MEMORY;
     if (status != CL_SUCCESS)
         return status;
     for (cl_uint i = 0; i < count; i++)
@@ -54,7 +54,7 @@ static bool is_emptied(cl_platform_id platform)
 /* The checks and the copying that clGetPlatformIDs() and clGetDeviceIDs() share. */
 static bool is_valid_query(cl_uint num_entries, const void *items, const cl_uint *count_ret)
 {
-    return items ? num_entries > 0 : count_ret != NULL;
+    return items ? num_entries > 0 : count_ret != nullptr;
 }
 
 static void copy_out(const void *found, cl_uint count, cl_uint num_entries, void *items,
@@ -70,16 +70,16 @@ static void copy_out(const void *found, cl_uint count, cl_uint num_entries, void
 static cl_int CL_API_CALL get_platform_ids(cl_uint num_entries, cl_platform_id *platforms,
                                            cl_uint *num_platforms)
 {
-    __typeof__(clGetPlatformIDs) *get = beneath(NULL)->clGetPlatformIDs;
+    typeof(clGetPlatformIDs) *get = beneath(nullptr)->clGetPlatformIDs;
     cl_uint total = 0;
     cl_uint count = 0;
 
     if (!is_valid_query(num_entries, platforms, num_platforms) ||
-        get(0, NULL, &total) != CL_SUCCESS || total == 0 || !the_budget())
+        get(0, nullptr, &total) != CL_SUCCESS || total == 0 || !the_budget())
         return get(num_entries, platforms, num_platforms);
 
     cl_platform_id *all = calloc(total, sizeof(cl_platform_id));
-    cl_int status = all ? get(total, all, NULL) : CL_OUT_OF_HOST_MEMORY;
+    cl_int status = all ? get(total, all, nullptr) : CL_OUT_OF_HOST_MEMORY;
 
     for (cl_uint i = 0; status == CL_SUCCESS && i < total; i++)
         if (!is_emptied(all[i]))
@@ -105,7 +105,7 @@ static bool loader_lists_a_default(void)
 {
     cl_uint count;
 
-    return beneath(NULL)->clGetDeviceIDs(NULL, CL_DEVICE_TYPE_ALL, 0, NULL, &count) !=
+    return beneath(nullptr)->clGetDeviceIDs(nullptr, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) !=
            CL_INVALID_PLATFORM;
 }
 
@@ -113,8 +113,8 @@ cl_platform_id visibility_default_platform(void)
 {
     cl_platform_id platform = dispatch_first_platform(is_emptied);
 
-    if (!platform && (!loader_lists_a_default() || is_emptied(NULL)))
-        get_platform_ids(1, &platform, NULL);
+    if (!platform && (!loader_lists_a_default() || is_emptied(nullptr)))
+        get_platform_ids(1, &platform, nullptr);
     return platform;
 }
 

@@ -9,7 +9,7 @@ struct visible_cl_devices {
     cl_uint n_hidden;
 };
 
-/* The platform to use where a program passes NULL. NULL leaves the choice to the loader. */
+/* The platform to use where a program passes nullptr. nullptr leaves the choice to the loader. */
 cl_platform_id visibility_default_platform(void);
 
 /* Returns what clGetDeviceIDs() should. */

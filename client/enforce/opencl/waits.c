@@ -15,7 +15,7 @@ static cl_int CL_API_CALL finish(cl_command_queue queue)
 
 static cl_int CL_API_CALL wait_for_events(cl_uint count, const cl_event *events)
 {
-    const void *first = count > 0 && events ? events[0] : NULL;
+    const void *first = count > 0 && events ? events[0] : nullptr;
 
     return after_wait(beneath(first)->clWaitForEvents(count, events), CL_TRUE);
 }

@@ -26,7 +26,7 @@ gpumem_status gpumem_list_devices(gpumem *service, gpumem_device **first)
     if (!BEGIN(service, first, &fault) || !visibility_read(&visibility, service->client, &fault))
         return report(&fault);
     return hand_out(&visibility, visibility.table.devices.items, visibility.table.devices.count,
-                    NULL, first);
+                    nullptr, first);
 }
 
 /* With no device in hand, a driver that is still being probed may be the cause. */
@@ -35,7 +35,7 @@ static gpumem_status report_missing(struct visibility *visibility, const char *o
     struct fault fault;
     bool probing = visibility->table.probing;
 
-    fail_about(&fault, FAULT_NOT_READY, NULL);
+    fail_about(&fault, FAULT_NOT_READY, nullptr);
     visibility_free(visibility);
     return probing ? report(&fault) : report_as(GPUMEM_ERROR_NO_SUCH_DEVICE, "%s", otherwise);
 }
@@ -49,11 +49,11 @@ gpumem_status gpumem_find_device(gpumem *service, const char *name, gpumem_devic
         !visibility_read(&visibility, service->client, &fault))
         return report(&fault);
 
-    const struct device_info *found = name ? visibility_find(&visibility, name, &fault) : NULL;
+    const struct device_info *found = name ? visibility_find(&visibility, name, &fault) : nullptr;
     if (!name && visibility_default(&visibility, &found, &fault) && !found)
         return report_missing(&visibility, "this process sees no device; see `gpumemctl status`");
     if (found)
-        return hand_out(&visibility, found, 1, NULL, device);
+        return hand_out(&visibility, found, 1, nullptr, device);
     visibility_free(&visibility);
     return report(&fault);
 }

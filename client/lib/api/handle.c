@@ -6,7 +6,7 @@
 
 #include "proto/text.h"
 
-static _Thread_local char last_error[sizeof(((struct fault *)0)->message)];
+static thread_local char last_error[sizeof(((struct fault *)0)->message)];
 
 static const gpumem_status statuses[FAULT_KINDS] = {
     [FAULT_NO_SUCH_DEVICE] = GPUMEM_ERROR_NO_SUCH_DEVICE,
@@ -73,7 +73,7 @@ gpumem *gpumem_new(const char *socket_path)
         return service;
     free(service);
     report_as(GPUMEM_ERROR_SYSTEM, "out of memory");
-    return NULL;
+    return nullptr;
 }
 
 void gpumem_free(gpumem *service)

@@ -32,7 +32,7 @@ static bool ask(gpumem *service, const struct limits_request *request, struct re
 static bool ask_as_this_process(gpumem *service, struct limits_request request,
                                 struct result **result, struct fault *fault)
 {
-    struct visibility visibility = {0};
+    struct visibility visibility = {};
     bool untouched = false;
 
     if (!ask(service, &request, result, &untouched, fault))
@@ -42,7 +42,7 @@ static bool ask_as_this_process(gpumem *service, struct limits_request request,
     request.visible = visibility_subset(&visibility);
     if (!answered || request.visible.items) {
         results_free(*result);
-        *result = NULL;
+        *result = nullptr;
         answered = answered && ask(service, &request, result, &untouched, fault);
     }
     visibility_free(&visibility);
@@ -53,11 +53,11 @@ static bool ask_as_this_process(gpumem *service, struct limits_request request,
 static gpumem_status ask_about(gpumem *service, struct limits_request request,
                                struct result **result)
 {
-    gpumem_device *device = NULL;
+    gpumem_device *device = nullptr;
     struct fault fault;
 
     if (!request.device) {
-        gpumem_status status = gpumem_find_device(service, NULL, &device);
+        gpumem_status status = gpumem_find_device(service, nullptr, &device);
 
         if (status < 0)
             return status;
@@ -79,7 +79,7 @@ static gpumem_status ask_about(gpumem *service, struct limits_request request,
 gpumem_status gpumem_get_limits(gpumem *service, const char *device, const char *platform,
                                 gpumem_limits **limits)
 {
-    struct result *result = NULL;
+    struct result *result = nullptr;
     struct fault fault;
 
     if (!BEGIN(service, limits, &fault))
@@ -139,7 +139,7 @@ bool gpumem_limits_proved(const gpumem_limits *limits)
 gpumem_status gpumem_get_fit(gpumem *service, const char *device, const char *platform,
                              uint64_t size, gpumem_fit **fit)
 {
-    struct result *result = NULL;
+    struct result *result = nullptr;
     struct fault fault;
 
     if (!BEGIN(service, fit, &fault) || !require_size(size, &fault))

@@ -46,7 +46,7 @@ static gpumem_status take_environment(const struct visibility *visibility,
                                       const struct limits_reply *wanted)
 {
     char path[PATH_MAX];
-    const char *layer = find_layer(path) ? path : NULL;
+    const char *layer = find_layer(path) ? path : nullptr;
     const struct driver *loaded = loaded_driver(&visibility->table);
     struct fault fault;
 

@@ -125,7 +125,7 @@ static gpumem_status release(gpumem *service, struct release_request request, co
 
     if (!require(service, "the handle", &fault) ||
         !require_text(request.id ? request.id : request.name, what, &fault) ||
-        !client_call(service->client, &method_release, &request, NULL, &raw, &fault))
+        !client_call(service->client, &method_release, &request, nullptr, &raw, &fault))
         return report(&fault);
     raw_reply_free(&raw);
     return GPUMEM_OK;
@@ -150,7 +150,7 @@ gpumem_status gpumem_list_reservations(gpumem *service, gpumem_reservation **fir
     struct result *results;
 
     if (!BEGIN(service, first, &fault) ||
-        !client_call(service->client, &method_list_reservations, NULL, &reply, &raw, &fault) ||
+        !client_call(service->client, &method_list_reservations, nullptr, &reply, &raw, &fault) ||
         !RESULTS_NEW(&results, reply.reservations, &raw, &fault))
         return report(&fault);
     *first = (gpumem_reservation *)results;
@@ -201,7 +201,7 @@ static struct grant_info grant_at(const gpumem_reservation *reservation, size_t 
 {
     const struct reservation_info *self = record(reservation);
 
-    return index < self->grants.count ? self->grants.items[index] : (struct grant_info){0};
+    return index < self->grants.count ? self->grants.items[index] : (struct grant_info){};
 }
 
 const char *gpumem_reservation_device(const gpumem_reservation *reservation, size_t index)

@@ -11,9 +11,9 @@ bool results_new(struct result **first, const void *records, size_t size, size_t
                  struct raw_reply *raw, struct fault *fault)
 {
     struct results *list =
-        count > 0 ? malloc(sizeof(*list) + count * (sizeof(struct result) + size)) : NULL;
+        count > 0 ? malloc(sizeof(*list) + count * (sizeof(struct result) + size)) : nullptr;
 
-    *first = NULL;
+    *first = nullptr;
     if (!list) {
         raw_reply_free(raw);
         return count == 0 || fail_no_memory(fault);
@@ -21,7 +21,7 @@ bool results_new(struct result **first, const void *records, size_t size, size_t
     const char *copies = memcpy(&list->results[count], records, count * size);
 
     list->raw = *raw;
-    *raw = (struct raw_reply){0};
+    *raw = (struct raw_reply){};
     for (size_t i = 0; i < count; i++)
         list->results[i] = (struct result){.record = copies + i * size, .last = i + 1 == count};
     *first = list->results;
@@ -42,5 +42,5 @@ const void *result_next(const void *result)
 {
     const struct result *self = result;
 
-    return self->last ? NULL : self + 1;
+    return self->last ? nullptr : self + 1;
 }

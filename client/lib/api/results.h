@@ -12,7 +12,7 @@ struct result {
 };
 
 /*
- * A result for each of `count` records, or NULL for none. It takes `raw` in any case. False: no
+ * A result for each of `count` records, or nullptr for none. It takes `raw` in any case. False: no
  * memory.
  */
 bool results_new(struct result **first, const void *records, size_t size, size_t count,

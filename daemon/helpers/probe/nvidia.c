@@ -34,7 +34,7 @@ static const char *bare_uuid(char *text)
     return strlen(uuid) == UUID_LENGTH && strspn(uuid, "0123456789abcdef-") == UUID_LENGTH &&
                    strspn(uuid, "0-") < UUID_LENGTH
                ? uuid
-               : NULL;
+               : nullptr;
 }
 
 /* Releases before 510 do not tell what they reserve. */
@@ -47,7 +47,7 @@ static uint64_t reserved_memory(nvml_device device)
 
 static string_list card_nodes(const struct nvidia_card *card, struct arena *arena)
 {
-    string_list nodes = {0};
+    string_list nodes = {};
 
     if (card->minor.known)
         *ARENA_APPEND(arena, nodes) =
@@ -97,7 +97,7 @@ static bool probe_device(struct nvidia_probe *probe, const struct nvidia_card *c
                          nvml_device device, struct fault *fault)
 {
     char name[NVML_TEXT_SIZE + 1] = "", uuid_text[NVML_TEXT_SIZE + 1] = "";
-    struct nvml_memory memory = {0};
+    struct nvml_memory memory = {};
     bool partition = device != card->handle;
     unsigned gpu_instance = 0;
 
@@ -133,7 +133,7 @@ static bool probe_device(struct nvidia_probe *probe, const struct nvidia_card *c
         .nodes = partition ? instance_nodes(card, device, gpu_instance, &probe->arena)
                            : card_nodes(card, &probe->arena),
         .gpu_instance =
-            partition ? arena_printf(&probe->arena, "%s/gi%u", card->pci, gpu_instance) : NULL,
+            partition ? arena_printf(&probe->arena, "%s/gi%u", card->pci, gpu_instance) : nullptr,
     });
     return true;
 }
@@ -146,7 +146,7 @@ static bool probe_instances(struct nvidia_probe *probe, const struct nvidia_card
     bool all_read = nvml_check(NVML(mig_slots, card->handle, &slots), "counting instances", fault);
 
     for (unsigned slot = 0; slot < slots; slot++) {
-        nvml_device instance = NULL;
+        nvml_device instance = nullptr;
         int result = NVML(mig_by_index, card->handle, slot, &instance);
         if (result != NVML_NOT_FOUND)
             all_read &= nvml_check(result, "opening a MIG instance", fault) &&
@@ -157,7 +157,7 @@ static bool probe_instances(struct nvidia_probe *probe, const struct nvidia_card
 
 static bool probe_card(struct nvidia_probe *probe, unsigned index, struct fault *fault)
 {
-    struct nvidia_card card = {0};
+    struct nvidia_card card = {};
     struct nvml_pci pci;
     unsigned minor, mig_on = 0, mig_pending;
 
@@ -175,7 +175,7 @@ static bool probe_card(struct nvidia_probe *probe, unsigned index, struct fault 
 
 void probe_nvml(void)
 {
-    struct nvidia_probe probe = {0};
+    struct nvidia_probe probe = {};
     struct fault fault;
     unsigned count = 0;
     int started = nvml_start();

@@ -55,7 +55,7 @@ static bool read_figures(cl_device_id device, struct figures *figures, struct fa
 static bool probe_device(cl_device_id device, size_t ordinal, struct fault *fault)
 {
     struct opencl_identity identity;
-    struct figures figures = {0};
+    struct figures figures = {};
     char vendor[256], version[256];
 
     if (!read_figures(device, &figures, fault))
@@ -84,7 +84,7 @@ static bool probe_device(cl_device_id device, size_t ordinal, struct fault *faul
             same_text(type, "cpu") || optional_uint(device, CL_DEVICE_HOST_UNIFIED_MEMORY),
         .svm = optional_bits(device, CL_DEVICE_SVM_CAPABILITIES) != 0,
         /* Only the name tells, as in "NVIDIA A100-SXM4-40GB MIG 1g.5gb". */
-        .partition = strstr(identity.name, " MIG ") != NULL,
+        .partition = strstr(identity.name, " MIG ") != nullptr,
     });
     return true;
 }

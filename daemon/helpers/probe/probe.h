@@ -20,5 +20,5 @@ static inline void report_problem(const struct fault *fault)
 
 static inline const char *unless_empty(const char *text)
 {
-    return text[0] ? text : NULL;
+    return text[0] ? text : nullptr;
 }

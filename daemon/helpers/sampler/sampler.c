@@ -15,7 +15,7 @@
 static void serve_request(const char *line, size_t length, bool privileged)
 {
     struct sample_request request;
-    struct arena arena = {0};
+    struct arena arena = {};
     const char *why;
     struct json_object *tree =
         message_read_record(line, length, &sample_request_type, &request, &why);
@@ -34,7 +34,7 @@ static void serve_request(const char *line, size_t length, bool privileged)
 int main(int argc, char **argv)
 {
     bool privileged = argc == 2 && same_text(argv[1], "--privileged");
-    char *line = NULL;
+    char *line = nullptr;
     size_t size = 0;
 
     if (argc > 1 && !privileged)

@@ -49,8 +49,8 @@ static bool create_buffer(const struct session *session, uint64_t size, cl_mem *
     cl_int error = CL_INVALID_BUFFER_SIZE;
 
     if ((size_t)size == size)
-        *memory =
-            session->calls->clCreateBuffer(session->context, CL_MEM_READ_WRITE, size, NULL, &error);
+        *memory = session->calls->clCreateBuffer(session->context, CL_MEM_READ_WRITE, size, nullptr,
+                                                 &error);
     return icd_check(error, "creating a buffer", fault);
 }
 
@@ -85,8 +85,8 @@ static bool run_kernel(const struct pattern *pattern, cl_kernel kernel,
     for (cl_uint i = 0; !error && i < COUNT_OF(numbers); i++)
         error = calls->clSetKernelArg(kernel, i + 1, sizeof(numbers[i]), &numbers[i]);
     if (!error)
-        error = calls->clEnqueueNDRangeKernel(pattern->session.queue, kernel, 1, NULL, &range, NULL,
-                                              0, NULL, NULL);
+        error = calls->clEnqueueNDRangeKernel(pattern->session.queue, kernel, 1, nullptr, &range,
+                                              nullptr, 0, nullptr, nullptr);
     return icd_check(error ? error : calls->clFinish(pattern->session.queue), "running a kernel",
                      fault);
 }
@@ -95,7 +95,7 @@ static bool write_bytes(const struct session *session, cl_mem memory, size_t at,
                         size_t size, struct fault *fault)
 {
     return icd_check(session->calls->clEnqueueWriteBuffer(session->queue, memory, CL_TRUE, at, size,
-                                                          data, 0, NULL, NULL),
+                                                          data, 0, nullptr, nullptr),
                      "writing from the host", fault);
 }
 
@@ -103,7 +103,7 @@ static bool read_bytes(const struct session *session, cl_mem memory, size_t at, 
                        size_t size, struct fault *fault)
 {
     return icd_check(session->calls->clEnqueueReadBuffer(session->queue, memory, CL_TRUE, at, size,
-                                                         data, 0, NULL, NULL),
+                                                         data, 0, nullptr, nullptr),
                      "reading from the host", fault);
 }
 
@@ -121,7 +121,7 @@ static bool expect_word(const struct session *session, cl_mem memory, size_t at,
 static bool expect_mismatches(const struct pattern *pattern, const struct test_buffer *buffer,
                               cl_uint expected, struct fault *fault)
 {
-    cl_uint counts[WORK_ITEMS] = {0};
+    cl_uint counts[WORK_ITEMS] = {};
     long found = 0;
 
     if (!write_bytes(&pattern->session, pattern->mismatches, 0, counts, sizeof(counts), fault) ||

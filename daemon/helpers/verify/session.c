@@ -16,7 +16,7 @@ static bool is_requested(cl_device_id device, const struct proof_task *task)
 static cl_device_id find_in_platform(cl_platform_id platform, const struct proof_task *task)
 {
     opencl_device_list devices;
-    cl_device_id found = NULL;
+    cl_device_id found = nullptr;
 
     opencl_list_devices(platform, &devices);
     for (size_t i = 0; i < devices.count; i++)
@@ -33,7 +33,7 @@ static bool create_context(struct session *session, cl_platform_id platform, str
 
     session->calls = opencl_calls(session->device);
     session->context =
-        session->calls->clCreateContext(properties, 1, &session->device, NULL, NULL, &error);
+        session->calls->clCreateContext(properties, 1, &session->device, nullptr, nullptr, &error);
     if (!icd_check(error, "creating a context", fault))
         return false;
     session->queue =
@@ -47,14 +47,15 @@ static bool build_program(struct session *session, const char *source, struct fa
     char log[4096] = "";
     cl_int error;
 
-    session->program = calls->clCreateProgramWithSource(session->context, 1, &source, NULL, &error);
+    session->program =
+        calls->clCreateProgramWithSource(session->context, 1, &source, nullptr, &error);
     if (!icd_check(error, "creating the kernels", fault))
         return false;
-    error = calls->clBuildProgram(session->program, 1, &session->device, "", NULL, NULL);
+    error = calls->clBuildProgram(session->program, 1, &session->device, "", nullptr, nullptr);
     if (icd_check(error, "building the kernels", fault))
         return true;
     calls->clGetProgramBuildInfo(session->program, session->device, CL_PROGRAM_BUILD_LOG,
-                                 sizeof(log) - 1, log, NULL);
+                                 sizeof(log) - 1, log, nullptr);
     log[strcspn(log, "\n")] = '\0';
     return fail(fault, fault->kind, "%s%s%s", fault->message, log[0] ? ": " : "", log);
 }
@@ -63,10 +64,10 @@ bool session_open(struct session *session, const struct proof_task *task, const 
                   struct fault *fault)
 {
     platform_list platforms;
-    cl_platform_id platform = NULL;
+    cl_platform_id platform = nullptr;
     bool loaded = icd_load(task->library, &platforms, fault);
 
-    *session = (struct session){0};
+    *session = (struct session){};
     for (size_t i = 0; i < platforms.count && !session->device; i++) {
         platform = platforms.items[i];
         session->device = find_in_platform(platform, task);

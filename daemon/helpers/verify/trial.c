@@ -24,7 +24,7 @@ static maybe_u64 free_by_driver(cl_device_id device)
     char *extensions = opencl_extensions(device);
     bool tells = opencl_offers(extensions, AMD_QUERIES);
     cl_bool unified = CL_TRUE;
-    size_t kibibytes[2] = {0}; /* in all, and in the largest block */
+    size_t kibibytes[2] = {}; /* in all, and in the largest block */
 
     free(extensions);
     opencl_device_value(device, CL_DEVICE_HOST_UNIFIED_MEMORY, &unified, sizeof(unified));
@@ -34,13 +34,13 @@ static maybe_u64 free_by_driver(cl_device_id device)
     return known(mul_capped(kibibytes[0], KIB));
 }
 
-/* `device` is NULL before the driver is loaded. */
+/* `device` is nullptr before the driver is loaded. */
 static struct memory_reading take_reading(const struct proof_task *task, cl_device_id device)
 {
     if (!task->target)
         return (struct memory_reading){.free = device ? free_by_driver(device) : UNKNOWN};
 
-    struct arena arena = {0};
+    struct arena arena = {};
     struct sample_target target = *task->target;
     struct sample_request request = {task->host_root, {&target, 1}};
     const struct sample *sample = measure(&request, &arena).samples.items;
@@ -66,7 +66,7 @@ static maybe_u64 growth(struct memory_reading from, struct memory_reading to)
 static bool hold_buffers(struct pattern *pattern, uint64_t total, uint64_t piece,
                          struct fault *fault)
 {
-    LIST_OF(struct test_buffer) buffers = {0};
+    LIST_OF(struct test_buffer) buffers = {};
     bool passed = true;
 
     for (uint64_t left = total; passed && left >= sizeof(cl_uint); left = sub_capped(left, piece))
@@ -81,7 +81,7 @@ static void attempt(const struct proof_task *task, uint64_t total, uint64_t piec
                     struct trial_result *trial)
 {
     struct pattern pattern;
-    struct memory_reading idle = take_reading(task, NULL);
+    struct memory_reading idle = take_reading(task, nullptr);
 
     /* A driver puts off some of its own allocations until the first kernel runs. */
     if (!pattern_open(&pattern, task, &trial->fault) ||
@@ -110,7 +110,7 @@ static void become_expendable(pid_t parent)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         _exit(1);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    setrlimit(RLIMIT_CORE, &(struct rlimit){});
 
     FILE *score = fopen("/proc/self/oom_score_adj", "we");
     if (score) {
@@ -131,10 +131,10 @@ static void explain_death(int status, struct fault *fault)
 struct trial_result trial_run(const struct proof_task *task, uint64_t total, uint64_t piece)
 {
     struct trial_result *shared =
-        mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int status = 0;
 
-    must(shared == MAP_FAILED ? NULL : shared);
+    must(shared == MAP_FAILED ? nullptr : shared);
 
     pid_t parent = getpid(), child = fork();
     if (child == 0) {

@@ -149,7 +149,7 @@ static bool find_total(struct proof_run *run)
 
 int main(int argc, char **argv)
 {
-    struct proof_run run = {0};
+    struct proof_run run = {};
     const char *why;
 
     if (argc != 2)

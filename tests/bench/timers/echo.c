@@ -39,7 +39,7 @@ int main(int argc, char **argv)
             int fd = (int)events[i].data.u64;
 
             if (fd == listener) {
-                fd = accept(listener, NULL, NULL);
+                fd = accept(listener, nullptr, nullptr);
                 socket_watch(epoll, fd, (size_t)fd);
             } else {
                 answer(fd, argv[2], size);

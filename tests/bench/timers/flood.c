@@ -34,7 +34,7 @@ int main(int argc, char **argv)
         memcpy(batch + filled, argv[2], size);
 
     int fd = socket_connect(argv[1]);
-    if (pthread_create(&reader, NULL, drain, &fd) != 0)
+    if (pthread_create(&reader, nullptr, drain, &fd) != 0)
         errx(EXIT_FAILURE, "cannot start a thread");
     for (;;)
         socket_send(fd, batch, filled);

@@ -29,7 +29,7 @@ static void get_limits(void)
 {
     gpumem_limits *limits;
 
-    check(gpumem_get_limits(service, device, NULL, &limits));
+    check(gpumem_get_limits(service, device, nullptr, &limits));
     gpumem_limits_free(limits);
 }
 
@@ -37,7 +37,7 @@ static void get_fit(void)
 {
     gpumem_fit *fit;
 
-    check(gpumem_get_fit(service, device, NULL, GIB, &fit));
+    check(gpumem_get_fit(service, device, nullptr, GIB, &fit));
     gpumem_fit_free(fit);
 }
 
@@ -67,7 +67,7 @@ static void list_reservations(void)
 
 static void reserve(void)
 {
-    check(gpumem_reserve(service, MIB, NULL, 0, &held));
+    check(gpumem_reserve(service, MIB, nullptr, 0, &held));
 }
 
 static void reserve_and_release(void)
@@ -90,7 +90,7 @@ static void resize(void)
 
 static void await_news(void)
 {
-    gpumem_capacity *news = NULL;
+    gpumem_capacity *news = nullptr;
 
     while (!news) {
         poll(&(struct pollfd){.fd = gpumem_watch_fd(watch), .events = POLLIN}, 1, -1);
@@ -122,7 +122,7 @@ static const struct work works[] = {
     {"reserve", .timed = reserve_and_release},
     {"resize", .timed = resize, .before_all = reserve},
     {"watch", .timed = resize_and_hear_of_it, .before_all = begin_watching},
-    {0},
+    {},
 };
 
 int main(int argc, char **argv)
@@ -130,7 +130,7 @@ int main(int argc, char **argv)
     if (argc < 3)
         errx(EXIT_FAILURE, "usage: library WORK THREADS [DEVICE]");
     device = argv[3];
-    service = gpumem_new(NULL);
+    service = gpumem_new(nullptr);
     time_work(work_named(works, argv[1]), parse_count(argv[2]));
     gpumem_free(service);
     return EXIT_SUCCESS;

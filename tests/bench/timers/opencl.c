@@ -33,10 +33,10 @@ static cl_ulong memory_size(void)
     cl_ulong size;
 
     if (!device) {
-        check(clGetPlatformIDs(1, &platform, NULL));
-        check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
+        check(clGetPlatformIDs(1, &platform, nullptr));
+        check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr));
     }
-    check(clGetDeviceInfo(device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(size), &size, NULL));
+    check(clGetDeviceInfo(device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(size), &size, nullptr));
     return size;
 }
 
@@ -48,7 +48,7 @@ static void query(void)
 static cl_mem create(size_t size)
 {
     cl_int status;
-    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &status);
+    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, size, nullptr, &status);
 
     check(status);
     return buffer;
@@ -59,7 +59,7 @@ static void open_device(void)
     cl_int status;
 
     query();
-    context = clCreateContext(NULL, 1, &device, NULL, NULL, &status);
+    context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status);
     check(status);
     queue = clCreateCommandQueue(context, device, 0, &status);
     check(status);
@@ -79,8 +79,8 @@ static void finish(void)
 
 static void fill_and_release(cl_mem buffer)
 {
-    check(clEnqueueFillBuffer(queue, buffer, &(cl_int){1}, sizeof(cl_int), 0, FILLED_SIZE, 0, NULL,
-                              NULL));
+    check(clEnqueueFillBuffer(queue, buffer, &(cl_int){1}, sizeof(cl_int), 0, FILLED_SIZE, 0,
+                              nullptr, nullptr));
     finish();
     check(clReleaseMemObject(buffer));
 }
@@ -90,10 +90,8 @@ static void create_fill_and_release(void)
     fill_and_release(create(FILLED_SIZE));
 }
 
-static void CL_CALLBACK do_nothing(cl_mem buffer, void *data)
+static void CL_CALLBACK do_nothing(cl_mem, [[maybe_unused]] void *data)
 {
-    (void)buffer;
-    (void)data;
 }
 
 /* Only this callback tells when a buffer's memory is gone, so no exact layer can cost less. */
@@ -101,7 +99,7 @@ static void fill_with_callback(void)
 {
     cl_mem buffer = create(FILLED_SIZE);
 
-    check(clSetMemObjectDestructorCallback(buffer, do_nothing, NULL));
+    check(clSetMemObjectDestructorCallback(buffer, do_nothing, nullptr));
     fill_and_release(buffer);
 }
 
@@ -113,9 +111,9 @@ static void build_kernel(void)
     open_device();
 
     cl_mem buffer = create(SMALL_SIZE);
-    cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &status);
+    cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, &status);
     check(status);
-    check(clBuildProgram(program, 1, &device, NULL, NULL, NULL));
+    check(clBuildProgram(program, 1, &device, nullptr, nullptr, nullptr));
     kernel = clCreateKernel(program, "mark", &status);
     check(status);
     check(clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer));
@@ -123,7 +121,8 @@ static void build_kernel(void)
 
 static void launch(void)
 {
-    check(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1}, NULL, 0, NULL, NULL));
+    check(clEnqueueNDRangeKernel(queue, kernel, 1, nullptr, &(size_t){1}, nullptr, 0, nullptr,
+                                 nullptr));
     finish();
 }
 
@@ -133,7 +132,7 @@ static const struct work works[] = {
     {"fill", .timed = create_fill_and_release, .before_all = open_device},
     {"fill-with-callback", .timed = fill_with_callback, .before_all = open_device},
     {"launch", .timed = launch, .before_all = build_kernel},
-    {0},
+    {},
 };
 
 /* With the one argument "size" it prints the device's, which shows whether the layer is there. */

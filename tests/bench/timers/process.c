@@ -27,7 +27,7 @@ static void start_writing_to(int output)
     posix_spawn_file_actions_adddup2(&streams, nowhere, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&streams, output, STDOUT_FILENO);
 
-    int error = posix_spawnp(&child, command[0], &streams, NULL, command, environ);
+    int error = posix_spawnp(&child, command[0], &streams, nullptr, command, environ);
     posix_spawn_file_actions_destroy(&streams);
     if (error)
         errx(EXIT_FAILURE, "cannot start %s: %s", command[0], strerror(error));
@@ -63,12 +63,12 @@ static void start_and_await_output(void)
 
 static void start_serving(void)
 {
-    gpumem *service = gpumem_new(NULL);
+    gpumem *service = gpumem_new(nullptr);
     gpumem_device *devices;
 
     start_writing_to(nowhere);
     while (gpumem_list_devices(service, &devices) == GPUMEM_ERROR_NO_DAEMON &&
-           waitpid(child, NULL, WNOHANG) == 0)
+           waitpid(child, nullptr, WNOHANG) == 0)
         usleep(RETRY_US);
     if (!devices)
         errx(EXIT_FAILURE, "%s serves no device", command[0]);
@@ -86,7 +86,7 @@ static const struct work works[] = {
     {"whole", .timed = run},
     {"ready", .timed = start_and_await_output, .after_each = await_success},
     {"serving", .timed = start_serving, .after_each = stop},
-    {0},
+    {},
 };
 
 int main(int argc, char **argv)

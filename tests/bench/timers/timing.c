@@ -90,7 +90,7 @@ static void *repeat(void *argument)
         work->timed();
         again = burst_record(began);
     }
-    return NULL;
+    return nullptr;
 }
 
 void time_work(const struct work *work, size_t n_threads)
@@ -102,11 +102,11 @@ void time_work(const struct work *work, size_t n_threads)
     call_if_given(work->before_all);
     while (burst_begin()) {
         for (size_t i = 1; i < n_threads; i++)
-            if (pthread_create(&threads[i], NULL, repeat, (void *)work) != 0)
+            if (pthread_create(&threads[i], nullptr, repeat, (void *)work) != 0)
                 errx(EXIT_FAILURE, "cannot start a thread");
         repeat((void *)work);
         for (size_t i = 1; i < n_threads; i++)
-            pthread_join(threads[i], NULL);
+            pthread_join(threads[i], nullptr);
         burst_end();
     }
 }

@@ -12,7 +12,7 @@
 struct work {
     const char *name;
     void (*timed)(void);
-    /* These are not timed, and may be NULL. */
+    /* These are not timed, and may be nullptr. */
     void (*before_all)(void);
     void (*before_thread)(void);
     void (*after_each)(void);

@@ -9,7 +9,7 @@
 #define THREADS_PER_PROCESSOR 2048
 
 json_object *description;
-_Thread_local struct context *current;
+thread_local struct context *current;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t initialized_in;
@@ -17,7 +17,7 @@ static json_object *devices[DEVICES_MAX];
 static struct account accounts[DEVICES_MAX];
 static struct context primaries[DEVICES_MAX];
 static int n_devices;
-static _Thread_local struct context *pushed_over;
+static thread_local struct context *pushed_over;
 
 int enter(void)
 {
@@ -144,7 +144,7 @@ EXPORT int cuCtxDestroy_v2(struct context *context)
     ENTER;
     end(context);
     if (current == context)
-        current = NULL;
+        current = nullptr;
     free(context);
     return SUCCESS;
 }
@@ -245,7 +245,7 @@ EXPORT int cuCtxSetLimit(int limit, size_t value)
 EXPORT int cuModuleLoadData(uint64_t *module, const char *text)
 {
     ENTER_CONTEXT;
-    *module = strtoull(strchr(text, '[') + 1, NULL, 10);
+    *module = strtoull(strchr(text, '[') + 1, nullptr, 10);
     return SUCCESS;
 }
 
@@ -284,5 +284,5 @@ EXPORT int cuGetProcAddress_v2(const char *name, void **function, int version, u
 
 EXPORT int cuGetProcAddress(const char *name, void **function, int version, uint64_t flags)
 {
-    return cuGetProcAddress_v2(name, function, version, flags, NULL);
+    return cuGetProcAddress_v2(name, function, version, flags, nullptr);
 }

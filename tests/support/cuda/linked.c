@@ -14,6 +14,6 @@ int main(int argc, char **argv)
     if (cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context))
         return 1;
     for (int i = 1; i < argc; i++)
-        printf("%d\n", cuMemAlloc_v2(&pointer, strtoul(argv[i], NULL, 10) << 20));
+        printf("%d\n", cuMemAlloc_v2(&pointer, strtoul(argv[i], nullptr, 10) << 20));
     return 0;
 }

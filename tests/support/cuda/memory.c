@@ -44,7 +44,7 @@ void block_drop(struct block *block)
 
         take(block->device, -(int64_t)block->on_card);
         if (block == open_page)
-            open_page = NULL;
+            open_page = nullptr;
         /* The newest block's room is handed out again. */
         if (page && page == open_page && block == blocks->prev)
             page->size -= block->size;
@@ -112,7 +112,7 @@ EXPORT int cuMemFree_v2(struct block *pointer)
 {
     ENTER;
     if (pointer && pointer->pool)
-        pool_take_back(pointer, NULL);
+        pool_take_back(pointer, nullptr);
     block_drop(pointer);
     return SUCCESS;
 }

@@ -45,7 +45,7 @@ struct block {
 };
 
 extern json_object *description;
-extern _Thread_local struct context *current;
+extern thread_local struct context *current;
 
 /* Changes what this process has on the card. */
 bool take(int device, int64_t size);

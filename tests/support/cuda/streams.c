@@ -22,7 +22,7 @@ struct pool {
 static struct pool default_pools[DEVICES_MAX];
 static struct pool *pools;
 static uint64_t graph_memory[DEVICES_MAX];
-static _Thread_local int capture_mode;
+static thread_local int capture_mode;
 
 static struct {
     struct stream *stream;
@@ -107,7 +107,7 @@ EXPORT int cuStreamSynchronize(struct stream *stream)
     }
     if (stream > PER_THREAD) {
         block_drop(stream->freeing);
-        stream->freeing = NULL;
+        stream->freeing = nullptr;
     }
     return SUCCESS;
 }
@@ -265,7 +265,7 @@ EXPORT int cuMemFreeAsync_ptsz(struct block *block, struct stream *stream)
 EXPORT int cuStreamBeginCapture_v2(struct stream *stream, int mode)
 {
     ENTER;
-    capture = (__typeof__(capture)){stream, capture.id + 1};
+    capture = (typeof(capture)){stream, capture.id + 1};
     return SUCCESS;
 }
 
@@ -282,7 +282,7 @@ EXPORT int cuStreamEndCapture(struct stream *stream, uint64_t *graph)
 {
     ENTER;
     *graph = capture.peak;
-    capture.stream = NULL;
+    capture.stream = nullptr;
     return capture.spoiled ? CAPTURE_INVALIDATED : SUCCESS;
 }
 

@@ -10,13 +10,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define AFTER_OUTAGE(function) ((__typeof__(&(function)))after_outage(#function))
+#define AFTER_OUTAGE(function) ((typeof(&(function)))after_outage(#function))
 
 static void *after_outage(const char *function)
 {
     const char *outage = getenv("OUTAGE");
 
-    for (int fd; outage && (fd = open(outage, O_WRONLY | O_CLOEXEC)) >= 0; poll(NULL, 0, 10)) {
+    for (int fd; outage && (fd = open(outage, O_WRONLY | O_CLOEXEC)) >= 0; poll(nullptr, 0, 10)) {
         if (write(fd, "waiting\n", 8) < 0)
             abort();
         close(fd);
@@ -42,9 +42,8 @@ EXPORT int getgrnam_r(const char *name, struct group *entry, char *space, size_t
 /* In a job's counters, a process has then locked its row, and has posted nothing in it. */
 EXPORT int fallocate(int fd, int mode, off_t offset, off_t length)
 {
-    __typeof__(&fallocate) real = offset > 0
-                                      ? AFTER_OUTAGE(fallocate)
-                                      : (__typeof__(&fallocate))dlsym(RTLD_NEXT, "fallocate");
+    typeof(&fallocate) real =
+        offset > 0 ? AFTER_OUTAGE(fallocate) : (typeof(&fallocate))dlsym(RTLD_NEXT, "fallocate");
 
     return real(fd, mode, offset, length);
 }

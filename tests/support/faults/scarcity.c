@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -25,7 +24,7 @@ __attribute__((constructor)) static void share(void)
         return;
 
     int fd = open(path, O_RDWR | O_CLOEXEC);
-    scarcity = mmap(NULL, sizeof(*scarcity), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    scarcity = mmap(nullptr, sizeof(*scarcity), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (scarcity == MAP_FAILED)
         abort();
     close(fd);
@@ -45,31 +44,31 @@ static bool runs_out(void)
 
 static void *counted(void *block)
 {
-    scarcity->live += block != NULL;
+    scarcity->live += block != nullptr;
     return block;
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved. */
 EXPORT void *malloc(size_t size)
 {
-    return runs_out() ? NULL : counted(__libc_malloc(size));
+    return runs_out() ? nullptr : counted(__libc_malloc(size));
 }
 
 EXPORT void *calloc(size_t count, size_t size)
 {
-    return runs_out() ? NULL : counted(__libc_calloc(count, size));
+    return runs_out() ? nullptr : counted(__libc_calloc(count, size));
 }
 
 EXPORT void *realloc(void *block, size_t size)
 {
     if (!block)
         return malloc(size);
-    return runs_out() ? NULL : __libc_realloc(block, size);
+    return runs_out() ? nullptr : __libc_realloc(block, size);
 }
 
 EXPORT void free(void *block)
 {
-    scarcity->live -= block != NULL;
+    scarcity->live -= block != nullptr;
     __libc_free(block);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

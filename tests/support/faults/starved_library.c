@@ -41,7 +41,7 @@ static gpumem_status devices(gpumem *service)
 static gpumem_status limits(gpumem *service)
 {
     gpumem_limits *own;
-    gpumem_status status = gpumem_get_limits(service, NULL, NULL, &own);
+    gpumem_status status = gpumem_get_limits(service, nullptr, nullptr, &own);
 
     if (own)
         say("%s %" PRIu64 " %" PRIu64 " %u", gpumem_limits_device(own),
@@ -54,7 +54,7 @@ static gpumem_status limits(gpumem *service)
 static gpumem_status fit(gpumem *service)
 {
     gpumem_fit *plan;
-    gpumem_status status = gpumem_get_fit(service, NULL, NULL, 20 * GIB, &plan);
+    gpumem_status status = gpumem_get_fit(service, nullptr, nullptr, 20 * GIB, &plan);
 
     if (plan)
         say("%" PRIu64 " %" PRIu64 " %" PRIu64, gpumem_fit_passes(plan), gpumem_fit_pieces(plan),
@@ -78,7 +78,7 @@ static void say_capacity(gpumem_capacity *first)
 static gpumem_status capacity(gpumem *service)
 {
     gpumem_capacity *first;
-    gpumem_status status = gpumem_get_capacity(service, NULL, &first);
+    gpumem_status status = gpumem_get_capacity(service, nullptr, &first);
 
     say_capacity(first);
     return status;
@@ -87,8 +87,8 @@ static gpumem_status capacity(gpumem *service)
 static gpumem_status watch(gpumem *service)
 {
     gpumem_watch *watching;
-    gpumem_capacity *first = NULL;
-    gpumem_status status = gpumem_watch_new(service, NULL, &watching);
+    gpumem_capacity *first = nullptr;
+    gpumem_status status = gpumem_watch_new(service, nullptr, &watching);
 
     while (status == GPUMEM_OK && !first) {
         poll(&(struct pollfd){.fd = gpumem_watch_fd(watching), .events = POLLIN}, 1, -1);
@@ -113,7 +113,7 @@ static gpumem_status reserve(gpumem *service)
     gpumem_reservation *made;
     gpumem_status status =
         gpumem_reserve_named(service, "a name that is longer than json-c's first buffer",
-                             GPUMEM_SELF, 0, 123456789, NULL, 0, &made);
+                             GPUMEM_SELF, 0, 123456789, nullptr, 0, &made);
 
     say_reservations(made);
     return status;
@@ -143,7 +143,7 @@ static bool starve(operation *operate, int64_t nth, bool lasting, const char *ex
     scarcity->lasting = lasting;
     scarcity->countdown = nth;
 
-    gpumem *service = gpumem_new(NULL);
+    gpumem *service = gpumem_new(nullptr);
     gpumem_status status = attempt(operate, service);
 
     /* When json-c cannot add a value to its parent, it forgets the value. */
@@ -180,8 +180,8 @@ static operation *find_operation(const char *name)
 
 int main(int argc, char **argv)
 {
-    operation *operate = find_operation(argc == 3 ? argv[1] : NULL);
-    gpumem *service = gpumem_new(NULL);
+    operation *operate = find_operation(argc == 3 ? argv[1] : nullptr);
+    gpumem *service = gpumem_new(nullptr);
     static char expected[sizeof(said)];
     int64_t nth = 1;
 

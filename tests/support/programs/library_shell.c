@@ -1,6 +1,6 @@
 /*
  * Makes libgpumem's calls for the tests. Each line of input is a command and its arguments, with
- * tabs between them and "-" for NULL. Each line of output is JSON: [status, error, result].
+ * tabs between them and "-" for nullptr. Each line of output is JSON: [status, error, result].
  */
 #include <CL/cl.h>
 #include <gpumem.h>
@@ -24,12 +24,12 @@ static json_object *result; /* an array of objects */
 
 static uint64_t number(size_t at)
 {
-    return words[at] ? strtoull(words[at], NULL, 10) : 0;
+    return words[at] ? strtoull(words[at], nullptr, 10) : 0;
 }
 
 static const char *const *list_from(size_t at)
 {
-    return words[at] ? (const char *const *)&words[at] : NULL;
+    return words[at] ? (const char *const *)&words[at] : nullptr;
 }
 
 static void begin_row(void)
@@ -45,13 +45,13 @@ static void put(const char *key, json_object *value)
 
 static json_object *text(const char *value)
 {
-    return value ? json_object_new_string(value) : NULL;
+    return value ? json_object_new_string(value) : nullptr;
 }
 
 #define INT(value) json_object_new_uint64(value)
 #define BOOL(value) json_object_new_boolean(value)
 static uint64_t figure;
-#define MAYBE(getter, ...) (getter(__VA_ARGS__, &figure) ? INT(figure) : NULL)
+#define MAYBE(getter, ...) (getter(__VA_ARGS__, &figure) ? INT(figure) : nullptr)
 
 static int show_devices(int status, gpumem_device **first)
 {
@@ -172,7 +172,7 @@ static int do_opencl(void)
 
             if (show_devices(status, &device) < 0)
                 return status;
-            clGetDeviceInfo(handles[h], CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(total), &total, NULL);
+            clGetDeviceInfo(handles[h], CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(total), &total, nullptr);
             put("reported", INT(total));
         }
     }
@@ -192,12 +192,12 @@ static int do_read(void)
 static bool asks_rightly(const char *missing)
 {
     gpumem_limits *limits;
-    bool right = gpumem_get_limits(service, words[1], NULL, &limits) == GPUMEM_OK &&
+    bool right = gpumem_get_limits(service, words[1], nullptr, &limits) == GPUMEM_OK &&
                  gpumem_limits_heap_size(limits) == number(2);
 
     gpumem_limits_free(limits);
     return right &&
-           gpumem_get_limits(service, missing, NULL, &limits) == GPUMEM_ERROR_NO_SUCH_DEVICE &&
+           gpumem_get_limits(service, missing, nullptr, &limits) == GPUMEM_ERROR_NO_SUCH_DEVICE &&
            strstr(gpumem_last_error(), missing);
 }
 
@@ -205,7 +205,7 @@ static void *keep_asking(void *missing)
 {
     for (int i = 0; i < 300; i++)
         if (!asks_rightly(missing))
-            return NULL;
+            return nullptr;
     return missing;
 }
 
@@ -228,7 +228,7 @@ static int do_threads(void)
 
     for (int i = 0; i < THREADS; i++) {
         snprintf(names[i], sizeof(names[i]), "thread-%d", i);
-        pthread_create(&threads[i], NULL, keep_asking, names[i]);
+        pthread_create(&threads[i], nullptr, keep_asking, names[i]);
     }
     for (uint64_t i = 0; i < number(3); i++)
         right += child_asks_rightly();
@@ -236,7 +236,7 @@ static int do_threads(void)
         void *passed;
 
         pthread_join(threads[i], &passed);
-        right += passed != NULL;
+        right += passed != nullptr;
     }
     begin_row();
     put("wrong", INT(THREADS + number(3) - right));
@@ -249,7 +249,7 @@ static int do_fork(void)
     pid_t child = fork();
 
     if (child > 0)
-        waitpid(child, NULL, 0);
+        waitpid(child, nullptr, 0);
     begin_row();
     put("pid", INT((uint64_t)getpid()));
     return GPUMEM_OK;
@@ -342,7 +342,7 @@ static void split(char *line)
     for (size_t i = 0; i < MOST_WORDS; i++) {
         char *word = strsep(&line, "\t");
 
-        words[i] = same_text(word, "-") ? NULL : word;
+        words[i] = same_text(word, "-") ? nullptr : word;
     }
 }
 
@@ -350,7 +350,7 @@ int main(int argc, char **argv)
 {
     char line[4096];
 
-    service = gpumem_new(argc > 1 ? argv[1] : NULL);
+    service = gpumem_new(argc > 1 ? argv[1] : nullptr);
     while (fgets(line, sizeof(line), stdin) && (split(line), !is("exit"))) {
         json_object *output = json_object_new_array();
 

@@ -10,7 +10,6 @@
 #include <CL/cl.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -31,11 +30,11 @@ static void check(cl_int status, const char *what)
 static cl_mem create(cl_command_queue queue)
 {
     cl_int status;
-    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &status);
+    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, size, nullptr, &status);
 
     if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE) {
         refused++;
-        return NULL;
+        return nullptr;
     }
     check(status, "clCreateBuffer");
     granted++;
@@ -46,7 +45,8 @@ static cl_mem create(cl_command_queue queue)
     while (most < now && !atomic_compare_exchange_weak(&most_alive, &most, now))
         continue;
     if (fills) {
-        check(clEnqueueFillBuffer(queue, buffer, &status, sizeof(status), 0, size, 0, NULL, NULL),
+        check(clEnqueueFillBuffer(queue, buffer, &status, sizeof(status), 0, size, 0, nullptr,
+                                  nullptr),
               "clEnqueueFillBuffer");
         check(clFinish(queue), "clFinish");
     }
@@ -64,7 +64,7 @@ static void release(cl_mem buffer)
 static void *churn(void *unused)
 {
     cl_int status = CL_SUCCESS;
-    cl_command_queue queue = fills ? clCreateCommandQueue(context, device, 0, &status) : NULL;
+    cl_command_queue queue = fills ? clCreateCommandQueue(context, device, 0, &status) : nullptr;
     cl_mem *held = calloc(hold, sizeof(cl_mem));
 
     check(held ? status : CL_OUT_OF_HOST_MEMORY, "setting up");
@@ -85,28 +85,28 @@ static void open_device(void)
     cl_platform_id platform;
     cl_int status;
 
-    check(clGetPlatformIDs(1, &platform, NULL), "clGetPlatformIDs");
-    check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL), "clGetDeviceIDs");
-    context = clCreateContext(NULL, 1, &device, NULL, NULL, &status);
+    check(clGetPlatformIDs(1, &platform, nullptr), "clGetPlatformIDs");
+    check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr), "clGetDeviceIDs");
+    context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status);
     check(status, "clCreateContext");
 }
 
 int main(int argc, char **argv)
 {
     pthread_t threads[64];
-    size_t n_threads = argc > 4 ? strtoul(argv[1], NULL, 10) : 0;
+    size_t n_threads = argc > 4 ? strtoul(argv[1], nullptr, 10) : 0;
 
     check(n_threads < 1 || n_threads > 64, "reading the arguments");
-    cycles = strtoul(argv[2], NULL, 10);
-    size = strtoul(argv[3], NULL, 10);
-    hold = strtoul(argv[4], NULL, 10);
+    cycles = strtoul(argv[2], nullptr, 10);
+    size = strtoul(argv[3], nullptr, 10);
+    hold = strtoul(argv[4], nullptr, 10);
     fills = argc > 5;
     open_device();
     fputs("started\n", stderr);
     for (size_t i = 0; i < n_threads; i++)
-        check(pthread_create(&threads[i], NULL, churn, NULL), "pthread_create");
+        check(pthread_create(&threads[i], nullptr, churn, nullptr), "pthread_create");
     for (size_t i = 0; i < n_threads; i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     clReleaseContext(context);
     printf("{\"granted\": %ld, \"refused\": %ld, \"most_alive\": %ld}\n", (long)granted,
            (long)refused, (long)most_alive);

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* NULL once the test has ended and removed it. */
+/* nullptr once the test has ended and removed it. */
 static DIR *open_locked(json_object *card)
 {
     DIR *folder = opendir(text_of(card, "folder"));
@@ -167,7 +167,7 @@ static void leave_mourner(const struct account *account, const char *path)
     pid_t child = fork();
 
     if (child != 0) {
-        waitpid(child, NULL, 0);
+        waitpid(child, nullptr, 0);
         return;
     }
     if (setsid() > 0 && fork() == 0)

@@ -135,7 +135,7 @@ static cl_int finish(cl_command_queue queue)
 cl_int command_done(cl_event *event)
 {
     if (event)
-        *event = object_new(sizeof(struct object), NULL);
+        *event = object_new(sizeof(struct object), nullptr);
     return CL_SUCCESS;
 }
 

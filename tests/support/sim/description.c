@@ -29,7 +29,7 @@ void sleep_ms(uint64_t milliseconds)
 {
     struct timespec time = {(time_t)(milliseconds / 1000), (long)(milliseconds % 1000 * 1000000)};
 
-    nanosleep(&time, NULL);
+    nanosleep(&time, nullptr);
 }
 
 json_object *description_read(void)

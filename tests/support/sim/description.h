@@ -10,7 +10,7 @@
 /* Reads LIBRARY.json afresh, so each copy of a library can be a different driver. */
 json_object *description_read(void);
 
-/* A key that is missing or null reads as NULL, 0 or false. */
+/* A key that is missing or null reads as nullptr, 0 or false. */
 json_object *member(json_object *object, const char *key);
 const char *text_of(json_object *object, const char *key);
 uint64_t number_of(json_object *object, const char *key);
@@ -23,9 +23,9 @@ bool flag_of(json_object *object, const char *key);
 int reach(json_object *description, const char *point);
 
 /* For a simulation that cannot go on: the test is wrong, not the product. */
-_Noreturn void give_up(const char *what);
+[[noreturn]] void give_up(const char *what);
 
-/* Zeroed, and never NULL. */
+/* Zeroed, and never nullptr. */
 void *allocate(size_t size);
 
 void sleep_ms(uint64_t milliseconds);

@@ -3,18 +3,18 @@
 
 #include <stdlib.h>
 
-/* The value of the variable that the trait names; NULL if unset or if this driver reads none. */
+/* The value of the variable that the trait names; nullptr if unset or if this driver reads none. */
 static const char *setting(json_object *traits, const char *trait)
 {
     const char *variable = text_of(traits, trait);
 
-    return variable ? getenv(variable) : NULL;
+    return variable ? getenv(variable) : nullptr;
 }
 
 /* As atoi into an unsigned: garbage is 0, and a negative number is huge. */
 static unsigned careless_number(const char *text)
 {
-    return (unsigned)strtol(text, NULL, 10);
+    return (unsigned)strtol(text, nullptr, 10);
 }
 
 static uint64_t percent_of(uint64_t size, const char *text, uint64_t otherwise)

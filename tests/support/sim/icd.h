@@ -59,7 +59,7 @@ struct _cl_command_queue {
 
 /* Where some bytes lie on behalf of one device. */
 struct placement {
-    cl_device_id device; /* NULL until placed */
+    cl_device_id device; /* nullptr until placed */
     int64_t on_card;
     int64_t in_host;
 };

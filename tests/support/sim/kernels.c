@@ -91,7 +91,7 @@ const struct emulation *emulation_find(const char *name)
     for (size_t i = 0; i < COUNT_OF(emulations); i++)
         if (same_text(name, emulations[i].name))
             return &emulations[i];
-    return NULL;
+    return nullptr;
 }
 
 cl_int emulation_run(cl_kernel kernel, cl_device_id device)

@@ -67,7 +67,7 @@ static void *destroy_late(void *object)
 
     sleep_ms(number_of(traits_of(memory->context), "late_callback_ms"));
     destroy(memory);
-    return NULL;
+    return nullptr;
 }
 
 static cl_int release_memory(cl_mem memory)
@@ -78,7 +78,7 @@ static cl_int release_memory(cl_mem memory)
         return CL_SUCCESS;
     if (!memory->destructors || !number_of(traits_of(memory->context), "late_callback_ms"))
         destroy(memory);
-    else if (pthread_create(&thread, NULL, destroy_late, memory) || pthread_detach(thread))
+    else if (pthread_create(&thread, nullptr, destroy_late, memory) || pthread_detach(thread))
         give_up("no thread for a late callback");
     return CL_SUCCESS;
 }
@@ -291,7 +291,8 @@ static cl_mem create_pipe(cl_context context, cl_mem_flags flags, cl_uint packet
 
     if (!accepts_buffer(context, size, 0))
         return refuse(CL_INVALID_PIPE_SIZE, error);
-    return give_storage(memory_new(context, CL_MEM_OBJECT_PIPE, flags, size, error), NULL, error);
+    return give_storage(memory_new(context, CL_MEM_OBJECT_PIPE, flags, size, error), nullptr,
+                        error);
 }
 
 static cl_int get_memory_info(cl_mem memory, cl_mem_info name, size_t room, void *value,
@@ -329,7 +330,7 @@ void *memory_find_extension(const char *name)
         return create_buffer_with_properties;
     if (same_text(name, "clCreateImageWithPropertiesINTEL"))
         return create_image_with_properties;
-    return NULL;
+    return nullptr;
 }
 
 void memory_install(void)

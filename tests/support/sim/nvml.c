@@ -58,12 +58,12 @@ static void drop(json_object **description)
 
 #define SCOPED __attribute__((cleanup(drop)))
 
-/* NULL for a bad handle, and before nvmlInit. */
+/* nullptr for a bad handle, and before nvmlInit. */
 static json_object *device_at(json_object *description, handle device)
 {
     return initialized && device
                ? json_object_array_get_idx(member(description, "devices"), device - 1)
-               : NULL;
+               : nullptr;
 }
 
 static int no_device(void)
@@ -231,7 +231,7 @@ API(int nvmlDeviceGetUUID(handle device, char *uuid, unsigned room))
 
 API(int nvmlDeviceGetPciInfo_v3(handle device, struct pci_info *pci))
 {
-    *pci = (struct pci_info){0};
+    *pci = (struct pci_info){};
 
     int error = device_number(device, "domain", &pci->domain);
     if (error)

@@ -27,7 +27,7 @@ void *refuse(cl_int code, cl_int *error)
 {
     if (error)
         *error = code;
-    return NULL;
+    return nullptr;
 }
 
 cl_int answer(struct query query, const void *value, size_t size)

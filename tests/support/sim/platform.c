@@ -24,7 +24,7 @@ static cl_int answer_as_described(struct query query, json_object *owner, cl_uin
     if (!hex)
         return CL_INVALID_VALUE;
     for (; *hex && size < sizeof bytes; hex += 2)
-        bytes[size++] = strtoul((char[]){hex[0], hex[1], 0}, NULL, 16);
+        bytes[size++] = strtoul((char[]){hex[0], hex[1], 0}, nullptr, 16);
     return answer(query, bytes, size);
 }
 
@@ -85,7 +85,7 @@ cl_int devices_of_type(cl_device_type type, struct device_list *found)
 static cl_int get_device_ids(cl_platform_id id, cl_device_type type, cl_uint room,
                              cl_device_id *devices, cl_uint *count)
 {
-    struct device_list found = {0};
+    struct device_list found = {};
     cl_int error = reach(driver, "devices");
 
     if (!error)
@@ -139,7 +139,7 @@ static void *find_function(const char *name)
     if (same_text(name, "clGetPlatformInfo"))
         return get_platform_info;
     if (!member(member(driver, "functions"), name))
-        return NULL;
+        return nullptr;
 
     void *function = memory_find_extension(name);
     return function ? function : pointers_find_extension(name);

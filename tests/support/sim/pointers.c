@@ -19,9 +19,9 @@ static void *pointer_new(cl_device_id device, size_t size, bool in_host)
     struct header header = {.size = size};
 
     if (!place(&header.placement, device, size, in_host))
-        return NULL;
+        return nullptr;
 
-    char *mapping = mmap(NULL, HEADER_ROOM + size, PROT_READ | PROT_WRITE,
+    char *mapping = mmap(nullptr, HEADER_ROOM + size, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapping == MAP_FAILED)
         give_up("no address space for shared memory");
@@ -43,7 +43,7 @@ static void *svm_alloc(cl_context context, cl_svm_mem_flags flags, size_t size, 
 {
     for (size_t i = 0; i < context->devices.count; i++)
         if (!size || !device_accepts_size(context->devices.items[i], size, flags))
-            return NULL;
+            return nullptr;
     return pointer_new(context->devices.items[0], size, false);
 }
 
@@ -87,7 +87,7 @@ static void *usm_alloc(cl_context context, cl_device_id device,
 static void *usm_host_alloc(cl_context context, const cl_mem_properties_intel *properties,
                             size_t size, cl_uint alignment, cl_int *error)
 {
-    return usm_alloc(context, NULL, properties, size, alignment, error);
+    return usm_alloc(context, nullptr, properties, size, alignment, error);
 }
 
 static cl_int usm_free(cl_context context, void *pointer)
@@ -115,7 +115,7 @@ void *pointers_find_extension(const char *name)
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         if (same_text(name, functions[i].name))
             return functions[i].function;
-    return NULL;
+    return nullptr;
 }
 
 void pointers_install(void)

@@ -35,7 +35,7 @@ static cl_device_id find_device(size_t index)
 
 static void *host_memory(size_t size)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+    void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     if (memory == MAP_FAILED)
@@ -47,10 +47,11 @@ static cl_int try_buffer(cl_context context, cl_command_queue queue, size_t size
 {
     cl_int error;
     cl_mem buffer = clCreateBuffer(context, in_host ? CL_MEM_USE_HOST_PTR : CL_MEM_READ_WRITE, size,
-                                   in_host ? host_memory(size) : NULL, &error);
+                                   in_host ? host_memory(size) : nullptr, &error);
 
     return error ? error
-                 : clEnqueueWriteBuffer(queue, buffer, CL_TRUE, size - 1, 1, "x", 0, NULL, NULL);
+                 : clEnqueueWriteBuffer(queue, buffer, CL_TRUE, size - 1, 1, "x", 0, nullptr,
+                                        nullptr);
 }
 
 int main(int argc, char **argv)
@@ -60,11 +61,11 @@ int main(int argc, char **argv)
     if (argc < 4)
         errx(2, "usage: try-buffers DEVICE plain|host-pointer SIZE...");
 
-    cl_device_id device = find_device(strtoul(argv[1], NULL, 10));
-    cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, &error);
-    cl_command_queue queue = error ? NULL : clCreateCommandQueue(context, device, 0, &error);
+    cl_device_id device = find_device(strtoul(argv[1], nullptr, 10));
+    cl_context context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, &error);
+    cl_command_queue queue = error ? nullptr : clCreateCommandQueue(context, device, 0, &error);
     for (int i = 3; i < argc && !error; i++)
-        error = try_buffer(context, queue, strtoull(argv[i], NULL, 10),
+        error = try_buffer(context, queue, strtoull(argv[i], nullptr, 10),
                            same_text(argv[2], "host-pointer"));
     printf("%d\n", error);
     fflush(stdout);

@@ -10,14 +10,14 @@ static cl_device_id named_by(const char *item, const struct device_list *devices
     size_t index = strtoul(item, &end, 10);
 
     if (end != item && !*end)
-        return index < devices->count ? devices->items[index] : NULL;
+        return index < devices->count ? devices->items[index] : nullptr;
     for (size_t i = 0; *item && i < devices->count; i++) {
         const char *name = text_of(devices->items[i]->traits, "visible_as");
 
         if (name && strncmp(name, item, strlen(item)) == 0)
             return devices->items[i];
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool holds(const struct device_list *devices, cl_device_id device)
@@ -31,7 +31,7 @@ static bool holds(const struct device_list *devices, cl_device_id device)
 /* The list ends at its first bad item. */
 static struct device_list listed(const char *value, const struct device_list *devices)
 {
-    struct device_list kept = {0};
+    struct device_list kept = {};
     char *rest = strdupa(value);
 
     for (const char *item; (item = strsep(&rest, ","));) {
@@ -47,7 +47,7 @@ static struct device_list listed(const char *value, const struct device_list *de
 static struct device_list in_first_order(const struct device_list *chosen,
                                          const struct device_list *devices)
 {
-    struct device_list kept = {0};
+    struct device_list kept = {};
 
     for (size_t i = 0; i < devices->count; i++)
         if (holds(chosen, devices->items[i]))

@@ -24,11 +24,11 @@ static char *resources_of(char *line, const char *node)
 {
     line += strspn(line, " ");
     if (!skip(&line, "Nodes="))
-        return NULL;
+        return nullptr;
 
     const char *nodes = strsep(&line, " ");
-    char *resources = line ? strstr(line, " GRES=") : NULL;
-    return resources && hostlist_contains(nodes, node) ? resources + strlen(" GRES=") : NULL;
+    char *resources = line ? strstr(line, " GRES=") : nullptr;
+    return resources && hostlist_contains(nodes, node) ? resources + strlen(" GRES=") : nullptr;
 }
 
 /* A reservation has one size for all of its devices. */
@@ -48,9 +48,9 @@ static bool read_shards(struct slurm_allocation *allocation, const char *name, c
                         struct fault *fault)
 {
     if (skip(&details, "IDX:"))
-        return note_shards(allocation, strtoull(strrchr(name, ':') + 1, NULL, 10), fault);
+        return note_shards(allocation, strtoull(strrchr(name, ':') + 1, nullptr, 10), fault);
     for (char *share; (share = strsep(&details, ","));)
-        if (!note_shards(allocation, strtoull(share, NULL, 10), fault))
+        if (!note_shards(allocation, strtoull(share, nullptr, 10), fault))
             return false;
     return true;
 }
@@ -74,9 +74,9 @@ static bool read_resources(struct slurm_allocation *allocation, char *resources,
 bool allocation_parse(char *report, const char *node, struct slurm_allocation *allocation,
                       struct fault *fault)
 {
-    char *resources = NULL;
+    char *resources = nullptr;
 
-    *allocation = (struct slurm_allocation){0};
+    *allocation = (struct slurm_allocation){};
     for (char *line; (line = strsep(&report, "\n"));) {
         char *claimed = resources_of(line, node);
 

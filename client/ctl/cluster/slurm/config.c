@@ -38,7 +38,7 @@ static bool is_control_file(const char *path)
 static const char *own_file(const struct offered_devices *offered,
                             const struct offered_device *entry)
 {
-    const char *file = NULL;
+    const char *file = nullptr;
     struct fault fault;
 
     EACH (node, entry->device->nodes)
@@ -192,7 +192,7 @@ static int run_config(struct invocation *invocation)
         .node = slurm_node(invocation),
         .shard_size = value_or(option_number(invocation, "shard-size"), DEFAULT_SHARD_SIZE),
     };
-    struct offered_devices offered = {0};
+    struct offered_devices offered = {};
     struct fault fault;
 
     if (only && !same_text(only, "slurm.conf") && !same_text(only, "gres.conf"))

@@ -16,7 +16,7 @@
 #define INCLUDE_DEPTH_MAX 8
 #define ADVICE "write the lines that `gpumemctl slurm-config` prints"
 
-/* The keys of one line that matter here; NULL where it lacks one. */
+/* The keys of one line that matter here; nullptr where it lacks one. */
 struct record {
     const char *nodes, *name, *file, *multiple_files, *count, *autodetect;
 };
@@ -57,7 +57,7 @@ static bool take_pair(char **rest, char **key, char **value)
 
 static struct record parse_record(char *line)
 {
-    struct record record = {0};
+    struct record record = {};
     const struct {
         const char *key;
         const char **value;
@@ -205,14 +205,14 @@ static char *take_line(char **rest)
 static bool read_file(struct reading *reading, const char *path, unsigned depth)
 {
     FILE *file = fopen(path, "re");
-    char *text = NULL;
+    char *text = nullptr;
     size_t size = 0;
     bool good = file && (getdelim(&text, &size, '\0', file) > 0 || !ferror(file));
 
     if (!good || depth > INCLUDE_DEPTH_MAX)
         good = fail(reading->fault, FAULT_SYSTEM_FAILURE, "cannot read %s: %s", path,
                     good ? "the files include each other" : strerror(errno));
-    for (char *rest = good && ftell(file) > 0 ? text : NULL; good && rest;)
+    for (char *rest = good && ftell(file) > 0 ? text : nullptr; good && rest;)
         good = read_line(reading, take_line(&rest), path, depth);
     free(text);
     if (file)
@@ -260,7 +260,7 @@ static bool read_detected_line(struct reading *reading, char *line)
 static bool read_detected(struct reading *reading)
 {
     struct gres *gres = reading->gres;
-    const char *const command[] = {"slurmd", "-G", "-N", reading->node, NULL};
+    const char *const command[] = {"slurmd", "-G", "-N", reading->node, nullptr};
     char *log = slurm_run_for_log(reading->invocation, command, reading->fault);
     bool good = log;
 
@@ -342,7 +342,7 @@ static bool device_has(const struct device_info *device, const char *file)
 const struct offered_device *
 gres_find_device(const char *file, const struct offered_devices *offered, struct fault *fault)
 {
-    const struct offered_device *found = NULL;
+    const struct offered_device *found = nullptr;
     size_t matches = 0;
 
     EACH (entry, offered->devices)
@@ -356,5 +356,5 @@ gres_find_device(const char *file, const struct offered_devices *offered, struct
          matches == 0 ? "the GPU at %s is lost: gpumemd has no device there"
                       : "%s belongs to several devices; " ADVICE,
          file);
-    return NULL;
+    return nullptr;
 }

@@ -48,7 +48,7 @@ bool handover_write(uint64_t job, const struct handover *handover, struct fault 
 
 static void keep_text(struct invocation *invocation, const char **text)
 {
-    *text = *text ? keep(invocation, "%s", *text) : NULL;
+    *text = *text ? keep(invocation, "%s", *text) : nullptr;
 }
 
 static void keep_texts(struct invocation *invocation, string_list *texts)
@@ -63,7 +63,7 @@ static void keep_texts(struct invocation *invocation, string_list *texts)
 bool handover_read(struct invocation *invocation, uint64_t job, struct handover *handover)
 {
     FILE *file = fopen(path_of(job).text, "re");
-    char *text = NULL;
+    char *text = nullptr;
     size_t size = 0;
     const char *why;
 
@@ -73,7 +73,7 @@ bool handover_read(struct invocation *invocation, uint64_t job, struct handover 
     ssize_t length = getline(&text, &size, file);
     struct json_object *message =
         length > 0 ? message_read_record(text, (size_t)length, &handover_type, handover, &why)
-                   : NULL;
+                   : nullptr;
     free(text);
     fclose(file);
     if (!message)

@@ -40,7 +40,7 @@ static void release_orphan(struct checkup *checkup, const struct reservation_inf
     struct fault fault;
 
     if (client_call(checkup->invocation->client, &method_release,
-                    &(struct release_request){.id = reservation->id}, NULL, &raw, &fault))
+                    &(struct release_request){.id = reservation->id}, nullptr, &raw, &fault))
         say("released %s, whose job has ended", reservation->name);
     raw_reply_free(&raw);
     handover_remove(job_of(reservation).value);
@@ -59,7 +59,7 @@ static bool started_under_other_name(const struct checkup *checkup, uint64_t job
 static void release_orphans(struct checkup *checkup)
 {
     struct invocation *invocation = checkup->invocation;
-    const char *jobs = NULL;
+    const char *jobs = nullptr;
     struct fault fault;
 
     EACH (reservation, checkup->ledger.reservations) {
@@ -96,7 +96,7 @@ static void add_stray(struct strays *strays, const struct grant_info *grant, boo
 
 static struct strays strays_in_ledger(const struct checkup *checkup, const char *device)
 {
-    struct strays strays = {0};
+    struct strays strays = {};
 
     EACH_LISTED (reservation, checkup->ledger)
         EACH (grant, reservation->grants)
@@ -157,7 +157,7 @@ static bool check_node(struct checkup *checkup, struct offered_devices *offered,
     if (gres.gpus.count == 0)
         return true;
     if (!client_await_probes(invocation->client, PROBE_WAIT_MS, fault) ||
-        !try_ask(invocation, &method_list_reservations, NULL, &checkup->ledger, fault))
+        !try_ask(invocation, &method_list_reservations, nullptr, &checkup->ledger, fault))
         return false;
     release_orphans(checkup);
     if (!offered_read(offered, invocation->client, fault))
@@ -188,7 +188,7 @@ static bool drain_or_resume(const struct checkup *checkup, struct fault *fault)
 static int run_health(struct invocation *invocation)
 {
     struct checkup checkup = {.invocation = invocation, .node = slurm_node(invocation)};
-    struct offered_devices offered = {0};
+    struct offered_devices offered = {};
     struct fault fault;
 
     if (!check_node(&checkup, &offered, &fault))
@@ -206,7 +206,7 @@ const struct command command_slurm_health = {
                "lost, shards that exceed a heap, and strays that hold memory which Slurm counts\n"
                "on. It also releases what ended jobs left reserved. Strays never drain a node.\n",
     .examples = "sudo gpumemctl slurm-health\n",
-    .options = OPTIONS({"drain", 0, OPTION_FLAG, NULL, "drain the node while it is at fault"},
+    .options = OPTIONS({"drain", 0, OPTION_FLAG, nullptr, "drain the node while it is at fault"},
                        NODE_OPTION),
     .no_json = true,
     .run = run_health,

@@ -20,8 +20,9 @@ struct slurm_job {
     struct invocation *invocation;
     uint64_t id;
     uint64_t uid;
-    const char *handle; /* what names this job alone to scontrol; NULL if that cannot be learnt */
-    const char *name;   /* of its reservation */
+    const char
+        *handle;      /* what names this job alone to scontrol; nullptr if that cannot be learnt */
+    const char *name; /* of its reservation */
     struct handover handover;
     struct fault fault;
 };
@@ -41,7 +42,7 @@ static const char *job_gpus(void)
 {
     const char *gpus = getenv("SLURM_JOB_GPUS");
 
-    return gpus && *gpus ? gpus : NULL;
+    return gpus && *gpus ? gpus : nullptr;
 }
 
 static bool release(struct slurm_job *job)
@@ -49,7 +50,7 @@ static bool release(struct slurm_job *job)
     struct release_request request = {.name = job->name, .uid = known(job->uid)};
     struct raw_reply raw;
     bool released =
-        client_call(job->invocation->client, &method_release, &request, NULL, &raw, &job->fault);
+        client_call(job->invocation->client, &method_release, &request, nullptr, &raw, &job->fault);
 
     raw_reply_free(&raw);
     return released || job->fault.kind == FAULT_NO_SUCH_RESERVATION;
@@ -119,7 +120,7 @@ static bool narrow_handle(struct slurm_job *job)
     char *lines = SLURM_RUN(job->invocation, &job->fault, "squeue", "--noheader", "--all",
                             "--format=%A %i", "--jobs", job->handle);
 
-    job->handle = NULL;
+    job->handle = nullptr;
     if (!lines)
         return false;
     for (char *line; (line = strsep(&lines, "\n"));)
@@ -134,9 +135,9 @@ static bool ask_allocation(struct slurm_job *job, const char *node,
     char *report = show_job(job);
 
     if (!report)
-        job->handle = NULL;
+        job->handle = nullptr;
     else if (strstr(report, keep(job->invocation, " ArrayJobId=%s ", job->handle)))
-        report = narrow_handle(job) ? show_job(job) : NULL;
+        report = narrow_handle(job) ? show_job(job) : nullptr;
     return report && allocation_parse(report, node, allocation, &job->fault);
 }
 
@@ -221,8 +222,9 @@ const struct command command_slurm_prolog = {
                "chose. If it cannot, it still succeeds, so that the node is not drained: the job\n"
                "fails at its first task, with the reason in its output and its AdminComment.\n",
     .examples = "gpumemctl slurm-prolog --wait 30s --requeue\n",
-    .options = OPTIONS({"wait", 'w', OPTION_TIME, "TIME", "how long to wait for memory (10s)"},
-                       {"requeue", 0, OPTION_FLAG, NULL, "requeue a batch job instead of failing"}),
+    .options =
+        OPTIONS({"wait", 'w', OPTION_TIME, "TIME", "how long to wait for memory (10s)"},
+                {"requeue", 0, OPTION_FLAG, nullptr, "requeue a batch job instead of failing"}),
     .no_json = true,
     .run = run_prolog,
 };

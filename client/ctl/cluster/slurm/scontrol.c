@@ -21,7 +21,7 @@ char *keep(struct invocation *invocation, const char *format, ...)
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    text = must(length < 0 ? NULL : text);
+    text = must(length < 0 ? nullptr : text);
 
     char *kept = memcpy(allocate(invocation, (size_t)length + 1, 1), text, (size_t)length + 1);
     free(text);
@@ -33,7 +33,7 @@ maybe_u64 parse_digits(const char *text)
     if (!text || !*text || text[strspn(text, "0123456789")])
         return UNKNOWN;
 
-    uint64_t number = strtoull(text, NULL, 10);
+    uint64_t number = strtoull(text, nullptr, 10);
     return number <= WIRE_INT_MAX ? known(number) : UNKNOWN;
 }
 
@@ -88,7 +88,7 @@ static int run_into(const char *const argv[], char **environment, int output, in
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
 
-    int error = posix_spawnp(&child, argv[0], &actions, NULL, (char *const *)argv, environment);
+    int error = posix_spawnp(&child, argv[0], &actions, nullptr, (char *const *)argv, environment);
     posix_spawn_file_actions_destroy(&actions);
     if (error == 0 && TEMP_FAILURE_RETRY(waitpid(child, status, 0)) < 0)
         error = errno;
@@ -126,7 +126,7 @@ static char *run_for(struct invocation *invocation, const char *const argv[], in
         fail(fault, FAULT_SYSTEM_FAILURE, "%s failed: %s", argv[0], text_trim(complaint));
     else
         return stream == STDOUT_FILENO ? printed : complaint;
-    return NULL;
+    return nullptr;
 }
 
 char *slurm_run(struct invocation *invocation, const char *const argv[], struct fault *fault)

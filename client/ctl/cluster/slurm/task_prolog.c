@@ -32,10 +32,10 @@ static void send_complaints_to_task(void)
     static bool within_line;
 
     stderr = must(fopencookie(&within_line, "w", (cookie_io_functions_t){.write = write_as_print}));
-    setvbuf(stderr, NULL, _IONBF, 0);
+    setvbuf(stderr, nullptr, _IONBF, 0);
 }
 
-static _Noreturn void fail_task(struct invocation *invocation, const char *reason)
+[[noreturn]] static void fail_task(struct invocation *invocation, const char *reason)
 {
     complain("%s", reason);
     finish(invocation, STATUS_FAILED);
@@ -53,7 +53,7 @@ static string_list task_devices(struct invocation *invocation, const struct hand
                                 const char *job)
 {
     /* A step may have only some of the job's GPUs. */
-    const char *step = inherits_environment(job) ? NULL : getenv("SLURM_STEP_GPUS");
+    const char *step = inherits_environment(job) ? nullptr : getenv("SLURM_STEP_GPUS");
     string_list ids = {allocate(invocation, handover->devices.count, sizeof(const char *)), 0};
 
     for (size_t i = 0; i < min_u64(handover->devices.count, handover->indices.count); i++) {
@@ -110,8 +110,8 @@ static void enter_reservation(struct invocation *invocation, const struct handov
 
 static void leave_reservation(struct invocation *invocation, const char *job)
 {
-    print_change(invocation, RESERVATION_VARIABLE, NULL);
-    print_change(invocation, DEVICES_VARIABLE, NULL);
+    print_change(invocation, RESERVATION_VARIABLE, nullptr);
+    print_change(invocation, DEVICES_VARIABLE, nullptr);
     print_change(invocation, JOB_VARIABLE, job);
 }
 
@@ -120,7 +120,7 @@ static int run_task_prolog(struct invocation *invocation)
     uint64_t id = slurm_number(invocation, "SLURM_JOB_ID");
     const char *job = keep(invocation, "%" PRIu64, id);
     bool has_gpus = getenv("SLURM_GPUS_ON_NODE") || getenv("SLURM_SHARDS_ON_NODE");
-    struct handover handover = {0};
+    struct handover handover = {};
 
     send_complaints_to_task();
     if (has_gpus && !handover_read(invocation, id, &handover))
