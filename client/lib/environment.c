@@ -126,6 +126,7 @@ bool environment_remove(const char *name, const char *entry, struct fault *fault
         after++;
     else if (found > list)
         found--;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm): nothing is found in no list */
     if (asprintf(&rest, "%.*s%s", (int)(found - list), list, after) < 0)
         return fail_no_memory(fault);
 

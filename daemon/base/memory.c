@@ -66,6 +66,7 @@ void *arena_calloc(struct arena *arena, size_t count, size_t size)
 
     block->next = arena->blocks;
     arena->blocks = block;
+    /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): a count of 0 gives an empty array */
     return block->data;
 }
 

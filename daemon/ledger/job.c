@@ -23,6 +23,7 @@ struct job *job_add(struct ledger *ledger, const char *id, const struct user *ow
         ledger_make_id(ledger, -++ledger->n_job_ids, job->id);
         job->serial = ++ledger->last_serial;
     }
+    /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the id ends within its field */
     HASH_ADD_STR(ledger->jobs, id, job);
     if (parent)
         parent->n_children++;

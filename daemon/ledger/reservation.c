@@ -61,6 +61,7 @@ struct reservation *reservation_add(struct job *job, const struct reservation_te
     };
     snprintf(added->id, ID_SIZE, "%s", terms->id);
     DL_APPEND(job->reservations, added);
+    /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the id ends within its field */
     HASH_ADD(by_id, ledger->reservations, id, strlen(added->id), added);
     if (added->key)
         HASH_ADD_KEYPTR(by_key, ledger->reservations_by_key, added->key, strlen(added->key), added);

@@ -103,6 +103,7 @@ bool call_reply_more(struct call *call, const void *reply)
 
 void call_fail(struct call *call, const struct fault *fault)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): a call lies inside its connection */
     struct server *server = connection_of(call)->server;
 
     server->on_refusal(server->context, call->peer->user.uid, fault);

@@ -46,7 +46,7 @@ static bool load(struct job_files *files)
     struct job_limits *written = &files->written;
     struct stat counters;
 
-    if (files->limits_fd < 0 || fstat(files->counters_fd, &counters) < 0)
+    if (files->limits_fd < 0 || files->counters_fd < 0 || fstat(files->counters_fd, &counters) < 0)
         return false;
     if (pread(files->limits_fd, written, sizeof(*written), 0) != sizeof(*written) ||
         written->version != JOB_LIMITS_VERSION)

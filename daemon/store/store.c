@@ -172,6 +172,7 @@ static bool load_file(struct store *store, const char *file, struct loader loade
     size_t length = 0;
     char *text = read_whole(store->fd, file, &length);
 
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Errno): read_whole() sets it when it fails */
     if (!text && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
         return fail(fault, FAULT_SYSTEM_FAILURE, "cannot read %s/%s: %s", store->path, file,
                     strerror(errno));

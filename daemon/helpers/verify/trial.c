@@ -134,7 +134,7 @@ struct trial_result trial_run(const struct proof_task *task, uint64_t total, uin
         mmap(nullptr, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int status = 0;
 
-    must(shared == MAP_FAILED ? nullptr : shared);
+    shared = must(shared == MAP_FAILED ? nullptr : shared);
 
     pid_t parent = getpid(), child = fork();
     if (child == 0) {

@@ -207,12 +207,13 @@ static bool read_file(struct reading *reading, const char *path, unsigned depth)
     FILE *file = fopen(path, "re");
     char *text = nullptr;
     size_t size = 0;
-    bool good = file && (getdelim(&text, &size, '\0', file) > 0 || !ferror(file));
+    ssize_t length = file ? getdelim(&text, &size, '\0', file) : -1;
+    bool good = file && (length > 0 || !ferror(file));
 
     if (!good || depth > INCLUDE_DEPTH_MAX)
         good = fail(reading->fault, FAULT_SYSTEM_FAILURE, "cannot read %s: %s", path,
                     good ? "the files include each other" : strerror(errno));
-    for (char *rest = good && ftell(file) > 0 ? text : nullptr; good && rest;)
+    for (char *rest = length > 0 ? text : nullptr; good && rest;)
         good = read_line(reading, take_line(&rest), path, depth);
     free(text);
     if (file)

@@ -30,7 +30,7 @@ char *keep(struct invocation *invocation, const char *format, ...)
 
 maybe_u64 parse_digits(const char *text)
 {
-    if (!text || !*text || text[strspn(text, "0123456789")])
+    if (!text || !*text || strspn(text, "0123456789") < strlen(text))
         return UNKNOWN;
 
     uint64_t number = strtoull(text, nullptr, 10);
@@ -98,7 +98,7 @@ static int run_into(const char *const argv[], char **environment, int output, in
 /* Closes `fd`. */
 static char *take_contents(struct invocation *invocation, int fd)
 {
-    off_t size = lseek(fd, 0, SEEK_END);
+    off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
     char *text = allocate(invocation, size > 0 ? (size_t)size + 1 : 1, 1);
 
     if (size > 0 && pread(fd, text, (size_t)size, 0) != size)
