@@ -1,5 +1,6 @@
 #include "daemon/host/inventory.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -147,4 +148,12 @@ maybe_u64 host_memory_available(const char *root)
     uint64_t limit = value_or(text_field_number(meminfo.text, "CommitLimit"), UINT64_MAX);
     uint64_t committed = value_or(text_field_number(meminfo.text, "Committed_AS"), 0);
     return known(min_u64(available.value, sub_capped(limit, committed)));
+}
+
+uint64_t host_memory_swapped(const char *root, uint64_t pid)
+{
+    struct file_text status;
+
+    file_read(path_of("%s/proc/%" PRIu64 "/status", root, pid).text, &status);
+    return value_or(text_field_number(status.text, "VmSwap"), 0);
 }

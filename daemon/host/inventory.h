@@ -15,3 +15,6 @@ bool pci_class_is_gpu(uint64_t class_code);
 
 /* MemAvailable, or less if the machine's commit limit is strict. */
 maybe_u64 host_memory_available(const char *root);
+
+/* How much of a process's own memory lies in swap. */
+uint64_t host_memory_swapped(const char *root, uint64_t pid);

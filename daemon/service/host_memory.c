@@ -28,6 +28,11 @@ static void book_counters(struct service *service, struct job *job)
 {
     uint64_t left = job_read_touched(service, job);
 
+    /* What has gone to swap since it was counted needs its room again. */
+    EACH_LINKED (member, job->members, next)
+        if (left > 0 && member->standing.attached)
+            left = sub_capped(
+                left, host_memory_swapped(service->options.host_root, member->process->pid));
     EACH_LINKED (account, job->accounts, job_next)
         if (account->books->device && device_is_cpu(account->books->device)) {
             account->measured = min_u64(left, account->charged);

@@ -82,14 +82,15 @@ def test_objects_on_a_cpu_look_as_they_do_with_no_layer(gpumemd, open_job, start
         statuses = [
             program.buffer(MIB), program.image_view(16), program.buffer(MIB, ALLOC_HOST_PTR),
             program.sub_buffer(KIB), program.buffer(MIB, USE_HOST_PTR),
-            program.buffer(MIB, COPY_HOST_PTR), program.buffer(MIB, ALLOC_HOST_PTR | COPY_HOST_PTR),
+            program.buffer(MIB, COPY_HOST_PTR), program.sub_buffer(KIB),
+            program.buffer(MIB, ALLOC_HOST_PTR | COPY_HOST_PTR),
             program.buffer_by("clCreateBufferWithProperties", MIB), program.sub_buffer(KIB),
             program.image(16, 16), program.old_image(16, 16), program.old_image(16, 16, 16),
         ]
         assert set(statuses) == {SUCCESS}
         mistakes = [program.buffer_by("clCreateBufferWithProperties", MIB, flags)
                     for flags in (USE_HOST_PTR, COPY_HOST_PTR, READ_WRITE | WRITE_ONLY)]
-        assert SUCCESS not in mistakes
+        assert SUCCESS not in mistakes and program.copy_holds("some text") == "some text"
         return program.object_figures(MEM_FLAGS), mistakes
 
     daemon = gpumemd(drivers=[driver()])

@@ -154,6 +154,72 @@ def test_and_only_until_it_is_released(serve, flags):
     assert_it_grants(server, 2 * GIB)
 
 
+@pytest.mark.parametrize("driver", [lambda: pocl(4), newer_pocl, intel_cpu, rusticl],
+                         ids=["pocl", "newer_pocl", "intel", "rusticl"])
+def test_a_copy_is_touched_at_once_and_takes_no_more_later(serve, driver):
+    server = serve_a_cpu(serve, driver())
+    job = server.job()
+    assert job.open() and opencl(job, "buffer", GIB // 4, COPY_HOST_PTR) == SUCCESS
+    show_available(server, GIB)
+    assert_it_grants(server, GIB)
+    before = resident_memory(job.pid)
+    assert opencl(job, "touch", 0, GIB // 4) == SUCCESS
+    assert resident_memory(job.pid) - before < GIB // 8
+
+
+def test_but_clover_keeps_room_for_the_second_copy_that_it_makes(serve):
+    server = serve_a_cpu(serve, clover())
+    job = server.job()
+    assert job.open() and opencl(job, "buffer", GIB // 4, COPY_HOST_PTR) == SUCCESS
+    show_available(server, GIB)
+    assert_it_grants(server, 3 * GIB // 4)
+
+
+@pytest.mark.parametrize("driver", [lambda: pocl(4), newer_pocl], ids=["pocl", "newer_pocl"])
+def test_an_image_on_pocl_is_touched_once_it_is_written(serve, driver):
+    server = serve_a_cpu(serve, driver())
+    job = server.job()
+    assert job.open() and opencl(job, "image", 4096, 4096) == SUCCESS
+    show_available(server, GIB)
+    assert_it_grants(server, 3 * GIB // 4)
+    assert opencl(job, "fill_image", 4096, 4096) == SUCCESS
+    show_available(server, 3 * GIB // 4)
+    assert_it_grants(server, 3 * GIB // 4)
+
+
+def test_what_is_touched_right_after_a_count_is_counted_too(serve):
+    server = serve_on_a_full_host(serve, pocl_device(16))
+    server.host.set_memory(64 * GIB, available=13 * GIB)
+    job = server.job(12 * GIB)
+    assert job.fill(touch=False) == 12 * GIB
+    assert opencl(job, "holds_data", list(range(0, 8000, 8)))
+    assert opencl(job, "touch", 1, GIB // 8) == SUCCESS
+    show_available(server, 13 * GIB - GIB // 8)
+    assert_it_grants_about(server, GIB)
+
+
+def test_a_buffer_needs_its_room_again_while_a_child_shares_it(serve):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job()
+    assert job.take(GIB // 4) and opencl(job, "touch", 0, GIB // 4) == SUCCESS
+    opencl(job, "fork_idler")
+    assert opencl(job, "touch", 0, 4) == SUCCESS
+    show_available(server, GIB)
+    assert_it_grants_about(server, 3 * GIB // 4)
+    assert opencl(job, "touch", 0, GIB // 4) == SUCCESS
+    show_available(server, 3 * GIB // 4)
+    assert_it_grants(server, 3 * GIB // 4)
+
+
+def test_and_while_it_lies_in_swap(serve):
+    server = serve_on_a_full_host(serve, pocl_device(4))
+    job = server.job()
+    assert job.take(GIB // 4) and opencl(job, "touch", 0, GIB // 4) == SUCCESS
+    server.host.write(f"proc/{job.pid}/status", "VmRSS:\t  90000 kB\nVmSwap:\t  131072 kB\n")
+    show_available(server, GIB)
+    assert_it_grants(server, 7 * GIB // 8)
+
+
 def test_a_buffer_that_was_only_read_is_untouched(serve):
     server = serve_on_a_full_host(serve, pocl_device(4))
     job = server.job()

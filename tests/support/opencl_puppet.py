@@ -259,6 +259,20 @@ class Program:
             return self._call(function, 1, byref(event))
         return self._call(function, self.queue, handle, 1, 0, 4, word, *none)
 
+    def fill_image(self, width, height):
+        self._call("clEnqueueFillImage", self.queue, self.objects[-1], array(c_uint, 7, 7, 7, 7),
+                   array(c_size_t, 0, 0, 0), array(c_size_t, width, height, 1), 0, None, None)
+        return self._call("clFinish", self.queue)
+
+    def copy_holds(self, text):
+        """What a new buffer that copies that text holds, once the original has changed."""
+        original = create_string_buffer(text.encode())
+        self._keep("clCreateBuffer", self.context, COPY_HOST_PTR, len(original), original)
+        memset(original, 0, len(original))
+        self._call("clEnqueueReadBuffer", self.queue, self.objects[-1], 1, 0, len(original),
+                   original, 0, None, None)
+        return original.value.decode()
+
     def touch_pointer(self, size):
         """From the host, with no call."""
         memset(self.pointers[-1], 7, size)

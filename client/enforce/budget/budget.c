@@ -54,8 +54,11 @@ static void before_fork(void)
     pthread_mutex_lock(&budget_lock);
 }
 
+/* While the child shares a page, writing to it takes a new one. */
 static void after_fork_in_parent(void)
 {
+    handles_forget_touched(&handles);
+    post_touched();
     pthread_mutex_unlock(&budget_lock);
 }
 

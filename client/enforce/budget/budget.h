@@ -88,7 +88,8 @@ struct budget_charge {
     bool quiet;      /* a refusal prints nothing, since the caller will make room and try again */
     bool on_cpu : 1; /* it lies in the process's own memory for as long as it is remembered */
     bool filled : 1; /* and was all touched at its creation */
-    bool alloc_host_ptr : 1; /* the OpenCL layer's own note: the program gave that flag */
+    bool alloc_host_ptr : 1; /* the OpenCL layer's own notes: the program gave these flags */
+    bool copy_host_ptr : 1;
 };
 
 enum budget_verdict {

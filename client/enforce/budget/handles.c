@@ -63,6 +63,13 @@ static void take_from_totals(struct handles *handles, const struct handle *handl
     handles->untouched -= untouched_part(handle);
 }
 
+static void set_touched(struct handles *handles, struct handle *handle, uint64_t touched)
+{
+    take_from_totals(handles, handle);
+    handle->touched = touched;
+    add_to_totals(handles, handle);
+}
+
 static void discard(struct handles *handles, struct handle *handle)
 {
     take_from_totals(handles, handle);
@@ -135,12 +142,18 @@ uint64_t handles_count_touched(struct handles *handles, int pagemap)
 
         if (untouched_part(handle) == 0)
             continue;
-        take_from_totals(handles, handle);
-        handle->touched = pagemap_touched(pagemap, charge->address, charge->size);
-        add_to_totals(handles, handle);
+        set_touched(handles, handle, pagemap_touched(pagemap, charge->address, charge->size));
         counted += charge->size;
     }
     return counted;
+}
+
+void handles_forget_touched(struct handles *handles)
+{
+    for (struct handle *handle = handles->table; handle && handles->touched > 0;
+         handle = handle->hh.next)
+        if (handle->touched > 0 && handle->charge.address)
+            set_touched(handles, handle, 0);
 }
 
 void handles_retain(struct handles *handles, unsigned kind, uint64_t value)
@@ -160,10 +173,8 @@ bool handles_release(struct handles *handles, unsigned kind, uint64_t value)
     if (!handle || handle->references == 0 || --handle->references > 0)
         return false;
     /* A driver may free its own memory before it says so. */
-    if (!handle->charge.address) {
-        handles->touched -= handle->touched;
-        handle->touched = 0;
-    }
+    if (!handle->charge.address)
+        set_touched(handles, handle, 0);
     handle->due_in_round = handles->round;
     handles->n_due++;
     return true;

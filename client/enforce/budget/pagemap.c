@@ -1,6 +1,7 @@
 #include "client/enforce/budget/pagemap.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Bits of a page's entry; see proc_pid_pagemap(5). */
@@ -10,10 +11,25 @@
 
 #define ENTRIES_PER_READ 4096
 
-/* Not /proc/self, which is empty once the first thread has ended. */
+/* Not /proc/self, whose files are empty once the first thread has ended. */
+#define SELF "/proc/thread-self/"
+
+uint64_t pagemap_resident(void)
+{
+    char sizes[64] = "";
+    int fd = open(SELF "statm", O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return 0;
+
+    const char *second = read(fd, sizes, sizeof(sizes) - 1) > 0 ? strchr(sizes, ' ') : nullptr;
+    close(fd);
+    return second ? strtoull(second, nullptr, 10) * (uint64_t)getpagesize() : 0;
+}
+
 int pagemap_open(void)
 {
-    return open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
+    return open(SELF "pagemap", O_RDONLY | O_CLOEXEC);
 }
 
 /* A page that was only read is the kernel's shared page of zeros, which mincore() would count. */

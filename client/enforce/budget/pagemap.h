@@ -3,6 +3,9 @@
 
 #include "proto/basics.h"
 
+/* How much of all its memory does; 0 if that cannot be read. */
+uint64_t pagemap_resident(void);
+
 /* A descriptor, or -1. */
 int pagemap_open(void);
 

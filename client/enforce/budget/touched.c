@@ -7,51 +7,64 @@
 
 #define WORTH_COUNTING (64 * MIB)
 
-/* Counts that find little get a hundredth of the time, which can be saved up for some seconds. */
+/* Counts take a hundredth of the time, and a little of what growing has cost the process. */
 #define PAUSE_PER_COST 100
-#define NS_PER_S UINT64_C(1000000000)
-#define MOST_SAVED_NS (3 * NS_PER_S)
+#define COUNTED_PER_GROWTH 128
+#define LEAST_GROWTH (16 * MIB)
+
+#define NS_PER_MS UINT64_C(1'000'000)
+
+static struct {
+    uint64_t due_ns;
+    uint64_t counted;  /* the size of what the last count went through */
+    uint64_t resident; /* the least that the process has been since then */
+    uint64_t sized_at_ns;
+} pace;
 
 static uint64_t time_ns(clockid_t clock)
 {
     struct timespec now;
 
     clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
-
-/* Returns the size of what it went through. */
-static uint64_t count(struct handles *handles)
-{
-    int pagemap = pagemap_open();
-    uint64_t counted = pagemap < 0 ? handles->untouched : handles_count_touched(handles, pagemap);
-
-    if (pagemap >= 0)
-        close(pagemap);
-    return counted;
+    return (uint64_t)now.tv_sec * 1000 * NS_PER_MS + (uint64_t)now.tv_nsec;
 }
 
 bool touched_count(struct handles *handles)
 {
-    uint64_t before = handles->touched;
+    if (handles->untouched == 0)
+        return false;
 
-    if (handles->untouched > 0)
-        count(handles);
+    uint64_t before = handles->touched, began = time_ns(CLOCK_THREAD_CPUTIME_ID);
+    int pagemap = pagemap_open();
+
+    pace.resident = pagemap_resident();
+    if (pagemap >= 0) {
+        pace.counted = handles_count_touched(handles, pagemap);
+        close(pagemap);
+    }
+    pace.due_ns =
+        time_ns(CLOCK_MONOTONIC) + (time_ns(CLOCK_THREAD_CPUTIME_ID) - began) * PAUSE_PER_COST;
     return handles->touched > before;
+}
+
+/* A process cannot grow much in a millisecond, so its size is read no more often. */
+static bool has_grown(uint64_t now_ns)
+{
+    if (now_ns < pace.sized_at_ns + NS_PER_MS)
+        return false;
+
+    uint64_t resident = pagemap_resident();
+    pace.sized_at_ns = now_ns;
+    pace.resident = min_u64(pace.resident, resident);
+    return resident - pace.resident >= max_u64(LEAST_GROWTH, pace.counted / COUNTED_PER_GROWTH);
 }
 
 void touched_count_if_due(struct handles *handles)
 {
-    static uint64_t due_ns;
-
-    if (handles->untouched < WORTH_COUNTING || time_ns(CLOCK_MONOTONIC) < due_ns)
+    if (handles->untouched < WORTH_COUNTING)
         return;
 
-    uint64_t before = handles->touched, began = time_ns(CLOCK_THREAD_CPUTIME_ID);
-    uint64_t counted = count(handles), cost = time_ns(CLOCK_THREAD_CPUTIME_ID) - began;
-
-    /* Counting a page costs little beside touching it, so a count that finds much is free. */
-    if (handles->touched < before + counted / 4)
-        due_ns = max_u64(due_ns, sub_capped(time_ns(CLOCK_MONOTONIC), MOST_SAVED_NS)) +
-                 cost * PAUSE_PER_COST;
+    uint64_t now_ns = time_ns(CLOCK_MONOTONIC);
+    if (now_ns >= pace.due_ns || has_grown(now_ns))
+        touched_count(handles);
 }

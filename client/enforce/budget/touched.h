@@ -1,6 +1,7 @@
 /*
  * When to count what has been touched of the charges on a CPU. A count takes time for each page, so
- * it is not made for a small gain, nor often while it finds little. The caller holds the lock.
+ * it is not made for a small gain, nor often while the process does not grow. The caller holds the
+ * lock.
  */
 #pragma once
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "client/enforce/nvidia_padding.h"
-#include "client/enforce/opencl/device_map.h"
 
 /* cl_khr_external_memory: a list of devices ended by 0, and the kinds of handle to import. */
 #define PROPERTY_DEVICE_LIST 0x2051
@@ -114,10 +113,12 @@ static void add_device(struct allocation *allocation, cl_device_id device)
 {
     struct mapped_device mapped = device_map_find(device);
 
+    allocation->mapped = mapped;
     allocation->charge.on_cpu &= mapped.cpu;
-    allocation->charge.filled |= mapped.fills_objects;
-    allocation->storage_alignment =
-        max_u64(allocation->storage_alignment, mapped.storage_alignment);
+    /* Rusticl clears each new object. PoCL makes a copy at once; Clover makes a second one later.
+     */
+    allocation->charge.filled =
+        mapped.rusticl || (mapped.pocl && allocation->flags & CL_MEM_COPY_HOST_PTR);
     if (!takes_memory_of(allocation, mapped.view))
         return;
     budget_include(&allocation->charge.views, mapped.view);
@@ -133,7 +134,6 @@ static bool compute_charge(struct allocation *allocation)
 
     /* Any device that is not a CPU takes this back. */
     allocation->charge.on_cpu = true;
-    allocation->charge.filled = allocation->flags & CL_MEM_COPY_HOST_PTR;
     if (allocation->device) {
         add_device(allocation, allocation->device);
         return true;

@@ -1,8 +1,7 @@
 /* The steps that every allocator's hook shares: charge, let the driver allocate, keep track. */
 #pragma once
 
-#include "client/enforce/budget/budget.h"
-#include "client/enforce/opencl/dispatch.h"
+#include "client/enforce/opencl/device_map.h"
 
 /* What a program asks a driver for. A size of 0 is charged nothing. */
 struct allocation {
@@ -14,7 +13,7 @@ struct allocation {
     uint64_t size;
     enum budget_shape shape;
     struct budget_charge charge; /* what allocation_charge() took; its size may be 0 */
-    size_t storage_alignment;    /* the most that its devices need */
+    struct mapped_device mapped; /* the last of its devices, which all have one driver */
 };
 
 /* The devices of a context. Zeroed, or invalid: none. */

@@ -71,8 +71,6 @@ static void report_stranger(cl_device_id device)
                 text_clean(identity.name), text_clean(identity.platform));
 }
 
-/* On a CPU, Rusticl clears each new object, and refuses an image over a buffer with a host pointer.
- */
 static struct mapped_device map(cl_device_id handle, const struct device_info *device,
                                 const struct driver *driver)
 {
@@ -80,8 +78,10 @@ static struct mapped_device map(cl_device_id handle, const struct device_info *d
 
     return (struct mapped_device){.view = budget->view(device->id, driver->platform),
                                   .nvidia = same_text(driver->family, "nvidia"),
+                                  .pocl = same_text(driver->family, "pocl"),
+                                  .rusticl = same_text(driver->family, "rusticl"),
+                                  .clover = same_text(driver->family, "clover"),
                                   .cpu = cpu,
-                                  .fills_objects = cpu && same_text(driver->family, "rusticl"),
                                   .storage_alignment = cpu ? storage_alignment(handle) : 0};
 }
 

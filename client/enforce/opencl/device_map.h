@@ -15,8 +15,10 @@ bool device_map_has_cpu(void);
 struct mapped_device {
     unsigned view;
     bool nvidia;
+    bool pocl;
+    bool rusticl;
+    bool clover;
     bool cpu;
-    bool fills_objects;       /* a CPU whose driver touches all of an object when it makes it */
     size_t storage_alignment; /* on a CPU */
 };
 

@@ -1,11 +1,15 @@
 #include "client/enforce/opencl/storage.h"
 
 #include <stdlib.h>
-
-#include "client/enforce/opencl/device_map.h"
+#include <unistd.h>
 
 /* In bytes: four channels of 32 bits. */
 #define LARGEST_PIXEL 16
+
+/* From this size on Intel's driver starts a buffer on a page, and programs may count on that. */
+#define LARGE (64 * KIB)
+
+#define HIDDEN_FLAGS ((cl_mem_flags)CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR)
 
 static size_t get_number(cl_device_id device, cl_device_info name)
 {
@@ -22,25 +26,40 @@ size_t storage_alignment(cl_device_id device)
                    get_number(device, CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT) * LARGEST_PIXEL);
 }
 
-/* A host pointer or a property says where the memory is to come from, or is the driver's to refuse.
- */
+/* Anything else says where the memory is to come from, or is for the driver to refuse. */
 static bool is_plain(const struct allocation *allocation)
 {
-    return !allocation->host_ptr && !(allocation->flags & CL_MEM_USE_HOST_PTR) &&
+    bool copies = allocation->flags & CL_MEM_COPY_HOST_PTR;
+
+    return copies == (allocation->host_ptr != nullptr) &&
+           !(allocation->flags & CL_MEM_USE_HOST_PTR) &&
            !(allocation->properties && allocation->properties[0]);
+}
+
+/*
+ * Rusticl would refuse an image over a buffer that has a host pointer. Clover, by OpenCL 1.1, shows
+ * the program's pointer as that of a copy.
+ */
+static bool suits_driver(const struct allocation *allocation)
+{
+    return !allocation->mapped.rusticl && !(allocation->mapped.clover && allocation->host_ptr);
 }
 
 void storage_provide(struct allocation *allocation, cl_mem_flags *flags, void **host_ptr)
 {
     struct budget_charge *charge = &allocation->charge;
+    size_t alignment = max_u64(allocation->mapped.storage_alignment,
+                               allocation->size >= LARGE ? (size_t)getpagesize() : 0);
 
-    if (!charge->on_cpu || charge->filled || charge->size == 0 || !is_plain(allocation) ||
-        posix_memalign(&charge->address, allocation->storage_alignment, allocation->size) != 0)
+    if (!charge->on_cpu || charge->size == 0 || !suits_driver(allocation) ||
+        !is_plain(allocation) || posix_memalign(&charge->address, alignment, allocation->size) != 0)
         return;
     charge->alloc_host_ptr = *flags & CL_MEM_ALLOC_HOST_PTR;
+    charge->filled = charge->copy_host_ptr = *host_ptr;
+    if (*host_ptr)
+        memcpy(charge->address, *host_ptr, allocation->size);
     /* PoCL fills in the default only where it gets no flag at all. */
-    *flags = *flags ? *flags : CL_MEM_READ_WRITE;
-    *flags = (*flags & ~(cl_mem_flags)CL_MEM_ALLOC_HOST_PTR) | CL_MEM_USE_HOST_PTR;
+    *flags = ((*flags ? *flags : CL_MEM_READ_WRITE) & ~HIDDEN_FLAGS) | CL_MEM_USE_HOST_PTR;
     *host_ptr = charge->address;
 }
 
@@ -62,7 +81,8 @@ static void restore_flags(void *value, const struct budget_charge *charge)
 
     memcpy(&flags, value, sizeof(flags));
     if (flags & CL_MEM_USE_HOST_PTR)
-        flags ^= CL_MEM_USE_HOST_PTR | (charge->alloc_host_ptr ? CL_MEM_ALLOC_HOST_PTR : 0);
+        flags ^= CL_MEM_USE_HOST_PTR | (charge->alloc_host_ptr ? CL_MEM_ALLOC_HOST_PTR : 0) |
+                 (charge->copy_host_ptr ? CL_MEM_COPY_HOST_PTR : 0);
     memcpy(value, &flags, sizeof(flags));
 }
 

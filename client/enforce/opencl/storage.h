@@ -1,5 +1,5 @@
 /*
- * On a CPU the layer allocates a buffer's memory itself, and hands it to the driver as a host
+ * On a CPU the layer allocates an object's memory itself, and hands it to the driver as a host
  * pointer. It then knows the address, by which the budget can tell how much has been touched. The
  * program is shown the flags that it gave.
  */
@@ -10,5 +10,5 @@
 /* What the device needs of a host pointer to use it in place. */
 size_t storage_alignment(cl_device_id device);
 
-/* For a buffer that is charged: changes what the driver is given. allocation.c frees the memory. */
+/* Once it is charged: changes what the driver is given. allocation.c frees the memory. */
 void storage_provide(struct allocation *allocation, cl_mem_flags *flags, void **host_ptr);
