@@ -152,7 +152,7 @@ void handles_forget_touched(struct handles *handles)
 {
     for (struct handle *handle = handles->table; handle && handles->touched > 0;
          handle = handle->hh.next)
-        if (handle->touched > 0 && handle->charge.address)
+        if (handle->touched > 0)
             set_touched(handles, handle, 0);
 }
 

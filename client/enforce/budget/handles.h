@@ -28,7 +28,7 @@ void handles_remove_owned(struct handles *handles, uintptr_t owner,
 /* Counts again each charge that is not all touched yet. Returns their total size. */
 uint64_t handles_count_touched(struct handles *handles, int pagemap);
 
-/* Takes each charge whose address is known for untouched, until the next count. */
+/* Takes every charge for untouched, until a count shows otherwise. */
 void handles_forget_touched(struct handles *handles);
 
 void handles_retain(struct handles *handles, unsigned kind, uint64_t value);

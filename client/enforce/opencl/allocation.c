@@ -115,8 +115,7 @@ static void add_device(struct allocation *allocation, cl_device_id device)
 
     allocation->mapped = mapped;
     allocation->charge.on_cpu &= mapped.cpu;
-    /* Rusticl clears each new object. PoCL makes a copy at once; Clover makes a second one later.
-     */
+    /* Rusticl clears each new object, and PoCL puts a copy straight in its final place. */
     allocation->charge.filled =
         mapped.rusticl || (mapped.pocl && allocation->flags & CL_MEM_COPY_HOST_PTR);
     if (!takes_memory_of(allocation, mapped.view))

@@ -6,7 +6,7 @@
 /* In bytes: four channels of 32 bits. */
 #define LARGEST_PIXEL 16
 
-/* From this size on Intel's driver starts a buffer on a page, and programs may count on that. */
+/* Intel's driver starts a large buffer on a page, and programs may count on that. */
 #define LARGE (64 * KIB)
 
 #define HIDDEN_FLAGS ((cl_mem_flags)CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR)
