@@ -193,8 +193,8 @@ def test_what_is_touched_right_after_a_count_is_counted_too(serve):
     job = server.job(12 * GIB)
     assert job.fill(touch=False) == 12 * GIB
     assert opencl(job, "holds_data", list(range(0, 8000, 8)))
-    assert opencl(job, "touch", 1, GIB // 8) == SUCCESS
-    show_available(server, 13 * GIB - GIB // 8)
+    assert opencl(job, "touch", 1, GIB // 4) == SUCCESS
+    show_available(server, 13 * GIB - GIB // 4)
     assert_it_grants_about(server, GIB)
 
 
