@@ -64,9 +64,9 @@ void *arena_calloc(struct arena *arena, size_t count, size_t size)
 {
     struct arena_block *block = xcalloc(1, add_capped(sizeof(*block), mul_capped(count, size)));
 
+    /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): calloc() refuses a capped size */
     block->next = arena->blocks;
     arena->blocks = block;
-    /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): a count of 0 gives an empty array */
     return block->data;
 }
 

@@ -63,8 +63,9 @@ def test_the_service_is_up_after_installing(system):
     for unit in ("gpumem-verify.service", "gpumem-metrics.timer"):
         assert (system.show(unit, "UnitFileState"), system.state(unit)) == ("disabled", "inactive")
     wait_until(lambda: "1 GiB" in system.run("gpumemctl", user="nobody").stdout, "the device")
+    # The distribution's own compiler, which may be older than the one that gpumem needs.
     system.shell(
-        "cc -o /tmp/example /usr/share/doc/libgpumem-dev/examples/example.c"
+        "/usr/bin/cc -o /tmp/example /usr/share/doc/libgpumem-dev/examples/example.c"
         " $(pkg-config --cflags --libs gpumem OpenCL)"
     )
     job = system.shell("HOME=/tmp gpumemctl run --memory=256M -- /tmp/example", user="nobody")
