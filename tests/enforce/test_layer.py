@@ -114,6 +114,19 @@ def test_a_buffer_on_a_cpu_takes_its_memory_once_and_gives_it_back(gpumemd, open
     wait_until(lambda: resident_memory(job.pid()) - before < 32 * MIB, "the memory to be freed")
 
 
+@pytest.mark.skipif(SANITIZED, reason="under the sanitizers: freed memory is kept")
+def test_a_new_buffer_on_a_cpu_reuses_the_pages_of_an_old_one(gpumemd, open_job):
+    def page_faults():
+        with open(f"/proc/{job.pid()}/stat") as stat:
+            return int(stat.read().rpartition(")")[2].split()[7])
+
+    job = open_job(gpumemd(drivers=[pocl()]), MIB)
+    before = page_faults()
+    for _ in range(100):
+        assert job.buffer(MIB) == job.touch(0, MIB) == job.release() == SUCCESS
+    assert page_faults() - before < 25 * MIB // os.sysconf("SC_PAGE_SIZE")
+
+
 def test_sub_buffers_and_views_are_free_and_keep_their_parent_charged(gpumemd, open_job):
     job = open_job(gpumemd(drivers=[pocl()]), 64 * MIB)
     assert job.buffer(64 * MIB) == SUCCESS

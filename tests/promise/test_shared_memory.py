@@ -8,6 +8,7 @@ import pytest
 from harness import GIB, MIB, Nvml, amd_card, h100, intel_card, pocl, rusticl, simulated
 from harness import clover, intel_cpu, newer_pocl, resident_memory, wait_until
 from harness.reserving import HOUR_MS, capacity, waiting_sizes
+from jobs import is_running
 from opencl_puppet import ALLOC_HOST_PTR, COPY_HOST_PTR, SUCCESS
 from server import Gpu, pocl_device
 
@@ -131,7 +132,8 @@ def test_rusticl_touches_all_of_an_object_at_once(serve, make):
 
 @pytest.mark.parametrize("function", [
     "clWaitForEvents", "clEnqueueReadBuffer", "clEnqueueWriteBuffer", "clEnqueueMapBuffer",
-    "clEnqueueSVMMap",
+    "clEnqueueReadBufferRect", "clEnqueueWriteBufferRect", "clEnqueueReadImage",
+    "clEnqueueWriteImage", "clEnqueueMapImage", "clEnqueueSVMMap",
 ])
 def test_however_the_program_waits_for_its_commands(serve, function):
     server = serve_on_a_full_host(serve, pocl_device(4))
@@ -193,8 +195,8 @@ def test_what_is_touched_right_after_a_count_is_counted_too(serve):
     job = server.job(12 * GIB)
     assert job.fill(touch=False) == 12 * GIB
     assert opencl(job, "holds_data", list(range(0, 8000, 8)))
-    assert opencl(job, "touch", 1, GIB // 4) == SUCCESS
-    show_available(server, 13 * GIB - GIB // 4)
+    assert opencl(job, "touch", 1, GIB // 2) == SUCCESS
+    show_available(server, 13 * GIB - GIB // 2)
     assert_it_grants_about(server, GIB)
 
 
@@ -211,7 +213,25 @@ def test_a_buffer_needs_its_room_again_while_a_child_shares_it(serve):
     assert_it_grants(server, 3 * GIB // 4)
 
 
-def test_and_while_it_lies_in_swap(serve):
+@pytest.mark.parametrize("driver", [lambda: pocl(4), rusticl], ids=["pocl", "rusticl"])
+def test_but_not_once_the_child_has_ended(serve, driver):
+    server = serve_a_cpu(serve, driver())
+    job = server.job()
+    assert job.take(GIB // 4) and opencl(job, "touch", 0, GIB // 4) == SUCCESS
+    child = opencl(job, "fork_idler")
+    opencl(job, "in_child", "pid")
+    assert opencl(job, "touch", 0, 4) == SUCCESS
+    show_available(server, GIB)
+    assert_it_grants_about(server, 3 * GIB // 4)
+    os.kill(child, signal.SIGKILL)
+    wait_until(lambda: not is_running(child), "the child to end")
+    opencl(job, "in_child", "pid")
+    assert opencl(job, "touch", 0, 4) == SUCCESS
+    show_available(server, GIB)
+    assert_it_grants(server, GIB)
+
+
+def test_a_buffer_needs_its_room_again_while_it_lies_in_swap(serve):
     server = serve_on_a_full_host(serve, pocl_device(4))
     job = server.job()
     assert job.take(GIB // 4) and opencl(job, "touch", 0, GIB // 4) == SUCCESS

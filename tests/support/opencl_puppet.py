@@ -255,6 +255,17 @@ class Program:
         if function == "clEnqueueSVMMap":
             self.svm(4)
             return self._call(function, self.queue, 1, MAP_READ, self.pointers[-1], 4, *none)
+        origin, one = array(c_size_t, 0, 0, 0), array(c_size_t, 1, 1, 1)
+        pixel = create_string_buffer(PIXEL_SIZE)
+        if function.endswith("Rect"):
+            return self._call(function, self.queue, handle, 1, origin, origin, one, 0, 0, 0, 0,
+                              pixel, *none)
+        if function.endswith("Image"):
+            self.image(1, 1)
+            start, pitch = (self.queue, self.objects[-1], 1), byref(c_size_t())
+            if function == "clEnqueueMapImage":
+                return self._make(function, *start, MAP_READ, origin, one, pitch, pitch, *none)[1]
+            return self._call(function, *start, origin, one, 0, 0, pixel, *none)
         if function == "clWaitForEvents":
             return self._call(function, 1, byref(event))
         return self._call(function, self.queue, handle, 1, 0, 4, word, *none)

@@ -23,6 +23,10 @@ static struct views views = {.attachment.on_terms = follow_terms, .n_views = BUD
 static struct handles handles;
 static bool stepped_aside;
 
+/* Another thread may fork between the charge for an object and remember(). */
+static uint64_t n_forks;
+static thread_local uint64_t n_forks_at_charge;
+
 static void follow_terms(void)
 {
     views_rebind(&views);
@@ -52,13 +56,13 @@ static void leave(const int *saved_errno)
 static void before_fork(void)
 {
     pthread_mutex_lock(&budget_lock);
+    n_forks++;
+    touched_before_fork(&handles);
+    post_touched();
 }
 
-/* While the child shares a page, writing to it takes a new one. */
 static void after_fork_in_parent(void)
 {
-    handles_forget_touched(&handles);
-    post_touched();
     pthread_mutex_unlock(&budget_lock);
 }
 
@@ -69,6 +73,7 @@ static void after_fork_in_child(void)
 
     inherited = handles.table;
     handles = (struct handles){};
+    touched_start_child();
     views_disown(&views);
     refunded = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     pthread_mutex_unlock(&budget_lock);
@@ -172,6 +177,8 @@ static enum budget_verdict take(const struct budget_charge *charge)
     LOCKED;
     const struct budget_view *refuser;
 
+    if (charge->on_cpu)
+        n_forks_at_charge = n_forks;
     attachment_renew(&views.attachment, false);
 
     enum budget_verdict verdict = charging_take(&views, charge, &refuser);
@@ -229,7 +236,7 @@ static void remember(unsigned kind, uint64_t handle, const struct budget_charge 
     LOCKED;
 
     give_back_handle(kind, handle);
-    handles_add(&handles, kind, handle, charge);
+    handles_add(&handles, kind, handle, charge, charge->on_cpu && n_forks != n_forks_at_charge);
     charging_set_live(&views, charge, true);
 }
 

@@ -45,10 +45,17 @@ static void stop_expecting(struct handles *handles, const struct handle *handle)
         handles->n_due--;
 }
 
+/* A driver may free memory of its own from the last release on, before it says so. */
+static bool can_be_counted(const struct handle *handle)
+{
+    const struct budget_charge *charge = &handle->charge;
+
+    return charge->on_cpu && (charge->address || (charge->filled && handle->references > 0));
+}
+
 static uint64_t untouched_part(const struct handle *handle)
 {
-    return handle->charge.on_cpu && handle->charge.address ? handle->charge.size - handle->touched
-                                                           : 0;
+    return can_be_counted(handle) ? handle->charge.size - handle->touched : 0;
 }
 
 static void add_to_totals(struct handles *handles, const struct handle *handle)
@@ -80,7 +87,7 @@ static void discard(struct handles *handles, struct handle *handle)
 }
 
 void handles_add(struct handles *handles, unsigned kind, uint64_t value,
-                 const struct budget_charge *charge)
+                 const struct budget_charge *charge, bool may_be_shared)
 {
     struct handle *handle = malloc(sizeof(*handle));
 
@@ -89,7 +96,7 @@ void handles_add(struct handles *handles, unsigned kind, uint64_t value,
     handle->key = (struct handle_key){kind, value};
     handle->charge = *charge;
     handle->references = 1;
-    handle->touched = charge->on_cpu && charge->filled ? charge->size : 0;
+    handle->touched = charge->on_cpu && charge->filled && !may_be_shared ? charge->size : 0;
     HASH_ADD(hh, handles->table, key, sizeof(handle->key), handle);
     if (handle->hh.tbl)
         add_to_totals(handles, handle);
@@ -133,19 +140,18 @@ void handles_remove_owned(struct handles *handles, uintptr_t owner,
     }
 }
 
-uint64_t handles_count_touched(struct handles *handles, int pagemap)
+void handles_count_touched(struct handles *handles, int pagemap, bool is_alone)
 {
-    uint64_t counted = 0;
-
     for (struct handle *handle = handles->table; handle; handle = handle->hh.next) {
         const struct budget_charge *charge = &handle->charge;
 
         if (untouched_part(handle) == 0)
             continue;
-        set_touched(handles, handle, pagemap_touched(pagemap, charge->address, charge->size));
-        counted += charge->size;
+        if (charge->address)
+            set_touched(handles, handle, pagemap_touched(pagemap, charge->address, charge->size));
+        else if (is_alone)
+            set_touched(handles, handle, charge->size);
     }
-    return counted;
 }
 
 void handles_forget_touched(struct handles *handles)
@@ -163,18 +169,23 @@ void handles_retain(struct handles *handles, unsigned kind, uint64_t value)
     if (!handle)
         return;
     stop_expecting(handles, handle);
+    take_from_totals(handles, handle);
     handle->references++;
+    add_to_totals(handles, handle);
 }
 
 bool handles_release(struct handles *handles, unsigned kind, uint64_t value)
 {
     struct handle *handle = find(handles, kind, value);
 
-    if (!handle || handle->references == 0 || --handle->references > 0)
+    if (!handle || handle->references == 0)
         return false;
-    /* A driver may free its own memory before it says so. */
-    if (!handle->charge.address)
-        set_touched(handles, handle, 0);
+    take_from_totals(handles, handle);
+    handle->references--;
+    handle->touched = can_be_counted(handle) ? handle->touched : 0;
+    add_to_totals(handles, handle);
+    if (handle->references > 0)
+        return false;
     handle->due_in_round = handles->round;
     handles->n_due++;
     return true;

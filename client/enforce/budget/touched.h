@@ -1,7 +1,6 @@
 /*
  * When to count what has been touched of the charges on a CPU. A count takes time for each page, so
- * it is not made for a small gain, nor often while the process does not grow. The caller holds the
- * lock.
+ * it is not made for a small gain, nor often. The caller holds the lock.
  */
 #pragma once
 
@@ -11,3 +10,8 @@
 bool touched_count(struct handles *handles);
 
 void touched_count_if_due(struct handles *handles);
+
+/* While a child shares a page, writing to it takes a new one, so all must be counted again. */
+void touched_before_fork(struct handles *handles);
+
+void touched_start_child(void);

@@ -170,7 +170,7 @@ void allocation_cancel(const struct allocation *allocation)
 {
     if (allocation->charge.size > 0)
         the_budget()->refund(&allocation->charge);
-    free(allocation->charge.address);
+    free(allocation->storage);
 }
 
 /* An object outlives its last release while commands or sub-buffers use it. */
@@ -188,7 +188,7 @@ cl_mem allocation_deliver_object(const struct allocation *allocation, cl_mem obj
         return object;
 
     cl_int status = beneath(object)->clSetMemObjectDestructorCallback(object, on_destroyed,
-                                                                      allocation->charge.address);
+                                                                      allocation->storage);
 
     if (status != CL_SUCCESS) {
         beneath(object)->clReleaseMemObject(object);

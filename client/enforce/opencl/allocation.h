@@ -13,6 +13,7 @@ struct allocation {
     uint64_t size;
     enum budget_shape shape;
     struct budget_charge charge; /* what allocation_charge() took; its size may be 0 */
+    void *storage; /* from malloc(), if the layer provides the memory; see storage.h */
     struct mapped_device mapped; /* the last of its devices, which all have one driver */
 };
 

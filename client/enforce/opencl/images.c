@@ -34,7 +34,7 @@ static cl_mem deliver(struct allocation *allocation, const cl_image_desc *desc, 
 {
     size_t size = 0;
 
-    if (image && !desc->buffer && !allocation->charge.address)
+    if (image && !desc->buffer && !allocation->storage)
         beneath(image)->clGetMemObjectInfo(image, CL_MEM_SIZE, sizeof(size), &size, nullptr);
     if (size > allocation->size) {
         allocation_cancel(allocation);

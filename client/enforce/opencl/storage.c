@@ -45,14 +45,25 @@ static bool suits_driver(const struct allocation *allocation)
     return !allocation->mapped.rusticl && !(allocation->mapped.clover && allocation->host_ptr);
 }
 
+/* Not posix_memalign(), whose large blocks glibc maps afresh each time. */
+static bool allocate(struct allocation *allocation)
+{
+    size_t alignment = max_u64(allocation->mapped.storage_alignment,
+                               allocation->size >= LARGE ? (size_t)getpagesize() : 1);
+    char *storage = malloc(min_u64(add_capped(allocation->size, alignment), SIZE_MAX));
+
+    if (storage)
+        allocation->charge.address = storage + (alignment - (uintptr_t)storage % alignment);
+    allocation->storage = storage;
+    return storage;
+}
+
 void storage_provide(struct allocation *allocation, cl_mem_flags *flags, void **host_ptr)
 {
     struct budget_charge *charge = &allocation->charge;
-    size_t alignment = max_u64(allocation->mapped.storage_alignment,
-                               allocation->size >= LARGE ? (size_t)getpagesize() : 0);
 
     if (!charge->on_cpu || charge->size == 0 || !suits_driver(allocation) ||
-        !is_plain(allocation) || posix_memalign(&charge->address, alignment, allocation->size) != 0)
+        !is_plain(allocation) || !allocate(allocation))
         return;
     charge->alloc_host_ptr = *flags & CL_MEM_ALLOC_HOST_PTR;
     charge->filled = charge->copy_host_ptr = *host_ptr;

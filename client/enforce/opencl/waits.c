@@ -49,6 +49,62 @@ static void *CL_API_CALL map_buffer(cl_command_queue queue, cl_mem buffer, cl_bo
     return mapped;
 }
 
+static cl_int CL_API_CALL read_rect(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
+                                    const size_t *origin, const size_t *host_origin,
+                                    const size_t *region, size_t row, size_t slice, size_t host_row,
+                                    size_t host_slice, void *to, cl_uint n_waits,
+                                    const cl_event *waits, cl_event *event)
+{
+    return after_wait(beneath(queue)->clEnqueueReadBufferRect(
+                          queue, buffer, blocking, origin, host_origin, region, row, slice,
+                          host_row, host_slice, to, n_waits, waits, event),
+                      blocking);
+}
+
+static cl_int CL_API_CALL write_rect(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
+                                     const size_t *origin, const size_t *host_origin,
+                                     const size_t *region, size_t row, size_t slice,
+                                     size_t host_row, size_t host_slice, const void *from,
+                                     cl_uint n_waits, const cl_event *waits, cl_event *event)
+{
+    return after_wait(beneath(queue)->clEnqueueWriteBufferRect(
+                          queue, buffer, blocking, origin, host_origin, region, row, slice,
+                          host_row, host_slice, from, n_waits, waits, event),
+                      blocking);
+}
+
+static cl_int CL_API_CALL read_image(cl_command_queue queue, cl_mem image, cl_bool blocking,
+                                     const size_t *origin, const size_t *region, size_t row,
+                                     size_t slice, void *to, cl_uint n_waits, const cl_event *waits,
+                                     cl_event *event)
+{
+    return after_wait(beneath(queue)->clEnqueueReadImage(queue, image, blocking, origin, region,
+                                                         row, slice, to, n_waits, waits, event),
+                      blocking);
+}
+
+static cl_int CL_API_CALL write_image(cl_command_queue queue, cl_mem image, cl_bool blocking,
+                                      const size_t *origin, const size_t *region, size_t row,
+                                      size_t slice, const void *from, cl_uint n_waits,
+                                      const cl_event *waits, cl_event *event)
+{
+    return after_wait(beneath(queue)->clEnqueueWriteImage(queue, image, blocking, origin, region,
+                                                          row, slice, from, n_waits, waits, event),
+                      blocking);
+}
+
+static void *CL_API_CALL map_image(cl_command_queue queue, cl_mem image, cl_bool blocking,
+                                   cl_map_flags flags, const size_t *origin, const size_t *region,
+                                   size_t *row, size_t *slice, cl_uint n_waits,
+                                   const cl_event *waits, cl_event *event, cl_int *error)
+{
+    void *mapped = beneath(queue)->clEnqueueMapImage(queue, image, blocking, flags, origin, region,
+                                                     row, slice, n_waits, waits, event, error);
+
+    after_wait(CL_SUCCESS, blocking);
+    return mapped;
+}
+
 static cl_int CL_API_CALL map_svm(cl_command_queue queue, cl_bool blocking, cl_map_flags flags,
                                   void *pointer, size_t size, cl_uint n_waits,
                                   const cl_event *waits, cl_event *event)
@@ -65,5 +121,10 @@ void waits_hook(cl_icd_dispatch *table)
     table->clEnqueueReadBuffer = read_buffer;
     table->clEnqueueWriteBuffer = write_buffer;
     table->clEnqueueMapBuffer = map_buffer;
+    table->clEnqueueReadBufferRect = read_rect;
+    table->clEnqueueWriteBufferRect = write_rect;
+    table->clEnqueueReadImage = read_image;
+    table->clEnqueueWriteImage = write_image;
+    table->clEnqueueMapImage = map_image;
     table->clEnqueueSVMMap = map_svm;
 }
