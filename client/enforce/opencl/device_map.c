@@ -5,10 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/enforce/opencl/storage.h"
 #include "client/lib/devices.h"
 #include "proto/opencl_device.h"
 #include "proto/text.h"
+
+/* In bytes: four channels of 32 bits. */
+#define LARGEST_PIXEL 16
 
 /* Root devices, whose handles last. The list only grows, so readers need no lock. */
 struct entry {
@@ -69,6 +71,21 @@ static void report_stranger(cl_device_id device)
     if (opencl_identify(device, &identity) && !atomic_flag_test_and_set(&reported))
         fprintf(stderr, "gpumem: hiding %s (%s), which gpumemd does not know\n",
                 text_clean(identity.name), text_clean(identity.platform));
+}
+
+static size_t get_number(cl_device_id device, cl_device_info name)
+{
+    cl_uint number = 0;
+
+    beneath(device)->clGetDeviceInfo(device, name, sizeof(number), &number, nullptr);
+    return number;
+}
+
+/* What the device needs of a host pointer to use it in place, under an image too. */
+static size_t storage_alignment(cl_device_id device)
+{
+    return max_u64(get_number(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / CHAR_BIT,
+                   get_number(device, CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT) * LARGEST_PIXEL);
 }
 
 static struct mapped_device map(cl_device_id handle, const struct device_info *device,

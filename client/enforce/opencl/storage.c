@@ -3,28 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* In bytes: four channels of 32 bits. */
-#define LARGEST_PIXEL 16
-
 /* Intel's driver starts a large buffer on a page, and programs may count on that. */
 #define LARGE (64 * KIB)
 
 #define HIDDEN_FLAGS ((cl_mem_flags)CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR)
-
-static size_t get_number(cl_device_id device, cl_device_info name)
-{
-    cl_uint number = 0;
-
-    beneath(device)->clGetDeviceInfo(device, name, sizeof(number), &number, nullptr);
-    return number;
-}
-
-/* The program may lay an image over the buffer. */
-size_t storage_alignment(cl_device_id device)
-{
-    return max_u64(get_number(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / CHAR_BIT,
-                   get_number(device, CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT) * LARGEST_PIXEL);
-}
 
 /* Anything else says where the memory is to come from, or is for the driver to refuse. */
 static bool is_plain(const struct allocation *allocation)

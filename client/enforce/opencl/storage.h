@@ -7,8 +7,5 @@
 
 #include "client/enforce/opencl/allocation.h"
 
-/* What the device needs of a host pointer to use it in place. */
-size_t storage_alignment(cl_device_id device);
-
 /* Once it is charged: changes what the driver is given. allocation.c frees the memory. */
 void storage_provide(struct allocation *allocation, cl_mem_flags *flags, void **host_ptr);
